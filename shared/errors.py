@@ -1,0 +1,81 @@
+"""The errors that users see, and the exit codes that go with them."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    REGRESSION = 3
+    UNDECIDED = 4
+    UNREACHABLE = 5
+    INTERRUPTED = 130
+
+
+class TrtqError(Exception):
+    """A cause and, in `hint`, the next step."""
+
+    exit_code = Exit.FAILED
+    kind = "error"
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\nTry: {self.hint}" if self.hint else self.message
+
+
+class BadInput(TrtqError):
+    """The request is wrong, and would be wrong on any worker."""
+
+    exit_code = Exit.BAD_INPUT
+    kind = "bad_input"
+
+
+class NotFound(BadInput):
+    """Nothing in the store has this id or name."""
+
+    kind = "not_found"
+
+
+class Unreachable(TrtqError):
+    """The broker, the database or the artifact store does not answer."""
+
+    exit_code = Exit.UNREACHABLE
+    kind = "unreachable"
+
+
+class SchemaMismatch(Unreachable):
+    """The database was written by another version of trtq."""
+
+    kind = "schema_mismatch"
+
+
+class CorruptArtifact(TrtqError):
+    """A stored file is missing, or no longer has the hash that names it."""
+
+    kind = "corrupt_artifact"
+
+
+class DiskFull(TrtqError):
+    kind = "disk_full"
+
+
+class JobFailure(TrtqError):
+    """Ends a job. `kind` is what scripts read from the job's error."""
+
+    def __init__(self, kind: str, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.kind = kind
+
+
+def suggest(word: str, choices: list[str]) -> str:
+    """Returns " Did you mean 'x'?" for the nearest choice, or nothing if none is near."""
+    from difflib import get_close_matches
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    near = get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[near[0]]}'?" if near else ""

@@ -1,0 +1,1 @@
+"""Claims jobs, and supervises the child processes that run them."""
