@@ -1,0 +1,123 @@
+"""Reads the files that `trtexec --exportTimes` writes. One file is one round."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trtq.shared.errors import BadInput
+
+_EXPORT = "write it with trtexec --exportTimes=FILE."
+
+Samples = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class TrtexecRound:
+    """One time a query, in milliseconds. A series that the file lacks is None."""
+
+    compute_ms: Samples
+    latency_ms: Samples | None = None
+    enqueue_ms: Samples | None = None
+    h2d_ms: Samples | None = None
+    d2h_ms: Samples | None = None
+
+    @property
+    def median_ms(self) -> float:
+        """The median compute time as trtexec prints it: the mean of the middle two, if even."""
+        ordered = sorted(self.compute_ms)
+        return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
+
+
+def read_folder(path: Path) -> list[TrtexecRound]:
+    """Reads every `.json` file in a folder, in name order, or the one file that `path` names."""
+    if not path.is_dir():
+        return [read_times(path)]
+    try:
+        files = sorted(
+            file
+            for file in path.iterdir()
+            if file.suffix.lower() == ".json" and not file.name.startswith(".") and file.is_file()
+        )
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}.", "check the path.") from error
+    if not files:
+        raise BadInput(
+            f"{path} holds no .json files.", "put one trtexec --exportTimes file a round in it."
+        )
+    return [read_times(file) for file in files]
+
+
+def read_times(path: Path) -> TrtexecRound:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}.", "check the path.") from error
+    return parse_times(data, str(path))
+
+
+def parse_times(data: bytes, name: str = "the file") -> TrtexecRound:
+    queries = _queries(data, name)
+    compute = _series(queries, "computeMs", name)
+    if compute is None:
+        profile = any("averageMs" in query for query in queries)
+        found = "is a layer profile (--exportProfile)" if profile else "has no 'computeMs'"
+        raise BadInput(f"{name} {found}, so it gives no query times.", _EXPORT)
+    return TrtexecRound(
+        compute_ms=compute,
+        latency_ms=_series(queries, "latencyMs", name),
+        enqueue_ms=_enqueue(queries, name),
+        # Older versions call the copies "in" and "out".
+        h2d_ms=_series(queries, "h2dMs", name) or _series(queries, "inMs", name),
+        d2h_ms=_series(queries, "d2hMs", name) or _series(queries, "outMs", name),
+    )
+
+
+def _queries(data: bytes, name: str) -> list[dict[str, Any]]:
+    try:
+        # Given bytes, json detects UTF-8, UTF-16 and UTF-32, with or without a byte order mark.
+        document = json.loads(data, parse_int=float)
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise BadInput(f"{name} is empty.", _EXPORT) from error
+        # C++ streams print these in lower case, which JSON readers refuse.
+        if error.doc[error.pos :].lstrip("-").startswith(("nan", "inf")):
+            raise BadInput(
+                f"{name} has a time that is NaN or infinite on line {error.lineno}.",
+                "measure that round again.",
+            ) from error
+        raise BadInput(
+            f"{name} is not valid JSON, or is cut short: {error.msg} on line {error.lineno}.",
+            _EXPORT,
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{name} is not readable as JSON text.", _EXPORT) from error
+    if not isinstance(document, list) or not all(isinstance(item, dict) for item in document):
+        raise BadInput(f"{name} is JSON, but not an array of timed queries.", _EXPORT)
+    if not document:
+        raise BadInput(f"{name} holds no queries.", "run trtexec with a longer --duration.")
+    return document
+
+
+def _series(queries: list[dict[str, Any]], key: str, name: str) -> Samples | None:
+    if not any(key in query for query in queries):
+        return None
+    for number, query in enumerate(queries, 1):
+        if key not in query:
+            raise BadInput(f"query {number} of {name} has no '{key}', unlike others.", _EXPORT)
+        value = query[key]
+        if not isinstance(value, float) or not 0 <= value < math.inf:
+            raise BadInput(
+                f"query {number} of {name} has a '{key}' of {value!r:.40}, which is not a time.",
+                "measure that round again.",
+            )
+    return tuple(query[key] for query in queries)
+
+
+def _enqueue(queries: list[dict[str, Any]], name: str) -> Samples | None:
+    """trtexec writes when each enqueue began and ended, not how long it took."""
+    starts, ends = _series(queries, "startEnqMs", name), _series(queries, "endEnqMs", name)
+    if starts is None or ends is None:
+        return _series(queries, "enqueueMs", name)
+    return tuple(max(end - start, 0.0) for start, end in zip(starts, ends, strict=True))
