@@ -47,11 +47,11 @@ class Noise:
 
     @property
     def source(self) -> SpreadSource:
-        """Which of the three carries the most weight in the blend."""
+        """Which of the three carries the most weight in the blend, the default on a tie."""
         parts: dict[SpreadSource, Spread] = {
+            "default": self.default,
             "rounds": self.rounds,
             "history": self.history,
-            "default": self.default,
         }
         return max(parts, key=lambda name: parts[name].freedom)
 
