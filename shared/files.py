@@ -1,0 +1,105 @@
+"""Reads and writes the files that users name, with errors that name them back."""
+
+import codecs
+import errno
+import os
+import stat
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from trtq.shared.errors import BadInput, DiskFull, TrtqError
+from trtq.shared.units import format_size
+
+MAX_CONFIG_BYTES = 1 << 20
+
+PathLike = str | os.PathLike[str]
+
+
+def explain(error: OSError, doing: str) -> TrtqError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return DiskFull(
+            f"cannot {doing}: the disk is full.", "free some space, for example with trtq gc"
+        )
+    return BadInput(f"cannot {doing}: {error.strerror or error}.", "check the path and its owner")
+
+
+def readable(name: PathLike, what: str) -> Path:
+    """The path of a regular file that can be opened. Links are left unresolved."""
+    path = Path(name).expanduser()
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            kind = "a folder" if path.is_dir() else "not a regular file"
+            raise BadInput(f"the {what} '{path}' is {kind}.", "name the file itself")
+        path.open("rb").close()
+    except OSError as error:
+        raise explain(error, f"read the {what} '{path}'") from None
+    except ValueError:
+        raise BadInput(f"{str(path)!r} is not a file name.", "check the path") from None
+    return path
+
+
+def read_toml(name: PathLike) -> dict[str, Any]:
+    """Accepts what Windows editors save too: a byte-order mark, UTF-16, CRLF."""
+    path = readable(name, "configuration file")
+    if (size := path.stat().st_size) > MAX_CONFIG_BYTES:
+        raise BadInput(
+            f"'{path}' holds {format_size(size)}; a configuration file may hold "
+            f"{format_size(MAX_CONFIG_BYTES)}.",
+            "check that this is the file you meant",
+        )
+    data = path.read_bytes()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError:
+        raise BadInput(f"'{path}' is not UTF-8 text.", "save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = "correct that line"
+        if "escape" in str(error).lower() or "hex value" in str(error):
+            hint = "write paths with forward slashes, or in single quotes"
+        raise BadInput(f"'{path}' is not valid TOML: {error}.", hint) from None
+
+
+def check_writable(name: PathLike) -> Path:
+    """Refuses an output path now, rather than after the work that it was to hold."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        raise BadInput(f"'{path}' is a folder.", "name a file to write")
+    if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise BadInput(
+            f"cannot write '{path}'.", f"check that '{path.parent}' is a folder of yours"
+        )
+    return path
+
+
+@contextmanager
+def replacing(name: PathLike) -> Iterator[Path]:
+    """Yields a path to write, which becomes `name` only once it is whole."""
+    path = check_writable(name)
+    special = path.exists() and not path.is_file()  # Such as /dev/stdout.
+    target = path if special else path.resolve()
+    draft = target if special else target.with_name(f".trtq-{os.urandom(6).hex()}.part")
+    try:
+        yield draft
+        if not special:
+            draft.replace(target)
+    except OSError as error:
+        raise explain(error, f"write '{path}'") from None
+    finally:
+        if not special:
+            draft.unlink(missing_ok=True)
+
+
+def private_folder(path: Path) -> Path:
+    """Creates `path`, and any missing parent, for the current user alone."""
+    try:
+        if not path.is_dir():
+            private_folder(path.parent)
+            path.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise explain(error, f"create the folder '{path}'") from None
+    return path

@@ -1,0 +1,93 @@
+"""Protobuf's wire format, over a file that is read only where it is looked at."""
+
+import os
+from collections.abc import Iterator
+
+_WINDOW = 1 << 14
+
+
+class Malformed(ValueError):
+    """The bytes are not a protobuf message."""
+
+
+class CutShort(Malformed):
+    """A field runs past the end of the file."""
+
+
+class Reader:
+    """Random access through one small window, so memory does not grow with the file."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.size = os.fstat(descriptor).st_size
+        self._descriptor = descriptor
+        self._start = 0
+        self._window = b""
+
+    def read(self, start: int, length: int) -> bytes:
+        offset = start - self._start
+        if offset < 0 or offset + length > len(self._window):
+            self._start, offset = start, 0
+            self._window = os.pread(self._descriptor, max(length, _WINDOW), start)
+        return self._window[offset : offset + length]
+
+    def varint(self, start: int) -> tuple[int, int]:
+        """Returns the signed 64-bit value, and where it ends."""
+        value = 0
+        data = self.read(start, 10)
+        for index, byte in enumerate(data):
+            value |= (byte & 0x7F) << 7 * index
+            if byte < 0x80:
+                return value - (1 << 64) if value >> 63 else value, start + index + 1
+        raise CutShort if len(data) < 10 else Malformed
+
+
+class Span:
+    """A stretch of the file: a message, a string, or packed numbers."""
+
+    __slots__ = ("end", "reader", "start")
+
+    def __init__(self, reader: Reader, start: int, end: int) -> None:
+        self.reader, self.start, self.end = reader, start, end
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+    def bytes(self) -> bytes:
+        if len(self) > 1 << 24:
+            raise Malformed
+        return self.reader.read(self.start, len(self))
+
+    def text(self) -> str:
+        return self.bytes().decode(errors="replace")
+
+    def fields(self) -> Iterator[tuple[int, "Span"]]:
+        """Yields each field's number and payload. A varint's payload is its own bytes."""
+        reader, position = self.reader, self.start
+        while position < self.end:
+            tag, start = reader.varint(position)
+            number, kind = tag >> 3, tag & 7
+            if number <= 0 or kind not in (0, 1, 2, 5):
+                raise Malformed
+            if kind == 0:
+                position = reader.varint(start)[1]
+            elif kind == 2:
+                length, start = reader.varint(start)
+                position = start + length
+            else:
+                position = start + (8 if kind == 1 else 4)
+            if not start <= position <= self.end:
+                raise CutShort if position > reader.size else Malformed
+            yield number, Span(reader, start, position)
+
+    def integers(self) -> list[int]:
+        values, position = [], self.start
+        while position < self.end:
+            value, position = self.reader.varint(position)
+            values.append(value)
+        return values
+
+    def integer(self) -> int:
+        return self.reader.varint(self.start)[0]
+
+    def child(self, number: int) -> "Span | None":
+        return next((span for found, span in self.fields() if found == number), None)

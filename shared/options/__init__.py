@@ -1,0 +1,150 @@
+"""Every option of a run, under the same name for flags, TOML and Python."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import ValidationError
+
+from trtq.shared.errors import BadInput, suggest
+from trtq.shared.grammar import parse_pairs
+from trtq.shared.options.builder import BuilderFlags, BuilderSettings
+from trtq.shared.options.declare import Group, Option
+from trtq.shared.options.model import (
+    NetworkOptions,
+    ParserOptions,
+    PrecisionOptions,
+    ShapeOptions,
+)
+from trtq.shared.options.running import (
+    BenchmarkOptions,
+    OutputOptions,
+    QueueOptions,
+    VerifyOptions,
+)
+from trtq.shared.text import redact
+from trtq.shared.values import Json
+
+TENSORRT_GROUPS: tuple[type[Group], ...] = (
+    BuilderSettings,
+    BuilderFlags,
+    NetworkOptions,
+    ParserOptions,
+)
+BUILD_GROUPS: tuple[type[Group], ...] = (PrecisionOptions, *TENSORRT_GROUPS)
+GROUPS: tuple[type[Group], ...] = (
+    ShapeOptions,
+    PrecisionOptions,
+    VerifyOptions,
+    BenchmarkOptions,
+    QueueOptions,
+    OutputOptions,
+    *TENSORRT_GROUPS,
+)
+
+
+def declared(*groups: type[Group]) -> Iterator[tuple[str, Option]]:
+    for group in groups or GROUPS:
+        for name, field in group.model_fields.items():
+            yield name, next(item for item in field.metadata if isinstance(item, Option))
+
+
+DECLARATIONS = dict(declared())
+
+
+def flag_of(name: str) -> str:
+    return DECLARATIONS[name].name or "--" + name.replace("_", "-")
+
+
+class Options(
+    ShapeOptions,
+    PrecisionOptions,
+    VerifyOptions,
+    BenchmarkOptions,
+    QueueOptions,
+    OutputOptions,
+    BuilderSettings,
+    BuilderFlags,
+    NetworkOptions,
+    ParserOptions,
+):
+    NEED_A_GPU: ClassVar = (
+        "profile_stream",
+        "refit_identical",
+        "refittable",
+        "refittable_weights",
+        "strip_weights",
+    )
+    """With these, not even TensorRT-RTX builds without a GPU."""
+
+    @classmethod
+    def of(cls, *layers: Mapping[str, Any], origin: str = "") -> Self:
+        """Validates options as users give them. Later layers win; `origin` names their file."""
+        values = {_key(key): value for layer in layers for key, value in layer.items()}
+        where = f" in {origin}" if origin else ""
+        for key in values:
+            if key not in DECLARATIONS:
+                raise BadInput(
+                    f"there is no option '{key}'{where}.{suggest(key, list(DECLARATIONS))}",
+                    "trtq submit --help lists the options",
+                )
+        try:
+            return cls.model_validate({k: v for k, v in values.items() if v is not None})
+        except ValidationError as invalid:
+            problem = invalid.errors()[0]
+            key = str(problem["loc"][0])
+            reason = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] != "value_error":
+                part = f"'{problem['loc'][-1]}': " if problem["type"] == "extra_forbidden" else ""
+                reason = f"{part}{reason[0].lower()}{reason[1:]} (got {problem['input']!r:.80})"
+            usage = f"{flag_of(key)} {DECLARATIONS[key].metavar}".strip()
+            subject = f"'{key}'{where}" if origin else flag_of(key)
+            raise BadInput(
+                redact(f"{subject}: {reason}."), f"{usage}: {DECLARATIONS[key].help}"
+            ) from None
+
+    def given(self, *groups: type[Group]) -> Json:
+        """The options of `groups` that differ from their defaults, as JSON."""
+        values = self.model_dump(mode="json", exclude_defaults=True)
+        return {name: values[name] for name, _ in declared(*groups) if name in values}
+
+    def replace(self, **changes: Any) -> Self:
+        return self.of(self.given(), changes)
+
+    @property
+    def needs_weak_typing(self) -> bool:
+        return any(option.weak and getattr(self, name) for name, option in DECLARATIONS.items())
+
+    @property
+    def plugin_files(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.plugins + self.dynamic_plugins + self.serialize_plugins))
+
+    @property
+    def holds_host_code(self) -> bool:
+        embeds_runtime = self.version_compatible and not self.exclude_lean_runtime
+        return bool(self.serialize_plugins or embeds_runtime)
+
+
+def _key(key: str) -> str:
+    return key.replace("-", "_")
+
+
+def anchored(values: Mapping[str, Any], folder: Path) -> Json:
+    """Options from a file, with its relative paths taken from the file's folder."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: anchor(path) for name, path in value.items()}
+        if isinstance(value, list):
+            return [anchor(path) for path in value]
+        if not isinstance(value, str):
+            return value
+        return str(folder / Path(value.replace("\\", "/")).expanduser())
+
+    result = {_key(key): value for key, value in values.items()}
+    if isinstance(raw := result.get("raw_inputs"), str) and ":" in raw:
+        result["raw_inputs"] = parse_pairs(raw)
+    for key, value in result.items():
+        if key in DECLARATIONS and DECLARATIONS[key].path:
+            result[key] = anchor(value)
+    return result

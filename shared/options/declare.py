@@ -1,0 +1,121 @@
+"""The vocabulary in which options are declared.
+
+One typed field gives an option its flag, TOML key, Python argument, help, validation, TensorRT
+call, snapshot entry and line in the reference.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, ConfigDict
+
+from trtq.shared import grammar
+from trtq.shared.units import parse_seconds
+from trtq.shared.values import Value
+
+FAMILIES = ("10", "11", "rtx")
+CLASSIC = ("10", "11")
+TEN = ("10",)
+RTX = ("rtx",)
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str
+    trtexec: str = ""
+    """trtexec's name for it."""
+    metavar: str = ""
+    only: tuple[str, ...] = FAMILIES
+    """The TensorRT families that have it and act on it."""
+    flag: str = ""
+    """The member of BuilderFlag, or for a parser option of OnnxParserFlag, that it sets."""
+    attribute: str = ""
+    """The attribute of IBuilderConfig that it sets."""
+    enum: str = ""
+    """The TensorRT enum whose members its values name."""
+    weak: bool = False
+    """It works only in a weakly typed network."""
+    path: bool = False
+    """Its values are paths on the client."""
+    name: str = ""
+    """Its flag, where that is not the field's name."""
+
+
+class Group(Value):
+    """Options that belong together."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    title: ClassVar[str]
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def per_name(parse: Callable[[str], Any] = str, separator: str = ":") -> BeforeValidator:
+    """Accepts a table, `name:value,...`, or several of those."""
+
+    def convert(value: Any) -> dict[str, Any]:
+        table: dict[str, Any] = {}
+        for item in _items(value):
+            pairs = grammar.parse_pairs(item, separator) if isinstance(item, str) else item
+            if not isinstance(pairs, dict):
+                raise ValueError(f"{item!r} is not NAME{separator}VALUE")
+            for name, given in pairs.items():
+                scalar = isinstance(given, str | int | float)
+                parsed = parse(str(given)) if scalar else given
+                if table.setdefault(name, parsed) != parsed:
+                    raise ValueError(f"'{name}' is given twice")
+        return table
+
+    return BeforeValidator(convert)
+
+
+def _names(value: Any) -> list[Any]:
+    """A string is a comma-separated list; the items of a list are taken as they are."""
+    if isinstance(value, str):
+        return [grammar.unquote(item) for item in grammar.split_list(value)]
+    return _items(value)
+
+
+def member_name(text: str) -> str:
+    """Folds the spellings of an enum's member: `sameAsBuild`, `same-as-build`, `SAME_AS_BUILD`."""
+    return "".join(c for c in text.lower().replace("+", "plus") if c.isalnum())
+
+
+def one_of(*choices: str, **aliases: str) -> BeforeValidator:
+    known = {member_name(choice): choice for choice in choices}
+    known |= {member_name(alias.lstrip("_")): choice for alias, choice in aliases.items()}
+
+    def convert(value: Any) -> str | None:
+        if value is not None and member_name(str(value)) not in known:
+            raise ValueError(f"'{value}' is not one of {', '.join(choices)}")
+        return None if value is None else known[member_name(str(value))]
+
+    return BeforeValidator(convert)
+
+
+def _toggles(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    return {str(name).lstrip("+-"): not str(name).startswith("-") for name in _names(value)}
+
+
+def _paths(value: Any) -> list[str]:
+    return [str(item) for item in _items(value)]
+
+
+def _seconds(value: Any) -> Any:
+    return parse_seconds(value) if isinstance(value, str) else value
+
+
+Switch = bool | None
+AS_LIST = BeforeValidator(_names)
+Names = Annotated[tuple[str, ...], AS_LIST]
+Toggles = Annotated[dict[str, bool], BeforeValidator(_toggles)]
+Shapes = Annotated[dict[str, tuple[int, ...]], per_name(grammar.parse_shape)]
+Ranges = Annotated[dict[str, tuple[int, int, int]], per_name(grammar.parse_range, "=")]
+File = Annotated[str | None, BeforeValidator(lambda value: value and str(value))]
+Files = Annotated[tuple[str, ...], BeforeValidator(_paths)]
+Seconds = Annotated[float, BeforeValidator(_seconds)]

@@ -1,0 +1,148 @@
+"""Options about verifying, measuring, queueing, and files to write afterwards."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from trtq.shared.options.declare import (
+    AS_LIST,
+    CLASSIC,
+    File,
+    Group,
+    Option,
+    Seconds,
+    one_of,
+    per_name,
+)
+
+DAY = 86400
+Tolerance = Annotated[float | None, Field(ge=0)]
+
+
+class VerifyOptions(Group):
+    title = "Inputs and verification"
+
+    inputs: Annotated[
+        File, Option("Input values by name, as .npz or .safetensors.", "", "FILE", path=True)
+    ] = None
+    raw_inputs: Annotated[
+        dict[str, str],
+        per_name(),
+        Option("Input values as raw binary files.", "--loadInputs", "NAME:FILE,…", path=True),
+    ] = {}
+    seed: Annotated[int, Field(ge=0, lt=2**63), Option("Seed of the generated inputs.")] = 0
+    verify: Annotated[bool, Option("Compare every output with ONNX Runtime's.")] = True
+    rtol: Annotated[
+        Tolerance, Option("Relative tolerance, instead of the precision's.", "--rtol")
+    ] = None
+    atol: Annotated[
+        Tolerance, Option("Absolute tolerance, instead of the precision's.", "--atol")
+    ] = None
+
+
+class BenchmarkOptions(Group):
+    title = "Benchmark"
+
+    runtime: Annotated[
+        str,
+        one_of("tensorrt", "onnxruntime"),
+        Option("What runs the model. ONNX Runtime uses the CPU.", "", "tensorrt|onnxruntime"),
+    ] = "tensorrt"
+    include_copies: Annotated[
+        bool, Option("Time the copies to and from the GPU too.", "--includeDataTransfers")
+    ] = False
+    cuda_graph: Annotated[bool, Option("Replay a captured CUDA graph.", "--useCudaGraph")] = True
+    streams: Annotated[
+        int, Field(ge=1, le=64), Option("Inferences to run side by side.", "--infStreams")
+    ] = 1
+    warmup_ms: Annotated[
+        float,
+        Field(ge=0, le=1000 * DAY),
+        Option("Milliseconds to run before measuring.", "--warmUp", "MS"),
+    ] = 200
+    duration: Annotated[
+        Annotated[Seconds, Field(ge=0, le=DAY)] | None,
+        Option("Measure for this long, not until the median is stable.", "--duration", "SECONDS"),
+    ] = None
+    iterations: Annotated[
+        int | None,
+        Field(ge=1, le=10_000_000),
+        Option("Take this many samples; with a duration, at least this many.", "--iterations"),
+    ] = None
+    max_duration: Annotated[
+        Seconds,
+        Field(gt=0, le=DAY),
+        Option("How long to wait for a stable median.", "", "SECONDS"),
+    ] = 3
+    layer_times: Annotated[
+        bool, Option("Time each layer, in a separate pass.", "--dumpProfile")
+    ] = True
+
+
+class QueueOptions(Group):
+    title = "Queue"
+
+    on: Annotated[
+        dict[str, str],
+        per_name(separator="="),
+        Option("Choose workers by gpu, toolchain, worker, host or a label.", "", "KEY=VALUE"),
+    ] = {}
+    each: Annotated[
+        tuple[Annotated[str, one_of("gpu", "worker", "toolchain")], ...],
+        AS_LIST,
+        Option("Run once on each kind of GPU, worker or toolchain.", "", "gpu|worker|toolchain"),
+    ] = ()
+    rounds: Annotated[
+        int | None,
+        Field(ge=1, le=1000),
+        Option("Independent measurements, each with its own cold build and process."),
+    ] = None
+    reuse: Annotated[bool, Option("Take the engine of an identical earlier request.")] = True
+    cache: Annotated[bool, Option("Use the stored timing and runtime caches.")] = True
+    ignore_cache_mismatch: Annotated[
+        bool, Option("Accept a timing cache that was made on another kind of GPU.", only=CLASSIC)
+    ] = False
+    priority: Annotated[
+        int | None,
+        Field(ge=0, le=9),
+        Option("From 0 to 9; higher goes first. The default is 5, and 2 for suites."),
+    ] = None
+    timeout: Annotated[
+        Annotated[Seconds, Field(gt=0)] | None,
+        Option("Fail a job that runs for longer.", "", "SECONDS"),
+    ] = None
+    label: Annotated[
+        str | None, Field(max_length=200), Option("A name for the run, shown in lists.", "", "TEXT")
+    ] = None
+    verbose: Annotated[bool, Option("Keep TensorRT's verbose log.", "--verbose")] = False
+
+
+def _output(text: str, trtexec: str = "") -> Option:
+    return Option(text, trtexec, "FILE", path=True)
+
+
+class OutputOptions(Group):
+    title = "Files to write"
+
+    save_engine: Annotated[File, _output("Write the engine.", "--saveEngine")] = None
+    timing_cache_file: Annotated[
+        File,
+        Option(
+            "Start from this timing cache, and write it back.",
+            "--timingCacheFile",
+            "FILE",
+            only=CLASSIC,
+            path=True,
+        ),
+    ] = None
+    export_times: Annotated[
+        File, _output("Write the samples as trtexec's JSON.", "--exportTimes")
+    ] = None
+    export_profile: Annotated[
+        File, _output("Write the layer times as trtexec's JSON.", "--exportProfile")
+    ] = None
+    export_layer_info: Annotated[
+        File, _output("Write the engine's layers as trtexec's JSON.", "--exportLayerInfo")
+    ] = None
+    save_outputs: Annotated[File, _output("Write the outputs as .safetensors.")] = None
+    save_debug_tensors: Annotated[File, _output("Write the debug tensors as .safetensors.")] = None

@@ -1,0 +1,167 @@
+"""What a worker offers, what a job needs, and whether the two meet."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from trtq.shared.values import Value
+
+SELECTORS = ("gpu", "toolchain", "worker", "host")
+
+
+class Toolchain(Value):
+    """One installed TensorRT."""
+
+    flavour: str
+    """Its import name: `tensorrt` or `tensorrt_rtx`."""
+    version: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.flavour.replace('_', '-')}-{self.version}"
+
+    @property
+    def family(self) -> str:
+        if self.flavour == "tensorrt_rtx":
+            return "rtx"
+        return "10" if self.version.startswith("10.") else "11"
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in re.findall(r"\d+", self.version))
+
+    def matches(self, wanted: str) -> bool:
+        """Accepts `1.4`, `rtx`, `rtx-1.4`, `tensorrt==10.16.1.11` and the like."""
+        parts = re.fullmatch(r"([a-z_-]*?)(?:[-_]cu1\d)?[-_= ]*(\d[\w.]*)?", wanted.lower())
+        if not parts:
+            return False
+        flavour, version = parts[1].replace("-", "_"), parts[2]
+        flavour = {"rtx": "tensorrt_rtx", "trt": "tensorrt"}.get(flavour, flavour)
+        return flavour in ("", self.flavour) and (
+            not version or f"{self.version}.".startswith(f"{version}.")
+        )
+
+
+class Gpu(Value):
+    name: str
+    uuid: str
+    index: int
+    compute_capability: str
+    memory_bytes: int
+    driver: str
+    cuda: str
+
+    def matches(self, wanted: str) -> bool:
+        """Whole words of the name, so that `A10` is not an A100; or the UUID, or `sm90`."""
+        name, words = (re.sub(r"[\s_-]+", " ", text.lower()) for text in (self.name, wanted))
+        capability = "sm" + self.compute_capability.replace(".", "")
+        return f" {words} " in f" {name} " or wanted.lower() in (self.uuid.lower(), capability)
+
+
+class Offer(Value):
+    """What one worker can do."""
+
+    name: str
+    host: str
+    gpu: Gpu | None = None
+    toolchains: tuple[Toolchain, ...] = ()
+    """In order of preference."""
+    labels: dict[str, str] = {}
+    allow_code: bool = False
+
+    def describe(self) -> str:
+        parts = [self.gpu.name if self.gpu else "no GPU"]
+        parts += [toolchain.name for toolchain in self.toolchains] or ["no TensorRT"]
+        parts += [f"{key}={value}" for key, value in self.labels.items()]
+        return f"{self.name} ({', '.join(parts + ['allows code'] * self.allow_code)})"
+
+
+class Route(Value):
+    """What a job needs of its worker."""
+
+    on: dict[str, str] = {}
+    tensorrt: bool = True
+    gpu: bool = False
+    code: bool = False
+    gpu_name: str | None = None
+    """The one kind of GPU that will do."""
+    capabilities: tuple[str, ...] = ()
+    """The compute capabilities that will do, where only some will."""
+
+    @property
+    def key(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
+    def narrowed(self, other: "Route") -> "Route":
+        """This route, also held to what `other` asks: in practice, where an engine loads."""
+        return Route(
+            on=self.on | other.on,
+            tensorrt=self.tensorrt,
+            gpu=self.gpu or other.gpu,
+            code=self.code or other.code,
+            gpu_name=other.gpu_name or self.gpu_name,
+            capabilities=other.capabilities or self.capabilities,
+        )
+
+    def toolchains(self, offer: Offer) -> list[Toolchain]:
+        """The offer's toolchains that could run the job, best first."""
+        return [
+            toolchain
+            for toolchain in offer.toolchains
+            if toolchain.matches(self.on.get("toolchain", ""))
+            and (offer.gpu or toolchain.family == "rtx")
+        ]
+
+    def admits(self, offer: Offer) -> bool:
+        gpu = offer.gpu
+        if (self.code and not offer.allow_code) or (self.tensorrt and not self.toolchains(offer)):
+            return False
+        if gpu is None:
+            if self.gpu or self.gpu_name or self.capabilities or "gpu" in self.on:
+                return False
+        elif (
+            not gpu.matches(self.on.get("gpu", gpu.name))
+            or self.gpu_name not in (None, gpu.name)
+            or (self.capabilities and gpu.compute_capability not in self.capabilities)
+        ):
+            return False
+        facts = offer.labels | {"worker": offer.name, "host": offer.host}
+        wanted = self.on.keys() - {"gpu", "toolchain"}
+        return all(facts.get(key) == self.on[key] for key in wanted)
+
+    def describe(self) -> str:
+        needs = [f"{key}={value}" for key, value in self.on.items()]
+        if self.gpu_name or (self.gpu and "gpu" not in self.on):
+            needs.append(self.gpu_name or "a GPU")
+        if self.capabilities:
+            needs.append(f"compute capability {' or '.join(self.capabilities)}")
+        if self.code:
+            needs.append("a worker started with --allow-code")
+        if self.tensorrt and "toolchain" not in self.on:
+            needs.append("TensorRT" if self.gpu else "TensorRT-RTX, or TensorRT and a GPU")
+        return "; ".join(needs) or "any worker"
+
+
+def fan_out(route: Route, each: Sequence[str], offers: Iterable[Offer]) -> dict[str, Route]:
+    """One route per kind of GPU, worker or toolchain that the offers have, by its label."""
+    routes: dict[str, Route] = {}
+    for offer in sorted(filter(route.admits, offers), key=lambda offer: offer.name):
+        if "gpu" in each and offer.gpu is None:
+            continue
+        labels, pinned = [], route
+        if "worker" in each:
+            labels.append(offer.name)
+            pinned = pinned.narrowed(Route(on={"worker": offer.name}))
+        if "gpu" in each and offer.gpu:
+            labels.append(offer.gpu.name)
+            pinned = pinned.narrowed(Route(gpu_name=offer.gpu.name))
+        if "toolchain" not in each:
+            routes[" / ".join(labels)] = pinned
+            continue
+        for toolchain in sorted(route.toolchains(offer), key=lambda t: (t.flavour, t.order)):
+            only = Route(on={"toolchain": toolchain.name})
+            routes[" / ".join([*labels, toolchain.name])] = pinned.narrowed(only)
+    return routes
+
+
+def describe_fleet(offers: Sequence[Offer]) -> str:
+    return "\n".join(f"  {offer.describe()}" for offer in offers) or "  no live worker"

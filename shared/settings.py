@@ -1,0 +1,104 @@
+"""Where trtq keeps things and whom it talks to: flags, then environment, then trtq.toml."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trtq.shared.errors import BadInput, suggest
+from trtq.shared.files import PathLike, read_toml
+from trtq.shared.units import parse_seconds, parse_size
+
+FILE_NAME = "trtq.toml"
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "home": _path,
+    "broker_url": str,
+    "database_url": str,
+    "artifacts_url": str,
+    "lease": parse_seconds,
+    "worker_cache_size": parse_size,
+    "max_model_size": parse_size,
+    "lock_dir": _path,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    # URLs may hold passwords, so they stay out of repr().
+    broker_url: str | None = field(default=None, repr=False)
+    database_url: str = field(default="", repr=False)
+    artifacts_url: str = field(default="", repr=False)
+    lease: float = 15.0
+    worker_cache_size: int = 20 << 30
+    max_model_size: int = 64 << 30
+    # Not the user's own temporary folder: every user of a host must meet at the same lock.
+    lock_dir: Path = Path("/tmp")
+    options: dict[str, Any] = field(default_factory=dict)
+    private_broker: bool = False
+    """The broker is the one that `trtq up` started."""
+
+    @classmethod
+    def load(cls, **flags: PathLike | None) -> "Settings":
+        given = {
+            key: str(value)
+            for key in _PARSERS
+            if (value := flags.get(key) or os.environ.get(f"TRTQ_{key.upper()}"))
+        }
+        data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+        home = _path(given.get("home", f"{data_home}/trtq"))
+        from_file = _read_file(home)
+        options = from_file.pop("options", {})
+        values = {key: _parse(key, text) for key, text in (from_file | given).items()}
+        home = values.setdefault("home", home)
+        values.setdefault("database_url", f"sqlite:///{home / 'trtq.db'}")
+        values.setdefault("artifacts_url", str(home / "artifacts"))
+        if "broker_url" not in values and (up := home / "up" / "broker-url").is_file():
+            values.update(broker_url=up.read_text().strip(), private_broker=True)
+        return cls(**values, options=options)
+
+    def environment(self) -> dict[str, str]:
+        """The variables that give a child trtq process these settings."""
+        values = {key: getattr(self, key) for key in _PARSERS}
+        return {f"TRTQ_{key.upper()}": str(value) for key, value in values.items() if value}
+
+
+def _parse(key: str, text: object) -> Any:
+    try:
+        value = _PARSERS[key](str(text))
+        if key == "lease" and not 2 <= value < math.inf:
+            raise ValueError("it must be at least 2 s")
+    except (ValueError, RuntimeError) as error:
+        raise BadInput(
+            f"the setting '{key}' is wrong: {error}.", f"correct TRTQ_{key.upper()} or {FILE_NAME}"
+        ) from None
+    return value
+
+
+def _read_file(home: Path) -> dict[str, Any]:
+    path = next((p for p in (Path(FILE_NAME), home / FILE_NAME) if os.path.isfile(p)), None)  # noqa: PTH113
+    if path is None:
+        return {}
+    values = read_toml(path)
+    known = [*_PARSERS, "options"]
+    for key in values:
+        if key not in known:
+            raise BadInput(
+                f"'{path}' has an unknown setting '{key}'.{suggest(key, known)}",
+                "build and benchmark options belong under [options]",
+            )
+    if not isinstance(values.get("options", {}), dict):
+        raise BadInput(f"'options' in '{path}' is not a table.", "start it with a line [options]")
+    if "options" in values:
+        from trtq.shared.options import anchored
+
+        values["options"] = anchored(values["options"], path.parent)
+    return values
