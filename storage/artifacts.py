@@ -1,0 +1,162 @@
+"""Files by content hash. A file is checked against its hash before it is handed out."""
+
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import update
+from sqlmodel import col
+
+from trtq.shared.errors import BadInput, CorruptArtifact
+from trtq.shared.files import PathLike, explain, replacing
+from trtq.shared.settings import Settings
+from trtq.storage.blobs import Folder, open_blobs
+from trtq.storage.database import Database
+from trtq.storage.tables import ArtifactRow
+
+_TRUST_SECONDS = 600
+_MOST_TRUSTED = 256
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _identity(path: Path) -> tuple[int, int, int]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class Artifacts:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self.blobs = open_blobs(settings.artifacts_url)
+        self._local = (
+            self.blobs if isinstance(self.blobs, Folder) else Folder(settings.home / "cache")
+        )
+        self._cache_size = settings.worker_cache_size
+        self._checked: dict[str, tuple[tuple[int, int, int], float]] = {}
+
+    def put(self, source: Path, move: bool = False) -> str:
+        """Stores a file, or with `move` takes it. Returns its hash."""
+        try:
+            before = _identity(source)
+            digest = hash_file(source)
+        except OSError as error:
+            raise explain(error, f"read '{source}'") from None
+        # The row comes first: gc deletes only what it can show to be unused.
+        row = {"size": before[1], "used_at": self._database.now}
+        statement = self._database.insert(ArtifactRow).values(sha256=digest, **row)
+        with self._database.write() as session:
+            session.exec(statement.on_conflict_do_update(index_elements=["sha256"], set_=row))
+        if self.blobs.size(digest) != before[1]:
+            self.blobs.put(digest, source, move)
+            if not move and _identity(source) != before:
+                self.blobs.delete(digest)
+                raise BadInput(
+                    f"'{source}' changed while it was read.", "submit it once it is whole"
+                )
+            if self._local is self.blobs:
+                self._trust(digest)
+        if move and source.exists():
+            self._local.put(digest, source, move=True)
+            self._trust(digest)
+            self._evict(keep=digest)
+        return digest
+
+    def _trust(self, digest: str) -> None:
+        if len(self._checked) >= _MOST_TRUSTED:
+            self._checked.clear()
+        self._checked[digest] = _identity(self._local.path(digest)), time.monotonic()
+
+    def _intact(self, digest: str) -> bool:
+        """Hashes the local copy, unless this process did so lately and it has not changed."""
+        path = self._local.path(digest)
+        identity, when = self._checked.get(digest, (None, 0.0))
+        try:
+            if identity != _identity(path) or time.monotonic() - when > _TRUST_SECONDS:
+                if hash_file(path) != digest:
+                    return False
+                self._trust(digest)
+            if self._local is not self.blobs:
+                os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def fetch(self, digest: str, what: str = "file") -> Path:
+        """A local path that holds the artifact. Do not write to it."""
+        if self._intact(digest):
+            return self._local.path(digest)
+        if (size := self.blobs.size(digest)) is None:
+            raise CorruptArtifact(
+                f"the {what} ({digest[:12]}) is no longer in the artifact store {self.blobs.name}.",
+                "submit it again; if it was never there, give clients and workers the same "
+                "TRTQ_ARTIFACTS_URL",
+            )
+        if self._download(digest, size):
+            return self._local.path(digest)
+        # Removed, so that the next submit of the same file stores it afresh.
+        self._local.delete(digest)
+        self.blobs.delete(digest)
+        raise CorruptArtifact(
+            f"the stored {what} is corrupt: it no longer has the hash {digest[:12]}.",
+            "submit it again, and check the store's disk",
+        )
+
+    def prefetch(self, digest: str) -> None:
+        """Does the work of `fetch` early. Reporting a bad artifact is left to `fetch`."""
+        if not self._intact(digest) and (size := self.blobs.size(digest)) is not None:
+            self._download(digest, size)
+
+    def _download(self, digest: str, size: int) -> bool:
+        if isinstance(self.blobs, Folder):
+            return False
+        with self._local.writing(digest) as draft:
+            self.blobs.download(digest, size, draft)
+        self._evict(keep=digest)
+        return self._intact(digest)
+
+    def place(self, digest: str, target: Path, what: str) -> None:
+        """Makes the artifact appear at `target`, with no copy where the disk allows."""
+        source = self.fetch(digest, what)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                target.hardlink_to(source)
+            except OSError:
+                shutil.copyfile(source, target)
+        except OSError as error:
+            raise explain(error, f"write '{target}'") from None
+
+    def export(self, digest: str, target: PathLike, what: str) -> None:
+        source = self.fetch(digest, what)
+        with replacing(target) as draft, source.open("rb") as stored, draft.open("wb") as copy:
+            shutil.copyfileobj(stored, copy, 1 << 20)
+
+    def touch(self, digests: Iterable[str]) -> None:
+        """Counts as use, for gc."""
+        statement = update(ArtifactRow).values(used_at=self._database.now)
+        with self._database.write() as session:
+            for digest in sorted(set(digests)):
+                session.exec(statement.where(col(ArtifactRow.sha256) == digest))
+
+    def _evict(self, keep: str) -> None:
+        """Bounds the local copies of a remote store, dropping the least recently used."""
+        if self._local is self.blobs:
+            return
+        files = []
+        for path in self._local.root.glob("*/*"):
+            with suppress(FileNotFoundError):
+                files.append((path.stat(), path))
+        excess = sum(status.st_size for status, _ in files) - self._cache_size
+        for status, path in sorted(files, key=lambda file: file[0].st_atime):
+            in_flight = path.suffix == ".part" and time.time() - status.st_mtime < 3600
+            if excess > 0 and path.name != keep and not in_flight:
+                path.unlink(missing_ok=True)
+                excess -= status.st_size

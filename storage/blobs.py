@@ -1,0 +1,163 @@
+"""Where artifacts' bytes live: a folder, or a bucket on S3."""
+
+import errno
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Protocol
+from urllib.parse import unquote, urlsplit
+
+from trtq.shared.errors import BadInput, Unreachable
+from trtq.shared.files import explain, private_folder
+from trtq.shared.text import redact
+
+_CHUNK = 8 << 20
+
+
+class Blobs(Protocol):
+    name: str
+
+    def size(self, digest: str) -> int | None:
+        """None when there is no such blob."""
+
+    def put(self, digest: str, source: Path, move: bool = False) -> None:
+        """The blob appears whole or not at all. With `move`, the source may be taken."""
+
+    def delete(self, digest: str) -> None: ...
+
+
+def open_blobs(url: str) -> "Folder | Bucket":
+    if url.startswith("s3://"):
+        return Bucket(url)
+    if url.startswith("file://"):
+        return Folder(Path(unquote(url.removeprefix("file://"))))
+    if "://" in url:
+        raise BadInput(
+            f"trtq cannot keep artifacts at {redact(url)}.",
+            "set TRTQ_ARTIFACTS_URL to a folder or to s3://BUCKET/PREFIX",
+        )
+    return Folder(Path(url).expanduser())
+
+
+def _key(digest: str) -> str:
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise BadInput(f"'{digest}' is not a content hash.", "submit the job again")
+    return f"{digest[:2]}/{digest}"
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.name = str(self.root)
+
+    def path(self, digest: str) -> Path:
+        return self.root / _key(digest)
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise explain(error, f"write to {self.name}") from None
+            raise Unreachable(
+                f"cannot use the artifact store {self.name}: {error.strerror}.",
+                "check that folder and TRTQ_ARTIFACTS_URL",
+            ) from None
+
+    def size(self, digest: str) -> int | None:
+        with self._translating(), suppress(FileNotFoundError):
+            return self.path(digest).stat().st_size
+        return None
+
+    @contextmanager
+    def writing(self, digest: str) -> Iterator[Path]:
+        """Yields a draft, which becomes the blob unless the block raises."""
+        target = self.path(digest)
+        with self._translating():
+            draft = private_folder(target.parent) / f"{os.urandom(8).hex()}.part"
+            try:
+                yield draft
+                draft.chmod(0o600)
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def put(self, digest: str, source: Path, move: bool = False) -> None:
+        with self.writing(digest) as draft:
+            (shutil.move if move else shutil.copyfile)(source, draft)
+
+    def delete(self, digest: str) -> None:
+        with self._translating():
+            self.path(digest).unlink(missing_ok=True)
+
+
+class Bucket:
+    """Credentials, region and endpoint come from the usual AWS_* variables."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            from obstore.store import S3Store
+        except ImportError:
+            raise BadInput(
+                "S3 needs the obstore package.", "install trtq with its s3 extra"
+            ) from None
+        parts = urlsplit(url)
+        if "@" in url or parts.query or not parts.netloc:
+            raise BadInput(
+                "the artifact URL must be just s3://BUCKET/PREFIX.",
+                "set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL for the rest",
+            )
+        self.name = url
+        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+
+        def connect(seconds: float, retries: int) -> Any:
+            return S3Store(
+                parts.netloc,
+                prefix=parts.path.strip("/") or None,
+                client_options={
+                    "timeout": timedelta(seconds=seconds),
+                    "connect_timeout": timedelta(seconds=3),
+                    "allow_http": endpoint.startswith("http://"),
+                },
+                retry_config={"max_retries": retries},
+            )
+
+        # Every transfer starts with a look-up, so a frozen store is noticed in seconds.
+        with self._translating():
+            self._quick, self._patient = connect(3, 1), connect(60, 3)
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        from obstore.exceptions import BaseError
+
+        try:
+            yield
+        except (BaseError, FileNotFoundError) as error:
+            raise Unreachable(
+                redact(f"cannot use the artifact store {self.name}: {str(error).splitlines()[0]}"),
+                "check the server, that the bucket exists, and the AWS_* variables",
+            ) from None
+
+    def size(self, digest: str) -> int | None:
+        with self._translating(), suppress(FileNotFoundError):
+            return int(self._quick.head(_key(digest))["size"])
+        return None
+
+    def put(self, digest: str, source: Path, move: bool = False) -> None:
+        with self._translating():
+            self._patient.put(_key(digest), source, chunk_size=_CHUNK, max_concurrency=4)
+
+    def download(self, digest: str, size: int, target: Path) -> None:
+        with target.open("wb") as file, self._translating():
+            for start in range(0, size, 4 * _CHUNK):
+                end = min(start + 4 * _CHUNK, size)
+                file.write(self._patient.get_range(_key(digest), start=start, end=end))
+
+    def delete(self, digest: str) -> None:
+        with self._translating(), suppress(FileNotFoundError):
+            self._quick.delete(_key(digest))

@@ -1,0 +1,110 @@
+"""Caches that all workers share: timing caches, runtime caches and reference outputs."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlalchemy import delete, update
+from sqlmodel import col, select
+
+from trtq.shared.routing import Gpu, Toolchain
+from trtq.shared.text import printable
+from trtq.shared.values import Value, fingerprint
+from trtq.storage.artifacts import Artifacts
+from trtq.storage.database import Database
+from trtq.storage.tables import CacheRow
+
+
+class CacheName(NamedTuple):
+    kind: str
+    key: str
+    description: str
+
+    @classmethod
+    def of(cls, kind: str, description: str, *more: object) -> "CacheName":
+        return cls(kind, fingerprint(kind, description, *more)[:16], printable(description))
+
+    @classmethod
+    def timing(cls, toolchain: Toolchain, gpu: Gpu | None) -> "CacheName":
+        return cls.of("timing", f"{toolchain.name} on {gpu.name if gpu else 'no GPU'}")
+
+
+class Cache(Value):
+    key: str
+    kind: str
+    description: str
+    sha256: str
+    bytes: int
+    updated_at: datetime
+
+
+class Caches:
+    def __init__(self, database: Database, artifacts: Artifacts) -> None:
+        self._database = database
+        self._artifacts = artifacts
+
+    def current(self, name: CacheName) -> str | None:
+        with self._database.read() as session:
+            return session.exec(select(CacheRow.sha256).where(CacheRow.key == name.key)).first()
+
+    def merge(
+        self,
+        name: CacheName,
+        grown: Path,
+        base: str | None,
+        combine: Callable[[Path, Path], Path] | None = None,
+    ) -> str:
+        """Publishes a cache that a job grew from `base`, and returns the hash now current.
+
+        If another job published first, `combine(theirs, ours)` joins the two and this tries again,
+        so no entry is lost. Without `combine`, theirs stands.
+        """
+        while True:
+            size = grown.stat().st_size
+            digest = self._artifacts.put(grown)
+            if digest == base or self._swap(name, base, digest, size):
+                return digest
+            if (base := self.current(name)) is not None:
+                if combine is None or base == digest:
+                    return base
+                grown = combine(self._artifacts.fetch(base, f"{name.kind} cache"), grown)
+
+    def _swap(self, name: CacheName, old: str | None, new: str, size: int) -> bool:
+        values = {"sha256": new, "size": size, "updated_at": time.time()}
+        if old is None:
+            statement = self._database.insert(CacheRow).values(**name._asdict(), **values)
+            statement = statement.on_conflict_do_nothing()
+        else:
+            unchanged = col(CacheRow.key) == name.key, col(CacheRow.sha256) == old
+            statement = update(CacheRow).where(*unchanged).values(**values)
+        with self._database.write() as session:
+            return session.connection().scalar(statement.returning(CacheRow.key)) is not None
+
+    def set_aside(self, name: CacheName, digest: str) -> None:
+        """Stops handing out a bad cache. It stays listed, for inspection, until it is cleared."""
+        bad = col(CacheRow.key) == name.key, col(CacheRow.sha256) == digest
+        changes = {"key": fingerprint(name.key, time.time())[:16], "kind": "set-aside"}
+        with self._database.write() as session:
+            session.exec(update(CacheRow).where(*bad).values(**changes))
+
+    def listed(self) -> list[Cache]:
+        with self._database.read() as session:
+            rows = session.exec(select(CacheRow).order_by(col(CacheRow.updated_at).desc())).all()
+        return [
+            Cache(
+                key=row.key,
+                kind=row.kind,
+                description=row.description,
+                sha256=row.sha256,
+                bytes=row.size,
+                updated_at=datetime.fromtimestamp(row.updated_at, UTC),
+            )
+            for row in rows
+        ]
+
+    def remove(self, keys: list[str]) -> None:
+        with self._database.write() as session:
+            for key in keys:
+                session.exec(delete(CacheRow).where(col(CacheRow.key) == key))

@@ -1,0 +1,153 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, ColumnElement, Double, create_engine, event, literal_column, make_url
+from sqlalchemy.engine import Connection
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlmodel import Session, SQLModel
+
+from trtq.shared.errors import BadInput, DiskFull, TrtqError, Unreachable
+from trtq.shared.files import explain, private_folder
+from trtq.shared.text import redact
+
+_BUSY_SECONDS = 30
+_POSTGRES_DEFAULTS = {
+    "connect_timeout": "3",
+    "application_name": "trtq",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "10000",
+}
+_CLOCKS = {
+    "sqlite": "((julianday('now') - 2440587.5) * 86400.0)",
+    "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS double precision)",
+}
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        parsed = _parse(url)
+        self.dialect = parsed.get_backend_name()
+        self.name = str(parsed.database) if self.dialect == "sqlite" else redact(url)
+        # One clock for every host, whatever their own clocks say.
+        self.now: ColumnElement[float] = literal_column(_CLOCKS[self.dialect], Double)
+        try:
+            self.engine = create_engine(
+                parsed,
+                pool_pre_ping=self.dialect != "sqlite",
+                json_serializer=partial(json.dumps, separators=(",", ":")),
+                hide_parameters=True,
+            )
+        except ImportError:
+            raise BadInput(
+                "PostgreSQL needs the psycopg package.", "install trtq with its postgres extra"
+            ) from None
+        if self.dialect == "sqlite":
+            _create_private(Path(self.name))
+            event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            event.listen(self.engine, "connect", _prepare_postgres)
+        self._writer = self.engine.execution_options(writing=True)
+
+    def read(self) -> AbstractContextManager[Session]:
+        return self._transaction(writing=False)
+
+    def write(self) -> AbstractContextManager[Session]:
+        return self._transaction(writing=True)
+
+    @contextmanager
+    def _transaction(self, writing: bool) -> Iterator[Session]:
+        try:
+            bind = self._writer if writing else self.engine
+            with Session(bind, expire_on_commit=False) as session, session.begin():
+                yield session
+        except (DBAPIError, sqlite3.Error) as error:
+            raise self._explain(getattr(error, "orig", error)) from error
+
+    def insert(self, table: type[SQLModel]) -> Any:
+        """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
+        if self.dialect == "sqlite":
+            from sqlalchemy.dialects import sqlite
+
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)
+
+    def _explain(self, error: BaseException) -> TrtqError:
+        reason = redact(" ".join(str(error).split()))[:300]
+        if "disk is full" in reason or "No space left" in reason:
+            return DiskFull(f"the disk of the database {self.name} is full.", "free some space")
+        return Unreachable(
+            f"cannot use the database {self.name}: {reason}",
+            "check that it is running and that TRTQ_DATABASE_URL is right",
+        )
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _parse(url: str) -> URL:
+    hint = "set TRTQ_DATABASE_URL to sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+    if url.startswith("sqlite:///") and url[10:] not in ("", ":memory:"):
+        # Taken as a plain path, so that a folder's name may hold ? or %.
+        return URL.create("sqlite", database=str(Path(url[10:]).absolute()))
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        raise BadInput("the database URL is malformed.", hint) from None
+    if parsed.get_backend_name() not in ("postgres", "postgresql"):
+        raise BadInput(f"trtq cannot use the database {redact(url)}.", hint)
+    if "@" in (parsed.host or ""):
+        raise BadInput("the database URL is malformed.", "write an @ in the password as %40")
+    query = {**_POSTGRES_DEFAULTS, **parsed.query}
+    return parsed.set(drivername="postgresql+psycopg", query=query)
+
+
+def _create_private(path: Path) -> None:
+    # Closing any descriptor of a file drops the process's locks on it, SQLite's included.
+    private_folder(path.parent)
+    try:
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise explain(error, f"create the database '{path}'") from None
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None
+    connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        # Two processes that switch a new file to WAL at once get an error instead of a wait.
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous = NORMAL")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A deferred transaction that later writes fails at once when another has written meanwhile.
+    writing = connection.get_execution_options().get("writing")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+
+def _prepare_postgres(connection: Any, _record: object) -> None:
+    # A worker that freezes inside a transaction must not hold its job's row for ever.
+    connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+    connection.commit()

@@ -1,0 +1,51 @@
+"""The register of workers."""
+
+from sqlalchemy import update
+from sqlmodel import col, select
+
+from trtq.shared.results import Worker
+from trtq.shared.routing import Offer
+from trtq.storage.database import Database
+from trtq.storage.tables import JobRow, WorkerRow
+
+
+class Fleet:
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database = database
+        self._beat = {
+            "heartbeat_at": database.now,
+            "heartbeat_expires": database.now + lease_seconds,
+        }
+
+    def register(self, offer: Offer, pid: int) -> None:
+        values = {"pid": pid, "state": "up", "offer": offer.to_json(), **self._beat}
+        statement = self._database.insert(WorkerRow).values(name=offer.name, **values)
+        with self._database.write() as session:
+            session.exec(statement.on_conflict_do_update(index_elements=["name"], set_=values))
+
+    def heartbeat(self, offer: Offer, pid: int, state: str = "up") -> None:
+        """`state` is `up`, `draining` or `offline`. A worker that has left stays away."""
+        own = col(WorkerRow.name) == offer.name, col(WorkerRow.pid) == pid
+        statement = update(WorkerRow).where(*own, col(WorkerRow.state) != "offline")
+        with self._database.write() as session:
+            session.exec(statement.values(state=state, offer=offer.to_json(), **self._beat))
+
+    def workers(self) -> list[Worker]:
+        """Every worker that ever registered."""
+        everyone = select(WorkerRow, self._database.now).order_by(WorkerRow.name)
+        running = select(JobRow.worker, JobRow.id).where(JobRow.status == "running")
+        with self._database.read() as session:
+            rows = session.exec(everyone).all()
+            jobs = dict(session.exec(running).all()) if rows else {}
+        workers = []
+        for row, now in rows:
+            state = "offline" if row.heartbeat_expires < now else row.state
+            job_id = None if state == "offline" else jobs.get(row.name)
+            facts = {
+                "state": ("busy" if job_id else "idle") if state == "up" else state,
+                "job_id": job_id,
+                "pid": row.pid,
+                "seconds_since_heartbeat": round(max(now - row.heartbeat_at, 0), 1),
+            }
+            workers.append(Worker.model_validate(row.offer | facts))
+        return workers

@@ -1,0 +1,85 @@
+"""Frees artifacts by age and size. Results, samples and logs are small, and stay."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from sqlalchemy import delete, update
+from sqlmodel import Session, col, select
+
+from trtq.shared.results import LIVE
+from trtq.shared.values import Value
+from trtq.storage.blobs import Blobs
+from trtq.storage.database import Database
+from trtq.storage.tables import ArtifactRow, CacheRow, EngineRow, JobRow
+
+# A client stores a model's files before it saves the job that names them.
+GRACE_SECONDS = 600
+_HASH = re.compile("[0-9a-f]{64}")
+
+
+class Collected(Value):
+    dry_run: bool
+    files: int
+    bytes: int
+    kept_files: int
+    kept_bytes: int
+    protected_files: int
+    """Those that a baseline or a live job needs, or that were stored in the last ten minutes."""
+
+
+def _needed(session: Session, protected_runs: Iterable[str]) -> set[str]:
+    live = select(JobRow.run_id).where(col(JobRow.status).in_(LIVE)).distinct()
+    needed: set[str] = set()
+    for run_id in {*session.exec(live).all(), *protected_runs}:
+        query = select(JobRow.spec, JobRow.outcome, EngineRow.engine).where(JobRow.run_id == run_id)
+        for documents in session.exec(
+            query.outerjoin(EngineRow, col(EngineRow.id) == JobRow.engine_id)
+        ):
+            needed.update(_HASH.findall(json.dumps(list(documents))))
+    return needed
+
+
+def collect(
+    database: Database,
+    blobs: Blobs,
+    older_than: float | None,
+    max_size: int | None,
+    dry_run: bool,
+    protected_runs: Iterable[str] = (),
+) -> Collected:
+    """Takes what was last used before `older_than` seconds, then more until `max_size` is met."""
+    with database.read() as session:
+        now = session.exec(select(database.now)).one()
+        rows = session.exec(select(ArtifactRow).order_by(col(ArtifactRow.used_at))).all()
+        needed = _needed(session, protected_runs)
+    candidates = [r for r in rows if r.sha256 not in needed and r.used_at < now - GRACE_SECONDS]
+    total = left = sum(row.size for row in rows)
+    taken = 0
+    for row in candidates:
+        old = older_than is not None and row.used_at < now - older_than
+        if not old and (max_size is None or left <= max_size):
+            break
+        if dry_run or _remove(database, blobs, row):
+            taken, left = taken + 1, left - row.size
+    return Collected(
+        dry_run=dry_run,
+        files=taken,
+        bytes=total - left,
+        kept_files=len(rows) - taken,
+        kept_bytes=left,
+        protected_files=len(rows) - len(candidates),
+    )
+
+
+def _remove(database: Database, blobs: Blobs, row: ArtifactRow) -> bool:
+    """The row stays locked until the blob is gone, so a submit of the same file waits for that."""
+    unused = col(ArtifactRow.sha256) == row.sha256, col(ArtifactRow.used_at) <= row.used_at
+    with database.write() as session:
+        if not session.exec(delete(ArtifactRow).where(*unused)).rowcount:
+            return False
+        session.exec(delete(CacheRow).where(col(CacheRow.sha256) == row.sha256))
+        engines = update(EngineRow).where(col(EngineRow.sha256) == row.sha256)
+        session.exec(engines.values(reuse_key=None))
+        blobs.delete(row.sha256)
+    return True

@@ -1,0 +1,201 @@
+"""Jobs from the worker's side. Every write after a claim holds only while its lease does."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from sqlalchemy import update
+from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import SelectOfScalar
+
+from trtq.shared.grammar import format_shapes
+from trtq.shared.results import Engine, Error, Outcome
+from trtq.shared.routing import Offer, Route
+from trtq.shared.text import printable
+from trtq.shared.values import Json
+from trtq.storage.database import Database
+from trtq.storage.queue import MAX_ATTEMPTS, end, lock_family, log, new_id, requeue
+from trtq.storage.tables import EngineRow, JobRow, SampleRow
+
+LogEntry = tuple[float, str, str]
+_WAITING = (col(JobRow.status) == "queued", col(JobRow.ready) == True)  # noqa: E712
+
+
+@dataclass(frozen=True)
+class Claim:
+    job_id: str
+    run_id: str
+    lease: str
+    spec: Json
+    route: Route
+    engine_id: str | None
+
+
+@dataclass
+class Ending:
+    """All that a job's last transaction writes."""
+
+    outcome: Outcome
+    error: Error | None = None
+    samples: Mapping[str, bytes] = field(default_factory=dict)
+    new_engine: Engine | None = None
+    reuse_key: str | None = None
+    engine_route: Route | None = None
+    """Where the jobs that depend on this one may run."""
+    engine_snapshot: Json | None = None
+
+
+@lru_cache(maxsize=1024)
+def parse_route(key: str) -> Route:
+    return Route.model_validate_json(key)
+
+
+class Leases:
+    def __init__(self, database: Database, seconds: float) -> None:
+        self._database = database
+        self._expiry = database.now + seconds
+
+    def _candidates(
+        self, session: Session, offer: Offer, run_id: str | None
+    ) -> SelectOfScalar[JobRow] | None:
+        waiting = (*_WAITING, col(JobRow.run_id) == run_id) if run_id else _WAITING
+        routes = session.exec(select(JobRow.route).where(*waiting).distinct()).all()
+        if not (admitted := [key for key in routes if parse_route(key).admits(offer)]):
+            return None
+        query = select(JobRow).where(*waiting, col(JobRow.route).in_(admitted))
+        return query.order_by(col(JobRow.priority).desc(), col(JobRow.seq)).limit(1)
+
+    def peek(self, offer: Offer, run_id: str | None = None) -> Claim | None:
+        """The job that `claim` would take now, without taking it."""
+        with self._database.read() as session:
+            query = self._candidates(session, offer, run_id)
+            job = None if query is None else session.exec(query).first()
+            return _claim(job) if job else None
+
+    def claim(self, offer: Offer, run_id: str | None = None) -> Claim | None:
+        """Takes the most urgent job that the offer can run, and among those the oldest."""
+        with self._database.write() as session:
+            query = self._candidates(session, offer, run_id)
+            if query is None:
+                return None
+            if (job := session.exec(query.with_for_update(skip_locked=True)).first()) is None:
+                return None
+            job.status, job.lease, job.started_at = "running", new_id(), time.time()
+            job.worker, job.gpu = offer.name, offer.gpu.name if offer.gpu else None
+            job.attempts, job.attempts_left = job.attempts + 1, job.attempts_left - 1
+            job.lease_expires = self._expiry  # type: ignore[assignment]
+            attempt = f", attempt {job.attempts}" if job.attempts > 1 else ""
+            log(session, job, [(job.started_at, "state", f"Started on {offer.name}{attempt}.")])
+            return _claim(job)
+
+    def renew(self, claim: Claim, progress: list[Json], lines: Sequence[LogEntry]) -> bool:
+        """False once the job was cancelled or given to another worker."""
+        held = update(JobRow).where(
+            col(JobRow.id) == claim.job_id, col(JobRow.lease) == claim.lease
+        )
+        with self._database.write() as session:
+            changes = held.values(lease_expires=self._expiry, progress=progress)
+            if not session.connection().execute(changes).rowcount:
+                return False
+            log(session, JobRow(id=claim.job_id, run_id=claim.run_id), lines)  # type: ignore[call-arg]
+            return True
+
+    def release(self, claim: Claim, reason: str) -> None:
+        """Gives the job back without counting the attempt against it."""
+        with self._database.write() as session:
+            job = lock_family(session, claim.run_id, claim.job_id)[0]
+            if job.lease == claim.lease:
+                requeue(session, job, reason)
+                job.attempts_left += 1
+
+    def finish(
+        self, claim: Claim, ending: Ending, lines: Sequence[LogEntry]
+    ) -> list[tuple[str, str]] | None:
+        """Returns the jobs that became ready, or None if the result came too late to count."""
+        with self._database.write() as session:
+            job, *dependents = lock_family(session, claim.run_id, claim.job_id)
+            if job.lease != claim.lease:
+                return None
+            log(session, job, lines)
+            _record(session, job, ending)
+            if ending.error:
+                _fail(session, job, dependents, ending.error)
+                return []
+            end(session, job, "succeeded", None)
+            ready = []
+            for dependent in dependents:
+                route = parse_route(dependent.route).narrowed(ending.engine_route or Route())
+                dependent.ready, dependent.engine_id, dependent.route = (
+                    True,
+                    job.engine_id,
+                    route.key,
+                )
+                if dependent.status == "queued":
+                    ready.append((dependent.id, route.key))
+            return ready
+
+    def reap(self) -> int:
+        """Takes back the jobs whose workers fell silent. Returns how many."""
+        expired = col(JobRow.status) == "running", col(JobRow.lease_expires) < self._database.now
+        query = select(JobRow.run_id, JobRow.id, JobRow.lease_expires).where(*expired)
+        with self._database.read() as session:
+            found = session.exec(query).all()
+        for run_id, job_id, expiry in found:
+            with self._database.write() as session:
+                job, *dependents = lock_family(session, run_id, job_id)
+                if job.lease_expires != expiry:
+                    continue
+                if job.attempts_left > 0:
+                    requeue(session, job, f"Lost its worker {job.worker}; queued again.")
+                    continue
+                error = Error(
+                    kind="worker_lost",
+                    message=f"its worker died or froze in each of {MAX_ATTEMPTS} attempts.",
+                    hint=f"look at the log of {job.worker}, then trtq retry {job.id[:8]}",
+                )
+                _fail(session, job, dependents, error)
+        return len(found)
+
+
+def _claim(job: JobRow) -> Claim:
+    return Claim(
+        job.id, job.run_id, job.lease or "", job.spec, parse_route(job.route), job.engine_id
+    )
+
+
+def _fail(session: Session, job: JobRow, dependents: Sequence[JobRow], error: Error) -> None:
+    end(session, job, "failed", error)
+    for dependent in dependents:
+        if dependent.status == "queued":
+            reason = Error(kind="dependency_failed", message=f"its {job.kind} failed.")
+            end(session, dependent, "skipped", reason)
+
+
+def _record(session: Session, job: JobRow, ending: Ending) -> None:
+    outcome = ending.outcome
+    job.outcome = outcome.to_json()
+    job.toolchain = outcome.toolchain.name if outcome.toolchain else None
+    job.verified = outcome.accuracy.passed if outcome.accuracy else None
+    if outcome.engine:
+        job.engine_id = outcome.engine.id
+    if benchmark := outcome.benchmark:
+        job.median_ms, job.p99_ms = benchmark.median_ms, benchmark.p99_ms
+        job.throughput_qps = benchmark.throughput_qps
+        job.shapes = printable(format_shapes(benchmark.shapes))
+    for series, data in ending.samples.items():
+        session.add(SampleRow(job_id=job.id, series=series, milliseconds=data))
+    if engine := ending.new_engine:
+        session.add(
+            EngineRow(
+                id=engine.id,
+                reuse_key=ending.reuse_key,
+                sha256=engine.sha256,
+                engine=engine.to_json(),
+                created_at=time.time(),
+            )
+        )
+    elif ending.engine_snapshot and job.engine_id:
+        row = session.exec(select(EngineRow).where(EngineRow.id == job.engine_id)).one()
+        snapshots = row.engine["snapshots"] | {"engine": ending.engine_snapshot}
+        row.engine = row.engine | {"snapshots": snapshots}

@@ -1,0 +1,218 @@
+"""Reads runs, jobs, engines, logs and samples."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import func
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, select
+
+from trtq.shared.errors import BadInput, NotFound
+from trtq.shared.results import LIVE, Engine, Job, LogLine, Run, Step, run_status
+from trtq.shared.specs import Spec
+from trtq.shared.text import printable
+from trtq.storage.database import Database
+from trtq.storage.tables import EngineRow, EventRow, JobRow, RunRow, SampleRow
+
+_NO_SPEC = defer(JobRow.spec)  # type: ignore[arg-type]
+
+
+class Reference(NamedTuple):
+    """What an id turned out to name. An engine's `job_id` is the job that made it."""
+
+    kind: Literal["run", "job", "engine"]
+    id: str
+    run_id: str
+    job_id: str | None
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    status: str | None = None
+    kind: str | None = None
+    model: str | None = None
+    worker: str | None = None
+    gpu: str | None = None
+    toolchain: str | None = None
+    precision: str | None = None
+    runtime: str | None = None
+    run_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a run, or one job, is doing now."""
+
+    counts: dict[str, int]
+    running: list[tuple[str, str, tuple[Step, ...]]]
+    """Each running job's id, title and progress."""
+
+    @property
+    def live(self) -> int:
+        return sum(self.counts.get(status, 0) for status in LIVE)
+
+
+class Records:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self, prefix: str) -> Reference:
+        """Takes a unique prefix of any id, or `last` for the newest run."""
+        with self._database.read() as session:
+            if prefix == "last":
+                last = session.exec(
+                    select(RunRow.id).order_by(col(RunRow.seq).desc()).limit(1)
+                ).first()
+                if last is None:
+                    raise NotFound("there is no run yet.", "trtq submit MODEL")
+                return Reference("run", last, last, None)
+            found = (
+                _matches(session, prefix.lower()) if re.fullmatch("[0-9a-fA-F]+", prefix) else []
+            )
+        if not found:
+            raise NotFound(f"no run, job or engine has the id '{prefix}'.", "trtq jobs")
+        if len(found) > 1:
+            names = ", ".join(f"{match.kind} {match.id}" for match in found)
+            raise BadInput(f"'{prefix}' begins more than one id: {names}.", "give more of the id")
+        return found[0]
+
+    def run(self, run_id: str, snapshots: bool = False) -> Run:
+        query = select(JobRow).where(JobRow.run_id == run_id).order_by(col(JobRow.seq))
+        with self._database.read() as session:
+            row = session.exec(select(RunRow).where(RunRow.id == run_id)).one()
+            rows = session.exec(query.options(_NO_SPEC)).all()
+            jobs = tuple(_job(job, session if snapshots else None) for job in rows)
+        return Run(
+            id=row.id,
+            status=run_status(job.status for job in jobs),
+            kind=row.kind,
+            name=row.name,
+            user=row.submitter,
+            created_at=_moment(row.created_at),
+            jobs=jobs,
+            request=row.request,
+            decision=row.decision,
+            notes=tuple(row.notes),
+        )
+
+    def job(self, job_id: str, snapshots: bool = False) -> Job:
+        with self._database.read() as session:
+            row = session.exec(select(JobRow).where(JobRow.id == job_id).options(_NO_SPEC)).one()
+            return _job(row, session if snapshots else None)
+
+    def spec(self, job_id: str) -> Spec:
+        with self._database.read() as session:
+            return Spec.model_validate(
+                session.exec(select(JobRow.spec).where(JobRow.id == job_id)).one()
+            )
+
+    def jobs(self, where: JobFilter, limit: int, before: str | None = None) -> list[Job]:
+        """The newest first. `before` is the id of the last job of the previous page."""
+        wanted = {
+            name: printable(value) for name, value in asdict(where).items() if value is not None
+        }
+        query = select(JobRow).filter_by(**wanted)
+        if before:
+            cursor = select(JobRow.seq).where(JobRow.id == before).scalar_subquery()
+            query = query.where(col(JobRow.seq) < cursor.correlate(None))
+        query = query.order_by(col(JobRow.seq).desc()).limit(limit).options(_NO_SPEC)
+        with self._database.read() as session:
+            return [_job(row) for row in session.exec(query)]
+
+    def activity(self, run_id: str, job_id: str | None = None) -> Activity:
+        scope = col(JobRow.id) == job_id if job_id else col(JobRow.run_id) == run_id
+        totals = select(JobRow.status, func.count()).where(scope).group_by(col(JobRow.status))
+        current = select(JobRow).where(scope, JobRow.status == "running").options(_NO_SPEC)
+        with self._database.read() as session:
+            counts = dict(session.exec(totals).all())
+            rows = session.exec(current).all() if "running" in counts else []
+            running = [
+                (row.id, f"{row.kind} {row.model} on {row.worker}", _steps(row)) for row in rows
+            ]
+        return Activity(counts, running)
+
+    def waiting_routes(self, run_id: str) -> set[str]:
+        """The routes of the jobs that wait only for a worker."""
+        query = select(JobRow.route).distinct()
+        query = query.where(JobRow.run_id == run_id, JobRow.status == "queued", col(JobRow.ready))
+        with self._database.read() as session:
+            return set(session.exec(query).all())
+
+    def log_end(self, run_id: str) -> int:
+        with self._database.read() as session:
+            return (
+                session.exec(select(func.max(EventRow.seq)).where(EventRow.run_id == run_id)).one()
+                or 0
+            )
+
+    def log(
+        self, run_id: str, job_id: str | None = None, after: int = 0, brief: bool = False
+    ) -> list[LogLine]:
+        """`brief` leaves out TensorRT's own lines."""
+        scope = col(EventRow.job_id) == job_id if job_id else col(EventRow.run_id) == run_id
+        query = select(EventRow).where(scope, EventRow.seq > after).order_by(col(EventRow.seq))
+        with self._database.read() as session:
+            return [
+                LogLine(seq=e.seq, job_id=e.job_id, at=_moment(e.at), kind=e.kind, text=e.text)
+                for e in session.exec(query.where(EventRow.kind != "log") if brief else query)
+            ]
+
+    def samples(self, job_id: str) -> dict[str, bytes]:
+        with self._database.read() as session:
+            rows = session.exec(select(SampleRow).where(SampleRow.job_id == job_id))
+            return {row.series: row.milliseconds for row in rows}
+
+    def engine(self, engine_id: str) -> Engine:
+        with self._database.read() as session:
+            return Engine.model_validate(_engine_json(session, engine_id))
+
+    def reusable_engine(self, key: str) -> Engine | None:
+        query = select(EngineRow.engine).where(EngineRow.reuse_key == key)
+        with self._database.read() as session:
+            found = session.exec(query.order_by(col(EngineRow.seq).desc()).limit(1)).first()
+        return Engine.model_validate(found) if found else None
+
+
+def _matches(session: Session, prefix: str) -> list[Reference]:
+    def starts(column: Any) -> Any:
+        # A range, unlike LIKE, uses the index under any collation.
+        return column.between(prefix.ljust(16, "0"), prefix.ljust(16, "f"))
+
+    def jobs(condition: Any) -> Sequence[tuple[str, str]]:
+        return session.exec(select(JobRow.id, JobRow.run_id).where(condition).limit(3)).all()
+
+    runs = session.exec(select(RunRow.id).where(starts(RunRow.id)).limit(3)).all()
+    found = [Reference("run", run_id, run_id, None) for run_id in runs]
+    found += [Reference("job", job, run_id, job) for job, run_id in jobs(starts(JobRow.id))]
+    for engine in session.exec(select(EngineRow.engine).where(starts(EngineRow.id)).limit(3)).all():
+        [(job, run_id)] = jobs(JobRow.id == engine["job_id"])
+        found.append(Reference("engine", engine["id"], run_id, job))
+    return found
+
+
+def _engine_json(session: Session, engine_id: str) -> dict[str, Any]:
+    return dict(session.exec(select(EngineRow.engine).where(EngineRow.id == engine_id)).one())
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _steps(row: JobRow) -> tuple[Step, ...]:
+    return tuple(Step.model_validate(step) for step in row.progress or ())
+
+
+def _job(row: JobRow, snapshots_from: Session | None = None) -> Job:
+    copied = (
+        "id", "run_id", "kind", "status", "attempts", "worker", "error", "gpu", "model", "cell",
+        "round", "runtime", "precision", "priority", "depends_on", "engine_id",
+    )  # fmt: skip
+    values = (row.outcome or {}) | {name: getattr(row, name) for name in copied}
+    for name in ("created_at", "started_at", "finished_at"):
+        values[name] = (seconds := getattr(row, name)) and _moment(seconds)
+    if snapshots_from and row.engine_id and row.kind != "benchmark" and row.status == "succeeded":
+        values["snapshots"] = _engine_json(snapshots_from, row.engine_id)["snapshots"]
+    return Job.model_validate(values | {"progress": row.progress or ()})

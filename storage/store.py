@@ -1,0 +1,23 @@
+"""Everything that trtq keeps, behind one handle."""
+
+from trtq.shared.settings import Settings
+from trtq.storage.artifacts import Artifacts
+from trtq.storage.caches import Caches
+from trtq.storage.database import Database
+from trtq.storage.fleet import Fleet
+from trtq.storage.leases import Leases
+from trtq.storage.queue import Queue
+from trtq.storage.records import Records
+from trtq.storage.schema import ensure_current
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.database = database = Database(settings.database_url)
+        ensure_current(database)
+        self.artifacts = Artifacts(database, settings)
+        self.caches = Caches(database, self.artifacts)
+        self.fleet = Fleet(database, settings.lease)
+        self.leases = Leases(database, settings.lease)
+        self.queue = Queue(database)
+        self.records = Records(database)
