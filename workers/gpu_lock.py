@@ -1,0 +1,46 @@
+"""One job at a time on a GPU, among all trtq processes of a host."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trtq.shared.errors import JobFailure
+
+
+def _open(path: Path) -> int:
+    """Read-only and readable by all, since the next holder may be another user."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        return os.open(path, flags)
+    os.fchmod(descriptor, 0o444)
+    return descriptor
+
+
+@contextmanager
+def exclusive(folder: Path, device: str, waiting: Callable[[], None]) -> Iterator[None]:
+    """The kernel drops the lock when its holder dies. `waiting` is called while it is taken."""
+    path = folder / f"trtq-{device}.lock"
+    try:
+        descriptor = _open(path)
+    except OSError as error:
+        raise JobFailure(
+            "gpu_lock",
+            f"cannot open the lock '{path}': {error.strerror}.",
+            "set TRTQ_LOCK_DIR to a folder that every trtq user of this host can write",
+        ) from None
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                waiting()
+                time.sleep(0.01)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,207 @@
+"""Starts runners ahead of their tasks, and watches one while it works."""
+
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import NamedTuple
+
+from trtq.shared.protocol import Clearance, Task
+from trtq.shared.results import Error
+from trtq.shared.routing import Gpu
+from trtq.shared.text import printable, redact
+from trtq.shared.values import Json
+
+_TICK = 0.05
+_MOST_SPARES = 3
+_LONGEST_LINE = 4000
+_SECRET_PREFIXES = ("TRTQ_", "AWS_", "PG", "POSTGRES_", "CELERY_", "REDIS")
+_SECRET_WORDS = ("PASSWORD", "SECRET", "TOKEN", "CREDENTIAL")
+
+
+class Runtime(NamedTuple):
+    """The package that a runner imports, and the folder that has it if the environment does not."""
+
+    flavour: str
+    path: str | None = None
+
+
+ONNXRUNTIME = Runtime("onnxruntime")
+
+
+def runner_environment(runtime: Runtime, gpu: Gpu | None) -> dict[str, str]:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_SECRET_PREFIXES)
+        and not any(word in name for word in _SECRET_WORDS)
+        and redact(value) == value
+    }
+    if runtime.path:
+        paths = [runtime.path, environment.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return environment | {
+        "CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else "",
+        "OPENBLAS_NUM_THREADS": "1",  # NumPy's idle threads would spin during a measurement.
+        "ORT_DISABLE_TELEMETRY": "1",
+        "PYTHONFAULTHANDLER": "1",
+        "PYTHONUNBUFFERED": "1",
+    }
+
+
+class Runner:
+    def __init__(self, runtime: Runtime, gpu: Gpu | None) -> None:
+        events, writer = os.pipe()
+        arguments = [str(os.getpid()), str(writer), runtime.flavour, "gpu" if gpu else "cpu"]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "trtq.workers.runner", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            pass_fds=[writer],
+            env=runner_environment(runtime, gpu),
+            start_new_session=True,
+        )
+        os.close(writer)
+        assert self._process.stdout
+        self._events = os.fdopen(events, "rb", buffering=0)
+        self._selector = selectors.PollSelector()
+        for pipe in (self._process.stdout, self._events):
+            self._selector.register(pipe, selectors.EVENT_READ, bytearray())
+        self._tail: deque[str] = deque(maxlen=20)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def settled(self) -> bool:
+        """Whether a spare has finished its imports, after which it sleeps."""
+        return any(key.fileobj is self._events for key, _ in self._selector.select(0))
+
+    def send(self, message: Task | Clearance) -> None:
+        assert self._process.stdin
+        data = memoryview(json.dumps(message.to_json()).encode() + b"\n")
+        with suppress(BrokenPipeError):
+            while data:
+                data = data[self._process.stdin.write(data) :]
+
+    def events(self, tick: Callable[[], None]) -> Iterator[Json]:
+        """Yields events until the runner dies. `tick` is called often, and may raise."""
+        while self._selector.get_map():
+            tick()
+            ready = self._selector.select(_TICK)
+            if not ready and not self.alive:
+                return
+            for key, _ in ready:
+                key.data.extend(chunk := os.read(key.fd, 1 << 16))
+                *lines, rest = key.data.split(b"\n")
+                is_event = key.fileobj is self._events
+                if not is_event and rest and (not chunk or len(rest) > _LONGEST_LINE):
+                    lines, rest = [*lines, rest], b""
+                key.data[:] = rest
+                if not chunk:
+                    self._selector.unregister(key.fileobj)
+                for line in lines:
+                    text = line.decode(errors="replace")
+                    yield self._noted(
+                        json.loads(text) if is_event else {"event": "log", "text": text}
+                    )
+
+    def _noted(self, event: Json) -> Json:
+        if event["event"] == "log":
+            event["text"] = redact(printable(event["text"][:_LONGEST_LINE].rstrip()))
+            self._tail.append(event["text"])
+        return event
+
+    def death(self, phase: str | None, timeout: float | None = None) -> Error:
+        """The error of a runner that ended, or was ended at `timeout`, without a report."""
+        if timeout is None:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(2)
+        self.stop()
+        code, where = self._process.returncode, f" while {phase.lower()}" if phase else ""
+        name = next((s.name for s in signal.Signals if s == -code), None)
+        if timeout is not None:
+            kind, hint = "timeout", "a longer --timeout"
+            message = f"the job passed its time limit of {timeout:g} s{where}."
+        elif name == "SIGKILL":
+            kind, hint = "out_of_memory", "a smaller model or shapes, or a host with more memory"
+            message = f"the runner was killed (SIGKILL){where}, most likely for lack of memory."
+        else:
+            kind, hint = (
+                "crashed",
+                "trtq logs shows its last words; trtq repro bundles a bug report",
+            )
+            message = f"the runner crashed ({name or f'exit status {code}'}){where}."
+        return Error(
+            kind=kind,
+            message=message,
+            hint=hint,
+            phase=phase,
+            signal=name,
+            log_tail=tuple(self._tail),
+        )
+
+    def with_tail(self, error: Error) -> Error:
+        changes = {"message": printable(error.message), "log_tail": tuple(self._tail)}
+        return error.model_copy(update=changes)
+
+    def stop(self) -> None:
+        """Kills the runner and whatever it started, and waits until it has let go of the GPU."""
+        if self._events.closed:
+            return
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        for pipe in (self._process.stdin, self._process.stdout, self._events):
+            assert pipe
+            pipe.close()
+
+
+class Runners:
+    """Keeps a runner waiting with its imports done, and no CUDA context."""
+
+    def __init__(self, gpu: Gpu | None) -> None:
+        self._gpu = gpu
+        self._spares: dict[Runtime, Runner] = {}
+        self._lock = threading.Lock()
+        # A runner dies with the thread that started it, so one lasting thread starts them all.
+        self._starter = ThreadPoolExecutor(1, "trtq-starter")
+
+    def start(self, runtime: Runtime) -> Runner:
+        gpu = None if runtime == ONNXRUNTIME else self._gpu
+        return self._starter.submit(Runner, runtime, gpu).result()
+
+    def prepare(self, runtime: Runtime) -> None:
+        with self._lock:
+            if runtime not in self._spares:
+                self._spares[runtime] = self.start(runtime)
+            if len(self._spares) > _MOST_SPARES:
+                self._spares.pop(next(iter(self._spares))).stop()
+
+    def take(self, runtime: Runtime) -> Runner:
+        with self._lock:
+            spare = self._spares.pop(runtime, None)
+        if spare and spare.alive:
+            return spare
+        if spare:
+            spare.stop()
+        return self.start(runtime)
+
+    def settled(self) -> bool:
+        with self._lock:
+            return all(spare.settled() for spare in self._spares.values())
+
+    def close(self) -> None:
+        with self._lock:
+            while self._spares:
+                self._spares.popitem()[1].stop()
+        self._starter.shutdown()

@@ -1,0 +1,105 @@
+"""ONNX Runtime's outputs: computed while an engine builds, in a process of their own, and kept."""
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import NamedTuple
+
+from trtq.client.toolchains import installed_version
+from trtq.shared.errors import CorruptArtifact
+from trtq.shared.protocol import REFERENCE, Report, Task
+from trtq.shared.settings import Settings
+from trtq.shared.specs import Spec
+from trtq.storage.caches import CacheName
+from trtq.storage.store import Store
+from trtq.workers.folders import lay_out, scratch
+from trtq.workers.process import ONNXRUNTIME, Runners
+from trtq.workers.pulse import Abandoned
+
+
+class Reference(NamedTuple):
+    digest: str | None = None
+    reason: str | None = None
+    """Why there is none."""
+
+
+@cache
+def reference_runtime() -> str:
+    return f"onnxruntime {installed_version('onnxruntime')}"
+
+
+def _name(spec: Spec) -> CacheName:
+    assert spec.model and spec.plan
+    options = spec.options
+    return CacheName.of(
+        "reference",
+        reference_runtime(),
+        installed_version("numpy"),  # Its generators make the inputs.
+        spec.model.digest,
+        spec.plan.shapes,
+        spec.files_in("inputs/", "weights/"),
+        [options.seed, options.raw_inputs, options.mark_outputs, options.mark_shape_outputs],
+    )
+
+
+class References:
+    def __init__(self, store: Store, settings: Settings, runners: Runners) -> None:
+        self._store, self._home, self._runners = store, settings.home, runners
+        self._thread = ThreadPoolExecutor(1, "trtq-reference")
+        self._pending: dict[CacheName, Future[Reference]] = {}
+        self._abandon = threading.Event()
+
+    def request(self, spec: Spec, keep: bool = False) -> Future[Reference]:
+        """With `keep`, the next request for the same outputs gets this very future."""
+        if not (spec.options.verify and spec.model and spec.plan):
+            none: Future[Reference] = Future()
+            none.set_result(Reference(reason="there is no ONNX model to compare with"))
+            return none
+        name = _name(spec)
+        future = self._pending.pop(name, None) or self._thread.submit(
+            self._find, name, spec, self._abandon
+        )
+        self._pending = {key: other for key, other in self._pending.items() if not other.done()}
+        if keep:
+            self._pending[name] = future
+        return future
+
+    def settled(self) -> bool:
+        return all(future.done() for future in self._pending.values())
+
+    def abandon(self) -> None:
+        """Stops the work that was begun for a job that has ended badly."""
+        self._abandon.set()
+        self._abandon, self._pending = threading.Event(), {}
+
+    def _find(self, name: CacheName, spec: Spec, abandon: threading.Event) -> Reference:
+        caches, artifacts = self._store.caches, self._store.artifacts
+        if digest := caches.current(name):
+            try:
+                artifacts.fetch(digest)
+                return Reference(digest)
+            except CorruptArtifact:
+                caches.set_aside(name, digest)
+
+        def tick() -> None:
+            if abandon.is_set():
+                raise Abandoned
+
+        assert spec.model
+        runner = self._runners.start(ONNXRUNTIME)
+        try:
+            with scratch(self._home) as folder:
+                lay_out(artifacts, spec.model.files | spec.files_in("inputs/", "weights/"), folder)
+                runner.send(Task(action="reference", spec=spec, folder=str(folder)))
+                event = next((e for e in runner.events(tick) if e["event"] == "report"), None)
+                if event is None:
+                    return Reference(reason=f"ONNX Runtime died: {runner.death(None).message}")
+                if error := Report.model_validate(event["report"]).error:
+                    return Reference(reason=error.message)
+                return Reference(caches.merge(name, folder / REFERENCE, None))
+        finally:
+            runner.stop()
+
+    def close(self) -> None:
+        self.abandon()
+        self._thread.shutdown(cancel_futures=True)

@@ -1,0 +1,154 @@
+"""One way to load and talk to TensorRT 10, TensorRT 11 and TensorRT-RTX."""
+
+import ctypes
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from trtq.shared.errors import JobFailure, suggest
+from trtq.shared.options import DECLARATIONS, flag_of
+from trtq.shared.options.declare import member_name
+from trtq.shared.text import quoted
+from trtq.workers.runner.work import Work
+
+DTYPES = {
+    "FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "INT8": "int8", "INT32": "int32",
+    "INT64": "int64", "BOOL": "bool", "UINT8": "uint8", "FP8": "float8_e4m3fn", "INT4": "int4",
+    "FP4": "float4_e2m1fn", "E8M0": "float8_e8m0fnu",
+}  # fmt: skip
+_ALIASES = {
+    "dlasram": "dlamanagedsram", "tacticsharedmem": "tacticsharedmemory", "chw": "linear",
+    "fp32": "float", "float32": "float", "fp16": "half", "float16": "half", "bfloat16": "bf16",
+}  # fmt: skip
+# With no driver, TensorRT-RTX follows each real error with these.
+_NOISE = re.compile("catchCudaError|Thread context has not been set")
+_FAMILY_NAMES = {"10": "TensorRT 10", "11": "TensorRT 11", "rtx": "TensorRT-RTX"}
+
+
+class TensorRT:
+    def __init__(self, work: Work) -> None:
+        assert work.task.toolchain
+        self.work, self.toolchain = work, work.task.toolchain
+        warnings.simplefilter("ignore", DeprecationWarning)
+        self.trt: Any = import_module(self.toolchain.flavour)
+        if not self.toolchain.matches(self.trt.__version__.removesuffix(".0")):
+            raise JobFailure(
+                "toolchain",
+                f"{self.toolchain.name} was asked for, but version {self.trt.__version__} loaded.",
+                "trtq doctor, on that worker",
+            )
+        self.errors: list[str] = []
+        self.muted = False
+        self.logger = make_logger(self.trt, self._log)
+        self._libraries: list[ctypes.CDLL] = []
+
+    def _log(self, severity: str, message: str) -> None:
+        if self.muted or _NOISE.search(message):
+            return
+        if severity.endswith("ERROR"):
+            self.errors.append(message.strip())
+        if severity != "VERBOSE" or self.work.options.verbose:
+            self.work.channel.send("log", text=f"[{severity[0]}] {message}")
+
+    def failure(self, kind: str, what: str, hint: str) -> JobFailure:
+        """An error that carries what TensorRT logged, since its calls only return None or False."""
+        said = " ".join(" ".join(dict.fromkeys(self.errors)).split())[:1500]
+        if "out of memory" in said.lower():
+            kind, hint = "out_of_memory", "use smaller shapes, or a larger GPU"
+        return JobFailure(kind, f"{what}: {said}" if said else f"{what}.", hint)
+
+    def refuse(self, option: str, reason: str, hint: str = "") -> JobFailure:
+        return JobFailure(
+            "unsupported_option",
+            f"{flag_of(option)} is refused on {self.toolchain.name}: {reason.rstrip('.')}.",
+            hint or "leave it out, or choose another TensorRT with --on toolchain=VERSION",
+        )
+
+    def refuse_foreign_options(self) -> None:
+        for name in self.work.options.given():
+            if self.toolchain.family not in (only := DECLARATIONS[name].only):
+                families = " and ".join(_FAMILY_NAMES[family] for family in only)
+                raise self.refuse(name, f"it has an effect only on {families}")
+
+    @contextmanager
+    def applying(self, option: str) -> Iterator[None]:
+        """Refuses the option by name if TensorRT lacks it, or rejects it with just a log line."""
+        before = len(self.errors)
+        try:
+            yield
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise self.refuse(option, str(error).splitlines()[0]) from None
+        if self.errors[before:]:
+            raise self.refuse(option, self.errors[before])
+
+    def member(self, enum: str, name: str) -> Any:
+        """Finds a member by name, because the numbers behind the names change between versions."""
+        members = getattr(self.trt, enum).__members__
+        wanted = member_name(name)
+        for known, value in members.items():
+            if member_name(known) in (wanted, _ALIASES.get(wanted), f"sm{wanted}"):
+                return value
+        raise ValueError(
+            f"its {enum} has no '{name}', only {quoted(members, 40)}.{suggest(name, list(members))}"
+        )
+
+    def names_in(self, enum: str, mask: int) -> list[str]:
+        members = getattr(self.trt, enum).__members__
+        return [name for name, value in members.items() if mask >> int(value) & 1]
+
+    def load_plugins(self, owner: Any) -> None:
+        """`owner` is the builder or the runtime, whose registry the plugins join."""
+        options = self.work.options
+        if hasattr(self.trt, "init_libnvinfer_plugins"):
+            self.trt.init_libnvinfer_plugins(self.logger, "")
+        for path in options.plugins:
+            try:
+                self._libraries.append(
+                    ctypes.CDLL(str(self.work.folder / path), ctypes.RTLD_GLOBAL)
+                )
+            except OSError as error:
+                raise JobFailure(
+                    "bad_input", f"a plugin does not load: {error}.", "build it for this worker"
+                ) from None
+        # An engine that holds a serialized plugin loads that itself.
+        embedded = options.serialize_plugins
+        building = isinstance(owner, self.trt.Builder)
+        for path in dict.fromkeys(options.dynamic_plugins + embedded):
+            if (building or path not in embedded) and not owner.get_plugin_registry().load_library(
+                str(self.work.folder / path)
+            ):
+                raise self.failure("bad_input", f"the plugin '{path}' does not load", "rebuild it")
+
+
+def make_logger(trt: Any, log: Any) -> Any:
+    class Logger(trt.ILogger):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.ILogger.__init__(self)
+
+        def log(self, severity: Any, message: str) -> None:
+            log(severity.name, message)
+
+    return Logger()
+
+
+def make_monitor(trt: Any, work: Work) -> Any:
+    class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.IProgressMonitor.__init__(self)
+
+        def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
+            work.begin(phase_name, num_steps)
+
+        def phase_finish(self, phase_name: str) -> None:
+            work.end(phase_name)
+
+        def step_complete(self, phase_name: str, step: int) -> bool:
+            work.step(phase_name, step)
+            # Anything but True cancels the build. Cancelling is the worker's job: it kills the
+            # runner, which also works in the long stretches that report no step.
+            return True
+
+    return Monitor()

@@ -1,0 +1,89 @@
+"""Separate passes that look inside an engine: layer times and debug tensors."""
+
+import ctypes
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from statistics import fmean, median
+from typing import Any
+
+import numpy as np
+
+from trtq.shared.arrays import Array, numpy_type
+from trtq.shared.measurements import LayerTime
+from trtq.workers.runner import cuda
+from trtq.workers.runner.adapter import DTYPES
+from trtq.workers.runner.lane import Lane
+
+_PASS_SECONDS = 0.05
+
+
+def make_profiler(trt: Any, report: Callable[[str, float], None]) -> Any:
+    class Profiler(trt.IProfiler):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.IProfiler.__init__(self)
+
+        def report_layer_time(self, layer_name: str, ms: float) -> None:
+            report(layer_name, ms)
+
+    return Profiler()
+
+
+def layer_times(
+    lane: Lane, sources: Mapping[str, tuple[str, ...]]
+) -> tuple[tuple[LayerTime, ...], int]:
+    """Timing each layer adds to it, so these times add up to more than the whole takes."""
+    passes: list[dict[str, float]] = []
+
+    def report(name: str, ms: float) -> None:
+        passes[-1][name] += ms
+
+    lane.context.profiler = profiler = make_profiler(lane.adapter.trt, report)
+    deadline = time.perf_counter() + _PASS_SECONDS
+    while len(passes) < 6 or (len(passes) <= 50 and time.perf_counter() < deadline):
+        passes.append(defaultdict(float))
+        lane.run_plainly()
+    del profiler, passes[0]
+    times = {name: [each[name] for each in passes] for name in list(passes[0])}
+    layers = tuple(
+        LayerTime(name=name, ms=median(ms), mean_ms=fmean(ms), sources=sources.get(name, ()))
+        for name, ms in times.items()
+    )
+    return layers, len(passes)
+
+
+def make_listener(trt: Any, values: dict[str, Array]) -> Any:
+    class Listener(trt.IDebugListener):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.IDebugListener.__init__(self)
+
+        def process_debug_tensor(
+            self, addr: int, location: Any, type: Any, shape: Any, name: str, stream: int
+        ) -> bool:
+            dtype = numpy_type(DTYPES[type.name])
+            size = math.prod(shape) * dtype.itemsize
+            if location.name == "HOST":
+                data = np.frombuffer(ctypes.string_at(addr, size), np.uint8)
+            else:
+                data = cuda.read_device(addr, size, stream)
+            values[name] = data.view(dtype).reshape(tuple(shape))
+            return True
+
+    return Listener()
+
+
+def debug_tensors(lane: Lane) -> dict[str, Array]:
+    values: dict[str, Array] = {}
+    listener = make_listener(lane.adapter.trt, values)
+    lane.context.set_debug_listener(listener)
+
+    def listen(on: bool) -> None:
+        lane.context.set_all_tensors_debug_state(on)
+        if lane.adapter.work.options.mark_unfused_debug:
+            lane.context.unfused_tensors_debug_state = on
+
+    listen(True)
+    lane.run_plainly()
+    listen(False)
+    return values
