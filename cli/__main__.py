@@ -1,0 +1,3 @@
+from trtq.cli.main import main
+
+main()

@@ -1,0 +1,142 @@
+"""What all commands share: settings, `--json`, examples, and the client."""
+
+import gc
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from trtq.cli.main import SETTINGS
+
+if TYPE_CHECKING:
+    from trtq.cli.progress import Progress
+    from trtq.client import Client, Job, Run
+
+
+class Sectioned(click.Option):
+    """An option that the help lists under a heading."""
+
+    def __init__(self, *declarations: str, section: str, **settings: Any) -> None:
+        super().__init__(declarations, **settings)
+        self.section = section
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # The examples come before the options, of which there may be a hundred.
+        super().format_help_text(ctx, formatter)
+        super().format_epilog(ctx, formatter)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        pass
+
+
+@dataclass
+class Call:
+    """What a command's function gets as its first argument."""
+
+    client: "Client"
+    progress: "Progress"
+    as_json: bool
+
+    def emit(self, document: Any, render: Callable[[], object]) -> None:
+        """Prints a value, or a list of values, as JSON; without --json it calls `render`."""
+        try:
+            if self.as_json:
+                print(json.dumps(document, indent=2, default=lambda value: value.to_json()))
+            else:
+                render()
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has seen enough. The exit code still tells how the work went.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def conclude(self, found: "Run | Job") -> int:
+        """Prints a result, or how to follow it if it is not there yet. Returns the exit code."""
+
+        def show() -> None:
+            if found.status in ("queued", "running"):
+                print(f"Queued {found.id}. Follow it with: trtq watch {found.id[:8]}")
+            else:
+                # Imported here, so that a detached submit does not pay for rich.
+                from trtq.cli.render import run_or_job
+
+                run_or_job(found)
+
+        self.emit(found, show)
+        return found.exit_code
+
+
+detach_flag = click.option("--detach", is_flag=True, help="Queue the work and return at once.")
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def command(
+    *lines: str,
+    group: click.Group | None = None,
+    name: str | None = None,
+    cls: type[Command] = Command,
+    options: Sequence[click.Parameter] = (),
+) -> Callable[[Callable[..., int | None]], click.Command]:
+    """Makes a command of a function that takes a Call and returns an exit code. `lines` are examples."""
+
+    def decorate(function: Callable[..., int | None]) -> click.Command:
+        @wraps(function)
+        def run(as_json: bool, **arguments: Any) -> int | None:
+            from trtq.cli.progress import Progress
+            from trtq.client import Client
+
+            root = click.get_current_context().find_root().params
+            keys = [flag[2:].replace("-", "_") for flag in SETTINGS]
+            settings = {key: arguments.pop(key) or root.get(key) for key in keys}
+            gc.freeze()
+            gc.enable()
+            # A CI runner's SIGTERM cancels a run as Ctrl-C does. A shell's `&` ignores SIGINT.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.default_int_handler)
+            progress = Progress()
+            with Client(**settings, observer=progress) as client:
+                return function(Call(client, progress, as_json), **arguments)
+
+        made = click.command(name, cls=cls, epilog=examples(*lines))(run)
+        made.params += [
+            click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."),
+            *options,
+            *(Sectioned(flag, section="Settings", help=text) for flag, text in SETTINGS.items()),
+        ]
+        if group:
+            group.add_command(made)
+        return made
+
+    return decorate
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg]
+    """A value read by one of trtq's own parsers."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)

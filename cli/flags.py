@@ -1,0 +1,80 @@
+"""Makes flags of the declared options, and options of the flags that were given."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trtq.cli.common import Command, Sectioned
+from trtq.shared.errors import BadInput
+from trtq.shared.files import read_toml
+from trtq.shared.grammar import split_list, unquote
+from trtq.shared.options import DECLARATIONS, GROUPS, Options, anchored, declared, flag_of
+from trtq.shared.options.declare import Group
+
+
+class RunCommand(Command):
+    """A command that also takes trtexec's spellings."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        from trtq.shared.trtexec import translate
+
+        return super().parse_args(ctx, args if ctx.resilient_parsing else translate(args))
+
+
+def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[click.Parameter]:
+    """Flags for every option. Groups that are not `shown` stay out of the help."""
+    flags: list[click.Parameter] = [
+        click.Option(["--config"], metavar="FILE", help="Read options from a TOML file. Flags win.")
+    ]
+    for group in GROUPS:
+        for name, option in declared(group):
+            if name in without:
+                continue
+            field, flag = group.model_fields[name], flag_of(name)
+            settings: dict[str, Any] = {"metavar": option.metavar or "N", "multiple": True}
+            if field.annotation in (bool, bool | None):
+                flag, settings = f"{flag}/--no-{flag[2:]}", {"default": None}
+            extras = (
+                [f"default: {field.default}"] if field.default and field.default is not True else []
+            )
+            extras += ["on by default"] * (field.default is True)
+            if option.trtexec not in ("", flag_of(name)):
+                extras.append(f"trtexec: {option.trtexec}")
+            text = option.help + (f" [{'; '.join(extras)}]" if extras else "")
+            hidden = bool(shown) and group not in shown
+            flags.append(
+                Sectioned(flag, name, section=group.title, help=text, hidden=hidden, **settings)
+            )
+    return flags
+
+
+def read_config(file: str) -> dict[str, Any]:
+    """Takes the options at the top of the file, or under [options] as in trtq.toml."""
+    table = read_toml(file)
+    if isinstance(nested := table.get("options"), dict) and len(table) == 1:
+        table = nested
+    values = anchored(table, Path(file).expanduser().parent)
+    Options.of(values, origin=f"'{file}'")
+    return values
+
+
+def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The options of the --config file, under those of the flags."""
+    values = read_config(file) if (file := arguments.get("config")) else {}
+    for name, value in arguments.items():
+        if name not in DECLARATIONS or value is None or value == ():
+            continue
+        default = Options.model_fields[name].default
+        if isinstance(value, bool) or isinstance(default, dict):
+            values[name] = value
+        elif isinstance(default, tuple):
+            whole = DECLARATIONS[name].path or name == "profiles"
+            values[name] = (
+                value if whole else [unquote(i) for text in value for i in split_list(text)]
+            )
+        elif len(set(value)) > 1:
+            raise BadInput(f"{flag_of(name)} was given more than once.", "keep one")
+        else:
+            values[name] = value[0]
+    return values

@@ -1,0 +1,147 @@
+"""The `trtq` command. It imports a subcommand's module only when that command is asked for."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from trtq.shared import VERSION
+from trtq.shared.errors import Exit, TrtqError
+
+# Per section of the help: each command's module and summary.
+COMMANDS = {
+    "Run": {
+        "submit": ("start", "Build, verify and benchmark a model."),
+        "build": ("start", "Build an engine."),
+        "check": ("start", "Report what TensorRT's parser supports."),
+        "bench": ("start", "Verify and benchmark an engine."),
+        "refit": ("start", "Give an engine new weights."),
+    },
+    "Follow": {
+        "jobs": ("follow", "List jobs."),
+        "show": ("follow", "Show a run or a job."),
+        "logs": ("follow", "Print a log."),
+        "watch": ("follow", "Follow a run's progress."),
+        "wait": ("follow", "Wait quietly for a run to end."),
+        "cancel": ("follow", "Cancel a run or a job."),
+        "retry": ("follow", "Run again what failed."),
+    },
+    "Decide": {},
+    "Output": {
+        "download": ("follow", "Write an engine, or another file of a job."),
+        "repro": ("follow", "Print the trtexec command; bundle a bug report."),
+    },
+    "Operate": {
+        "up": ("operate", "Start a private queue with a worker per GPU."),
+        "down": ("operate", "Stop it."),
+        "worker": ("operate", "Take jobs from the queue."),
+        "workers": ("operate", "List the workers."),
+        "toolchain": ("upkeep", "Add, list and remove TensorRT versions."),
+        "cache": ("upkeep", "List, import, export and clear caches."),
+        "gc": ("upkeep", "Free space in the artifact store."),
+        "db": ("upkeep", "Upgrade the database."),
+        "doctor": ("operate", "Check this installation."),
+    },
+}
+_BY_NAME = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
+
+SETTINGS = {
+    "--home": "The folder of the default store. [env: TRTQ_HOME]",
+    "--broker-url": "Redis. [env: TRTQ_BROKER_URL]",
+    "--database-url": "SQLite or PostgreSQL. [env: TRTQ_DATABASE_URL]",
+    "--artifacts-url": "A folder or s3://BUCKET. [env: TRTQ_ARTIFACTS_URL]",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_BY_NAME)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _BY_NAME:
+            return None
+        command: click.Command = getattr(
+            import_module(f"trtq.cli.{_BY_NAME[cmd_name][0]}"), cmd_name
+        )
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _BY_NAME and not ctx.resilient_parsing:
+            from trtq.shared.errors import suggest
+
+            ctx.fail(f"there is no command '{args[0]}'.{suggest(args[0], list(_BY_NAME))}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in COMMANDS.items():
+            if commands:
+                with formatter.section(title):
+                    formatter.write_dl(
+                        [(name.ljust(10), text) for name, (_, text) in commands.items()]
+                    )
+
+
+trtq = click.version_option(VERSION, prog_name="trtq")(
+    _LazyGroup(
+        "trtq",
+        help="Build, verify, benchmark and compare TensorRT engines, on one GPU or a fleet.",
+        epilog="\b\nExamples:\n  trtq submit model.onnx\n  trtq show last",
+        params=[click.Option([flag], help=text) for flag, text in SETTINGS.items()],
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+)
+
+
+def _fail(error: TrtqError) -> int:
+    import json
+
+    from trtq.shared.text import printable, redact
+
+    print(printable(redact(f"Error: {error}")), file=sys.stderr)
+    if "--json" in sys.argv:
+        details = {"kind": error.kind, "message": redact(error.message), "hint": error.hint or None}
+        print(json.dumps({"error": details}))
+    return error.exit_code
+
+
+def _run() -> int:
+    from trtq.shared.errors import BadInput
+
+    try:
+        return int(trtq.main(prog_name="trtq", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as bare:
+        bare.show()
+        return Exit.BAD_INPUT
+    except click.ClickException as usage:
+        context = getattr(usage, "ctx", None)
+        path = context.command_path if context else "trtq"
+        return _fail(BadInput(usage.format_message(), f"{path} --help"))
+    except (click.Abort, KeyboardInterrupt):
+        interrupted = TrtqError("interrupted.")
+        interrupted.kind, interrupted.exit_code = "interrupted", Exit.INTERRUPTED
+        return _fail(interrupted)
+    except TrtqError as error:
+        return _fail(error)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        from trtq.shared.files import explain
+
+        return _fail(explain(error, f"use '{error.filename}'" if error.filename else "go on"))
+
+
+def main() -> None:
+    # Imports allocate much and free nothing. Each command turns the collector on after them.
+    gc.disable()
+    try:
+        code = _run()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = Exit.OK
+    gc.freeze()
+    sys.exit(code)

@@ -1,0 +1,98 @@
+"""The commands that start a run."""
+
+from typing import Any
+
+import click
+
+from trtq.cli.common import Call, command, detach_flag
+from trtq.cli.flags import RunCommand, given_options, option_flags
+from trtq.shared import options as groups
+from trtq.shared.errors import Exit
+
+_QUEUE_AND_FILES = (groups.QueueOptions, groups.OutputOptions)
+
+
+@command(
+    "trtq submit model.onnx",
+    "trtq submit bert.onnx --dim sequence_length=128 --precision fp16",
+    "trtq submit model.onnx --minShapes=x:1x8 --optShapes=x:4x8 --maxShapes=x:8x8",
+    "trtq submit model.onnx --each toolchain --rounds 5",
+    "trtq submit network.py:build",
+    cls=RunCommand,
+    options=option_flags(),
+)
+@click.argument("model", type=click.Path(readable=False))
+@detach_flag
+@click.option("--skipInference", "skip_inference", is_flag=True, hidden=True)
+def submit(call: Call, model: str, detach: bool, skip_inference: bool, **flags: Any) -> int:
+    """Build MODEL with TensorRT, verify it against ONNX Runtime, and benchmark it."""
+    start = call.client.build if skip_inference else call.client.submit
+    return call.conclude(start(model, detach=detach, **given_options(flags)))
+
+
+@command(
+    "trtq build model.onnx --dim batch=1:4:8 --save-engine model.plan",
+    "trtq build model.onnx --refittable --strip-weights",
+    cls=RunCommand,
+    options=option_flags(groups.ShapeOptions, *groups.BUILD_GROUPS, *_QUEUE_AND_FILES),
+)
+@click.argument("model", type=click.Path(readable=False))
+@detach_flag
+@click.option("--skipInference", is_flag=True, hidden=True, expose_value=False)
+def build(call: Call, model: str, detach: bool, **flags: Any) -> int:
+    """Build an engine from MODEL, and do not run it."""
+    return call.conclude(call.client.build(model, detach=detach, **given_options(flags)))
+
+
+@command(
+    "trtq check model.onnx",
+    "trtq check model.onnx --each toolchain",
+    cls=RunCommand,
+    options=option_flags(groups.ParserOptions, groups.QueueOptions),
+)
+@click.argument("model", type=click.Path(readable=False))
+@detach_flag
+def check(call: Call, model: str, detach: bool, **flags: Any) -> int:
+    """Report which nodes of MODEL TensorRT's parser supports. Nothing is built."""
+    run = call.client.check(model, detach=detach, **given_options(flags))
+    reports = [job.support for job in run.jobs if job.support]
+    if not call.as_json or len(reports) < len(run.jobs):
+        return call.conclude(run)
+    # With several toolchains, the top of the document speaks for the first that objects.
+    summary = next((report for report in reports if not report.supported), reports[0])
+    call.emit(run.to_json() | summary.to_json(), lambda: None)
+    return Exit.OK if summary.supported else Exit.FAILED
+
+
+@command(
+    "trtq bench last --dim batch=8 --include-copies",
+    "trtq bench model.plan --model model.onnx",
+    cls=RunCommand,
+    options=option_flags(
+        groups.ShapeOptions, groups.VerifyOptions, groups.BenchmarkOptions, *_QUEUE_AND_FILES
+    ),
+)
+@click.argument("engine", type=click.Path(readable=False))
+@click.option(
+    "--model", metavar="FILE", help="For an engine file: the ONNX model to verify it against."
+)
+@detach_flag
+def bench(call: Call, engine: str, model: str | None, detach: bool, **flags: Any) -> int:
+    """Verify and benchmark ENGINE: a file, or the id of an engine or of the run that built it."""
+    return call.conclude(
+        call.client.bench(engine, model=model, detach=detach, **given_options(flags))
+    )
+
+
+@command(
+    "trtq refit last retrained.onnx",
+    "trtq refit 3f9a head.safetensors --save-engine new.plan",
+    cls=RunCommand,
+    options=option_flags(groups.VerifyOptions, *_QUEUE_AND_FILES),
+)
+@click.argument("engine", type=click.Path(readable=False))
+@click.argument("model", type=click.Path(readable=False))
+@detach_flag
+def refit(call: Call, engine: str, model: str, detach: bool, **flags: Any) -> int:
+    """Make a new engine from ENGINE with the weights of MODEL: ONNX, .npz or .safetensors."""
+    return call.conclude(call.client.refit(engine, model, detach=detach, **given_options(flags)))

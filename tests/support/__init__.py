@@ -1,0 +1,1 @@
+"""What the tests share: models, servers, and ways to run trtq."""
