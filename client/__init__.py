@@ -1,8 +1,10 @@
 """trtq's Python API. The command line is a thin layer over `Client`."""
 
+from trtq.client.decisions import Deciding
 from trtq.client.doctor import Finding
 from trtq.client.operating import Operating
 from trtq.client.private_fleet import Service
+from trtq.client.reporting import Reporting
 from trtq.client.repro import Repro
 from trtq.client.session import Observer, WaitTimeout
 from trtq.client.toolchains import InstalledToolchain
@@ -40,5 +42,5 @@ __all__ = [
 ]
 
 
-class Client(Operating):
+class Client(Deciding, Reporting, Operating):
     """Does all that the `trtq` command does, and returns typed results."""
