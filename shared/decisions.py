@@ -1,0 +1,292 @@
+"""What comparisons, suites and searches conclude, as runs store it and `--json` prints it.
+
+A change is a fraction: 0.05 means that the candidate takes 5% longer.
+"""
+
+from collections import Counter
+from datetime import datetime
+from typing import Literal
+
+from trtq.shared.errors import Exit
+from trtq.shared.values import Json, Value
+
+Verdict = Literal["same", "faster", "slower", "inconclusive", "incomparable", "broken"]
+CellVerdict = Literal[Verdict, "new", "unverified", "skipped", "missing"]
+"""`new` has no baseline yet, `unverified` had its outputs unchecked, `skipped` had nowhere to
+run, and `missing` was cancelled or has a baseline but is no longer in the suite."""
+Interval = tuple[float, float]
+
+
+def exit_code_of(*verdicts: str) -> Exit:
+    """A regression outranks an open question, and only `same` and `faster` pass."""
+    if {"slower", "broken"} & set(verdicts):
+        return Exit.REGRESSION
+    return Exit.OK if verdicts and {"same", "faster"} >= set(verdicts) else Exit.UNDECIDED
+
+
+class Side(Value):
+    """What one side of a comparison measured."""
+
+    label: str
+    run_id: str | None = None
+    """None for trtexec files."""
+    job_ids: tuple[str, ...] = ()
+    """The benchmark behind each of `rounds`."""
+    rounds: tuple[float, ...] = ()
+    """The median of each round that counts, in milliseconds."""
+    set_aside: dict[str, int] = {}
+    """How many rounds do not count, by reason."""
+    ms: float | None = None
+    """The geometric mean of the rounds."""
+    interval_ms: Interval | None = None
+    build_seconds: float | None = None
+    engine_bytes: int | None = None
+    memory_bytes: int | None = None
+    verified: bool | None = None
+    failure: str | None = None
+
+
+class Difference(Value):
+    group: Literal["model", "option", "environment", "measuring"]
+    """A difference in `measuring` makes the sides incomparable."""
+    name: str
+    baseline: str
+    candidate: str
+
+
+class LayerChange(Value):
+    """Layers that do the same work on both sides."""
+
+    label: str
+    baseline_layers: tuple[str, ...]
+    candidate_layers: tuple[str, ...]
+    baseline_ms: float
+    candidate_ms: float
+    share: float
+    """Its part of the net change; negative if it moved the other way."""
+    sources: tuple[str, ...] = ()
+    """The first few of its ONNX nodes."""
+
+
+class Comparison(Value):
+    kind: Literal["compare"] = "compare"
+    id: str | None = None
+    """The run that holds it. None if it was not saved, or is one part of a larger decision."""
+    verdict: Verdict
+    change: float | None = None
+    """None where the times cannot be compared."""
+    interval: Interval | None = None
+    reason: str
+    threshold: float
+    baseline: Side
+    candidate: Side
+    paired: bool = False
+    rounds_needed: int | None = None
+    differences: tuple[Difference, ...] = ()
+    layers: tuple[LayerChange, ...] = ()
+    """The largest changes, the largest first."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> Exit:
+        return exit_code_of(self.verdict)
+
+
+class CellResult(Value):
+    name: str
+    """Also the `cell` of its jobs."""
+    verdict: CellVerdict
+    reason: str
+    change: float | None = None
+    interval: Interval | None = None
+    ms: float | None = None
+    baseline_ms: float | None = None
+    comparison: Comparison | None = None
+    """None if the cell was not compared with anything."""
+
+
+class SuiteResult(Value):
+    kind: Literal["suite"] = "suite"
+    id: str
+    name: str
+    cells: tuple[CellResult, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(Counter(cell.verdict for cell in self.cells).most_common())
+
+    @property
+    def exit_code(self) -> Exit:
+        return exit_code_of(*self.counts)
+
+
+class Trial(Value):
+    """One configuration of a sweep."""
+
+    name: str
+    """Also the `cell` of its jobs."""
+    options: Json
+    """What sets it apart from the others."""
+    batch: int = 1
+    latency_ms: float | None = None
+    throughput: float | None = None
+    """Samples a second: queries times the batch size."""
+    dropped: str | None = None
+    """Why it cannot win."""
+    on_frontier: bool = False
+    engine_id: str | None = None
+    confirmation: Side | None = None
+    """Fresh rounds, for a trial that was in line to win."""
+
+
+class Sweep(Value):
+    kind: Literal["sweep"] = "sweep"
+    id: str
+    model: str
+    max_latency_ms: float | None = None
+    trials: tuple[Trial, ...]
+    winner: str | None = None
+    """The name of the best trial that fresh rounds confirmed."""
+    reason: str
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.winner is not None:
+            return Exit.OK
+        return Exit.UNDECIDED if any(t.latency_ms for t in self.trials) else Exit.FAILED
+
+
+class Probe(Value):
+    toolchain: str
+    outcome: Literal["good", "bad", "undecidable"]
+    comparison: Comparison
+    """Against the first toolchain of the list."""
+
+
+class Bisection(Value):
+    kind: Literal["bisect"] = "bisect"
+    id: str
+    model: str
+    toolchains: tuple[str, ...]
+    probes: tuple[Probe, ...]
+    """In the order tried."""
+    first_bad: str | None = None
+    suspects: tuple[str, ...] = ()
+    """Where the first bad toolchain may be. Empty if the last one is good."""
+    reason: str
+
+    @property
+    def exit_code(self) -> Exit:
+        if any(probe.outcome == "bad" for probe in self.probes):
+            return Exit.REGRESSION
+        return Exit.UNDECIDED if self.suspects else Exit.OK
+
+
+class TensorCheck(Value):
+    tensor: str
+    node: str
+    op: str
+    passed: bool
+    problem: str | None = None
+    relative_error: float | None = None
+
+
+class Location(Value):
+    kind: Literal["locate"] = "locate"
+    id: str
+    job_id: str
+    """The benchmark that was examined."""
+    model: str
+    first: TensorCheck | None = None
+    """The first tensor, in the graph's order, that departs from ONNX Runtime's."""
+    tensors: tuple[TensorCheck, ...] = ()
+    """All that were checked, in the graph's order."""
+    conclusive: bool = True
+    reason: str
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.first:
+            return Exit.REGRESSION
+        return Exit.OK if self.conclusive else Exit.UNDECIDED
+
+
+Decision = Comparison | SuiteResult | Sweep | Bisection | Location
+_KINDS: dict[str, type[Decision]] = {
+    "compare": Comparison,
+    "suite": SuiteResult,
+    "sweep": Sweep,
+    "bisect": Bisection,
+    "locate": Location,
+}
+
+
+def read_decision(stored: Json) -> Decision:
+    """The typed value of a run's `decision`."""
+    return _KINDS[stored["kind"]].model_validate(stored)
+
+
+class HistoryPoint(Value):
+    """One cell in one run of its suite."""
+
+    suite: str
+    cell: str
+    run_id: str
+    at: datetime
+    verdict: CellVerdict
+    rounds: tuple[float, ...] = ()
+    ms: float | None = None
+    """None if nothing was measured."""
+    interval_ms: Interval | None = None
+    toolchain: str | None = None
+    gpu: str | None = None
+
+
+class LevelShift(Value):
+    run_id: str
+    """The first run at the new level."""
+    change: float
+    interval: Interval
+    before_ms: float
+    after_ms: float
+
+
+class Drift(Value):
+    """From the first runs to the latest, whether in steps or slowly."""
+
+    verdict: Verdict
+    change: float
+    interval: Interval
+
+
+class History(Value):
+    suite: str
+    cell: str
+    points: tuple[HistoryPoint, ...]
+    """The oldest first."""
+    shifts: tuple[LevelShift, ...] = ()
+    drift: Drift | None = None
+    baseline_run_id: str | None = None
+
+
+class Baseline(Value):
+    name: str
+    """For a suite's cells, the suite's name."""
+    cell: str = ""
+    run_id: str
+    job_id: str | None = None
+    set_at: datetime
+    user: str
+    note: str = ""
+    current: bool = True
+
+
+class Schedule(Value):
+    name: str
+    cron: str
+    timezone: str
+    file: str
+    next_at: datetime
+    last_run_id: str | None = None
+    last_error: str | None = None
