@@ -1,0 +1,129 @@
+"""Named baselines, and the history of every suite's cells."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from sqlalchemy import delete, func, insert, update
+from sqlalchemy.orm import defer
+from sqlmodel import Session, col, select
+
+from trtq.shared.decisions import Baseline, HistoryPoint, SuiteResult
+from trtq.shared.results import LIVE
+from trtq.storage.database import Database
+from trtq.storage.decision_tables import BaselineRow, PointRow
+from trtq.storage.tables import JobRow, RunRow
+
+
+def protected_runs(database: Database) -> set[str]:
+    """The runs whose artifacts gc must keep."""
+    with database.read() as session:
+        query = select(BaselineRow.run_id).where(col(BaselineRow.current)).distinct()
+        return set(session.exec(query).all())
+
+
+class Baselines:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def set(self, baselines: Sequence[Baseline], retire: Iterable[tuple[str, str]] = ()) -> None:
+        """`retire` names, as (name, cell), the baselines that end with no successor."""
+        with self._database.write() as session:
+            _set(session, baselines, retire)
+
+    def list(self, name: str | None = None, history: bool = False) -> Sequence[Baseline]:
+        """By name and cell, and within those the newest first."""
+        query = select(BaselineRow).order_by(
+            col(BaselineRow.name), col(BaselineRow.cell), col(BaselineRow.seq).desc()
+        )
+        if name is not None:
+            query = query.where(BaselineRow.name == name)
+        if not history:
+            query = query.where(col(BaselineRow.current))
+        with self._database.read() as session:
+            return [
+                Baseline(
+                    **row.model_dump(
+                        include={"name", "cell", "run_id", "job_id", "note", "current"}
+                    ),
+                    set_at=datetime.fromtimestamp(row.set_at, UTC),
+                    user=row.submitter,
+                )
+                for row in session.exec(query)
+            ]
+
+    def conclude(
+        self, result: SuiteResult, points: Sequence[HistoryPoint], first: Sequence[Baseline]
+    ) -> None:
+        """Stores a suite's result, its cells' points and their first baselines, all or nothing."""
+        this_run = update(RunRow).where(col(RunRow.id) == result.id)
+        with self._database.write() as session:
+            # This locks the run's row, so two clients that conclude it take turns.
+            session.exec(this_run.values(decision=result.to_json()))
+            session.exec(delete(PointRow).where(col(PointRow.run_id) == result.id))
+            rows = [
+                {"suite": p.suite, "cell": p.cell, "run_id": p.run_id}
+                | {"at": p.at.timestamp(), "point": p.to_json()}
+                for p in points
+            ]
+            if rows:
+                session.connection().execute(insert(PointRow), rows)
+            current = BaselineRow.name == result.name, col(BaselineRow.current)
+            taken = {*session.exec(select(BaselineRow.cell).where(*current))}
+            _set(session, [baseline for baseline in first if baseline.cell not in taken])
+
+    def reopen(self, run_id: str) -> None:
+        """Forgets the decision of a run whose jobs are about to run again."""
+        with self._database.write() as session:
+            session.exec(update(RunRow).where(col(RunRow.id) == run_id).values(decision=None))
+
+    def points(self, suite: str, cell: str, limit: int) -> Sequence[HistoryPoint]:
+        """The latest `limit` points of a cell, the oldest first."""
+        query = select(PointRow.point).where(PointRow.suite == suite, PointRow.cell == cell)
+        with self._database.read() as session:
+            found = session.exec(query.order_by(col(PointRow.at).desc()).limit(limit)).all()
+        return [HistoryPoint.model_validate(point) for point in reversed(found)]
+
+    def latest_points(self, suite: str | None = None) -> Sequence[HistoryPoint]:
+        latest = select(PointRow.suite, PointRow.cell, func.max(PointRow.at).label("at"))
+        if suite is not None:
+            latest = latest.where(PointRow.suite == suite)
+        last = latest.group_by(col(PointRow.suite), col(PointRow.cell)).subquery()
+        query = select(PointRow.point).where(
+            PointRow.suite == last.c.suite, PointRow.cell == last.c.cell, PointRow.at == last.c.at
+        )
+        with self._database.read() as session:
+            found = session.exec(query.order_by(col(PointRow.suite), col(PointRow.cell)))
+            return [HistoryPoint.model_validate(point) for point in found]
+
+    def latest_run(self, suite: str | None = None) -> str | None:
+        query = select(RunRow.id).where(RunRow.kind == "suite")
+        if suite is not None:
+            query = query.where(RunRow.name == suite)
+        with self._database.read() as session:
+            return session.exec(query.order_by(col(RunRow.seq).desc()).limit(1)).first()
+
+    def unjudged_runs(self, suite: str) -> Sequence[str]:
+        """Runs of a suite that ended while nobody was waiting for them, the oldest first."""
+        live = select(JobRow.id).where(JobRow.run_id == RunRow.id, col(JobRow.status).in_(LIVE))
+        query = select(RunRow).where(
+            RunRow.kind == "suite", RunRow.name == suite, col(RunRow.decision).is_(None)
+        )
+        query = query.where(~live.exists()).options(defer(RunRow.request))  # type: ignore[arg-type]
+        with self._database.read() as session:
+            return [run.id for run in session.exec(query.order_by(col(RunRow.seq)))]
+
+
+def _set(
+    session: Session, baselines: Sequence[Baseline], retire: Iterable[tuple[str, str]] = ()
+) -> None:
+    for name, cell in sorted({*retire, *((new.name, new.cell) for new in baselines)}):
+        old = update(BaselineRow).where(
+            col(BaselineRow.name) == name, col(BaselineRow.cell) == cell
+        )
+        session.connection().execute(old.values(current=False))
+    rows = [
+        new.model_dump(exclude={"user"}) | {"set_at": new.set_at.timestamp(), "submitter": new.user}
+        for new in baselines
+    ]
+    if rows:
+        session.connection().execute(insert(BaselineRow), rows)

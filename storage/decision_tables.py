@@ -1,0 +1,53 @@
+"""The tables of baselines, cell histories and schedules."""
+
+from typing import Any
+
+from sqlalchemy import Index, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from trtq.storage.tables import _json, _serial, _time
+
+
+class BaselineRow(SQLModel, table=True):
+    __tablename__ = "baselines"
+    __table_args__ = (Index("ix_baselines_name", "name", "cell"),)
+
+    seq: int = _serial()
+    name: str
+    cell: str
+    run_id: str = Field(foreign_key="runs.id")
+    job_id: str | None = None
+    current: bool
+    """A baseline that is replaced or removed stays, as history."""
+    set_at: float = _time()
+    submitter: str
+    note: str
+
+
+class PointRow(SQLModel, table=True):
+    __tablename__ = "points"
+    __table_args__ = (
+        UniqueConstraint("run_id", "cell", name="uq_points_run"),
+        Index("ix_points_cell", "suite", "cell", "at"),
+    )
+
+    seq: int = _serial()
+    suite: str
+    cell: str
+    run_id: str = Field(foreign_key="runs.id")
+    at: float = _time()
+    point: dict[str, Any] = _json()
+
+
+class ScheduleRow(SQLModel, table=True):
+    __tablename__ = "schedules"
+
+    name: str = Field(primary_key=True)
+    cron: str
+    timezone: str
+    file: str
+    next_at: float = _time()
+    last_run_id: str | None = None
+    last_error: str | None = None
+    reported: bool = True
+    """False from when a run starts until a scheduler has sent its result."""
