@@ -2,11 +2,11 @@
 
 import json
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,11 @@ _CLOCKS = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400.0)",
     "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS double precision)",
 }
+_STRING_OR_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|NaN|Infinity')
+
+
+class CommitInDoubt(Unreachable):
+    """The connection broke while a change was being committed, so it may have been saved."""
 
 
 class Database:
@@ -44,7 +49,7 @@ class Database:
             self.engine = create_engine(
                 parsed,
                 pool_pre_ping=self.dialect != "sqlite",
-                json_serializer=partial(json.dumps, separators=(",", ":")),
+                json_serializer=_to_json,
                 hide_parameters=True,
             )
         except ImportError:
@@ -56,7 +61,7 @@ class Database:
             event.listen(self.engine, "connect", _prepare_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
-            event.listen(self.engine, "connect", _prepare_postgres)
+            event.listen(self.engine, "do_connect", _connect_postgres)
         self._writer = self.engine.execution_options(writing=True)
 
     def read(self) -> AbstractContextManager[Session]:
@@ -67,12 +72,17 @@ class Database:
 
     @contextmanager
     def _transaction(self, writing: bool) -> Iterator[Session]:
+        committing = False
         try:
             bind = self._writer if writing else self.engine
             with Session(bind, expire_on_commit=False) as session, session.begin():
                 yield session
+                committing = writing
         except (DBAPIError, sqlite3.Error) as error:
-            raise self._explain(getattr(error, "orig", error)) from error
+            explained = self._explain(getattr(error, "orig", error))
+            if committing and getattr(error, "connection_invalidated", False):
+                raise CommitInDoubt(explained.message, explained.hint) from error
+            raise explained from error
 
     def insert(self, table: type[SQLModel]) -> Any:
         """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
@@ -95,6 +105,15 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def _to_json(value: object) -> str:
+    """PostgreSQL refuses Python's NaN and Infinity. They become null, and a number that overflows."""
+    text = json.dumps(value, separators=(",", ":"))
+    if "NaN" not in text and "Infinity" not in text:
+        return text
+    spellings = {"NaN": "null", "Infinity": "1e999"}
+    return _STRING_OR_NOT_FINITE.sub(lambda match: spellings.get(match[0], match[0]), text)
 
 
 def _parse(url: str) -> URL:
@@ -147,7 +166,7 @@ def _begin_sqlite(connection: Connection) -> None:
     connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
 
 
-def _prepare_postgres(connection: Any, _record: object) -> None:
-    # A worker that freezes inside a transaction must not hold its job's row for ever.
-    connection.execute("SET idle_in_transaction_session_timeout = '10s'")
-    connection.commit()
+def _connect_postgres(_dialect: object, _record: object, _: object, parameters: Any) -> Any:
+    from trtq.storage.postgres import WatchedConnection
+
+    return WatchedConnection.open(dict(parameters))
