@@ -14,12 +14,16 @@ from sqlmodel import col
 from trtq.shared.errors import BadInput, CorruptArtifact
 from trtq.shared.files import PathLike, explain, replacing
 from trtq.shared.settings import Settings
-from trtq.storage.blobs import Folder, open_blobs
+from trtq.storage.blobs import DRAFT_SECONDS, Folder, open_blobs
 from trtq.storage.database import Database
 from trtq.storage.tables import ArtifactRow
 
 _TRUST_SECONDS = 600
 _MOST_TRUSTED = 256
+
+
+class _Garbled(Exception):
+    pass
 
 
 def hash_file(path: Path) -> str:
@@ -65,7 +69,8 @@ class Artifacts:
                 self._trust(digest)
         if move and source.exists():
             self._local.put(digest, source, move=True)
-            self._trust(digest)
+            with suppress(FileNotFoundError):
+                self._trust(digest)
             self._evict(keep=digest)
         return digest
 
@@ -99,7 +104,8 @@ class Artifacts:
                 "submit it again; if it was never there, give clients and workers the same "
                 "TRTQ_ARTIFACTS_URL",
             )
-        if self._download(digest, size):
+        # Twice, since one bad transfer does not show that the stored copy is bad.
+        if self._download(digest, size) or self._download(digest, size):
             return self._local.path(digest)
         # Removed, so that the next submit of the same file stores it afresh.
         self._local.delete(digest)
@@ -116,23 +122,35 @@ class Artifacts:
 
     def _download(self, digest: str, size: int) -> bool:
         if isinstance(self.blobs, Folder):
+            return self._intact(digest)
+        # The draft is what gets hashed: once it is in the cache, another process may evict it.
+        try:
+            with self._local.writing(digest) as draft:
+                self.blobs.download(digest, size, draft)
+                if hash_file(draft) != digest:
+                    raise _Garbled
+        except _Garbled:
             return False
-        with self._local.writing(digest) as draft:
-            self.blobs.download(digest, size, draft)
+        with suppress(FileNotFoundError):
+            self._trust(digest)
         self._evict(keep=digest)
-        return self._intact(digest)
+        return True
 
     def place(self, digest: str, target: Path, what: str) -> None:
         """Makes the artifact appear at `target`, with no copy where the disk allows."""
-        source = self.fetch(digest, what)
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            source = self.fetch(digest, what)
             try:
-                target.hardlink_to(source)
-            except OSError:
-                shutil.copyfile(source, target)
-        except OSError as error:
-            raise explain(error, f"write '{target}'") from None
+                target.parent.mkdir(parents=True, exist_ok=True)
+                try:
+                    target.hardlink_to(source)
+                except OSError:
+                    shutil.copyfile(source, target)
+                return
+            except OSError as error:
+                evicted = isinstance(error, FileNotFoundError) and not source.exists()
+                if not evicted:
+                    raise explain(error, f"write '{target}'") from None
 
     def export(self, digest: str, target: PathLike, what: str) -> None:
         source = self.fetch(digest, what)
@@ -156,7 +174,7 @@ class Artifacts:
                 files.append((path.stat(), path))
         excess = sum(status.st_size for status, _ in files) - self._cache_size
         for status, path in sorted(files, key=lambda file: file[0].st_atime):
-            in_flight = path.suffix == ".part" and time.time() - status.st_mtime < 3600
+            in_flight = path.suffix == ".part" and time.time() - status.st_mtime < DRAFT_SECONDS
             if excess > 0 and path.name != keep and not in_flight:
                 path.unlink(missing_ok=True)
                 excess -= status.st_size

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -16,6 +17,14 @@ from trtq.shared.files import explain, private_folder
 from trtq.shared.text import redact
 
 _CHUNK = 8 << 20
+DRAFT_SECONDS = 3600
+"""A draft that was not written to for this long belongs to a process that has died."""
+_CAUSES = {
+    "TimedOut": "it does not answer",
+    "ConnectionRefused": "connection refused",
+    "InvalidCertificate": "its certificate is not trusted (SSL_CERT_FILE names a private CA)",
+    "dns error": "no such host",
+}
 
 
 class Blobs(Protocol):
@@ -95,6 +104,22 @@ class Folder:
         with self._translating():
             self.path(digest).unlink(missing_ok=True)
 
+    def remove_stale_drafts(self) -> None:
+        for draft in self.root.glob("*/*.part"):
+            with self._translating(), suppress(FileNotFoundError):
+                if time.time() - draft.stat().st_ctime > DRAFT_SECONDS:
+                    draft.unlink()
+
+
+def _reason(report: str) -> str:
+    """obstore's first line names the object at length, and leaves the cause to its debug dump."""
+    first = report.partition("\n")[0]
+    said = first.rpartition(" - ")[2].strip(" :.")[:300]
+    server = re.search(r"https?://[^/\s]+", first)
+    cause = re.search(r"TimedOut|ConnectionRefused|InvalidCertificate|dns error", report)
+    where = f"{server[0]}: " if server else ""
+    return where + (_CAUSES[cause[0]] if cause else said)
+
 
 class Bucket:
     """Credentials, region and endpoint come from the usual AWS_* variables."""
@@ -115,7 +140,7 @@ class Bucket:
         self.name = url
         endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
 
-        def connect(seconds: float, retries: int) -> Any:
+        def connect(seconds: float, retry_for: float) -> Any:
             return S3Store(
                 parts.netloc,
                 prefix=parts.path.strip("/") or None,
@@ -124,12 +149,12 @@ class Bucket:
                     "connect_timeout": timedelta(seconds=3),
                     "allow_http": endpoint.startswith("http://"),
                 },
-                retry_config={"max_retries": retries},
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=retry_for)},
             )
 
         # Every transfer starts with a look-up, so a frozen store is noticed in seconds.
         with self._translating():
-            self._quick, self._patient = connect(3, 1), connect(60, 3)
+            self._quick, self._patient = connect(4, retry_for=2), connect(60, retry_for=120)
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -139,7 +164,7 @@ class Bucket:
             yield
         except (BaseError, FileNotFoundError) as error:
             raise Unreachable(
-                redact(f"cannot use the artifact store {self.name}: {str(error).splitlines()[0]}"),
+                redact(f"cannot use the artifact store {self.name}: {_reason(str(error))}."),
                 "check the server, that the bucket exists, and the AWS_* variables",
             ) from None
 

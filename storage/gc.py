@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 
 from trtq.shared.results import LIVE
 from trtq.shared.values import Value
-from trtq.storage.blobs import Blobs
+from trtq.storage.blobs import Blobs, Folder
 from trtq.storage.database import Database
 from trtq.storage.tables import ArtifactRow, CacheRow, EngineRow, JobRow
 
@@ -62,6 +62,8 @@ def collect(
             break
         if dry_run or _remove(database, blobs, row):
             taken, left = taken + 1, left - row.size
+    if isinstance(blobs, Folder) and not dry_run:
+        blobs.remove_stale_drafts()
     return Collected(
         dry_run=dry_run,
         files=taken,
