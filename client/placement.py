@@ -49,18 +49,29 @@ def places(request: Request, fleet: FleetView, patient: bool = False) -> list[Pl
     # The build goes where its engine can then be measured.
     if measures and any(map(with_gpu.admits, fleet.known)):
         route = with_gpu
-    skip = measures and not route.gpu and not _has_gpu(fleet, patient)
     routes = fan_out(route, each, fleet.live) if each else {"": route}
     hopeless = not any(map(route.admits, fleet.known))
     if not routes or (hopeless and (fleet.this_machine_only or (fleet.live and not patient))):
         wanted = with_gpu if "gpu" in each else route
         raise BadInput(fleet.lacks(wanted), _advice(wanted, fleet))
-    return [Place(label, pinned, skip) for label, pinned in routes.items()]
+    return [
+        Place(label, pinned, measures and not _may_get_gpu(pinned, fleet, patient))
+        for label, pinned in routes.items()
+    ]
+
+
+def _others_may_come(fleet: FleetView, patient: bool) -> bool:
+    return not fleet.this_machine_only and (patient or not fleet.live)
 
 
 def _has_gpu(fleet: FleetView, patient: bool) -> bool:
-    may_come = not fleet.this_machine_only and (patient or not fleet.live)
-    return may_come or any(offer.gpu for offer in fleet.known)
+    return _others_may_come(fleet, patient) or any(offer.gpu for offer in fleet.known)
+
+
+def _may_get_gpu(route: Route, fleet: FleetView, patient: bool) -> bool:
+    """A GPU that the route rules out is no reason to leave its benchmark waiting."""
+    one_known_worker = any(offer.name == route.on.get("worker") for offer in fleet.known)
+    return route.gpu or (_others_may_come(fleet, patient) and not one_known_worker)
 
 
 def _on_this_machine(route: Route, each: Sequence[str], fleet: FleetView) -> Route:

@@ -17,7 +17,8 @@ def slow_peers(jobs: Iterable[Job]) -> tuple[str, ...]:
         lambda: defaultdict(list)
     )
     for job in jobs:
-        if job.benchmark and job.gpu and job.worker:
+        # ONNX Runtime measures the CPU, which says nothing of the worker's GPU.
+        if job.benchmark and job.gpu and job.worker and job.runtime == "tensorrt":
             work = (job.model, job.precision, job.toolchain, format_shapes(job.benchmark.shapes))
             groups[job.gpu, *work][job.worker].append(job.benchmark.median_ms)
     notes = []
