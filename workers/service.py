@@ -23,10 +23,12 @@ from trtq.shared.errors import BadInput, SchemaMismatch, TrtqError
 from trtq.shared.routing import Offer, Route
 from trtq.shared.settings import Settings
 from trtq.shared.text import redact
+from trtq.storage.blobs import open_blobs
 from trtq.storage.database import Database
 from trtq.storage.fleet import Fleet
 from trtq.storage.schema import ensure_current
 from trtq.storage.store import Store
+from trtq.workers.folders import remove_abandoned
 from trtq.workers.station import Station
 
 logger = logging.getLogger("trtq.worker")
@@ -115,6 +117,7 @@ class _Pool:
         ensure_current(store.database)
         station.refresh()
         store.fleet.heartbeat(station.offer, self._main, "draining" if self.draining else "up")
+        remove_abandoned(self._settings.home)
         if reap and (count := store.leases.reap()):
             logger.info("Took back %d job(s) from silent workers", count)
         if not (self._working.locked() or self.draining) and (
@@ -149,6 +152,7 @@ def serve(settings: Settings, offer: Offer) -> None:
     logging.captureWarnings(True)
     logging.getLogger("py.warnings").setLevel(logging.ERROR)
 
+    open_blobs(settings.artifacts_url)  # Refuses a bad URL before the worker registers.
     broker = Broker(settings)
     broker.publish({})
     with closing(Database(settings.database_url)) as database:
