@@ -1,0 +1,162 @@
+"""The documented views, and the indexes that keep the dashboard's pages bounded."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+_CELL_KEYS = {
+    "sqlite": (
+        "(model || char(31) || \"precision\" || char(31) || coalesce(shapes, '') || char(31) || "
+        "coalesce(gpu, '') || char(31) || coalesce(toolchain, runtime))"
+    ),
+    "postgresql": (
+        "(model || chr(31) || \"precision\" || chr(31) || md5(coalesce(shapes, '')) || chr(31) || "
+        "coalesce(gpu, '') || chr(31) || coalesce(toolchain, runtime)) COLLATE \"C\""
+    ),
+}
+
+
+class _Sqlite:
+    outcome, with_outcome = "j.outcome", ""
+    now = "((julianday('now') - 2440587.5) * 86400.0)"
+
+    def time(self, seconds: str) -> str:
+        return f"strftime('%Y-%m-%dT%H:%M:%fZ', {seconds}, 'unixepoch')"
+
+    def value(self, document: str, path: str, kind: str = "text") -> str:
+        return f"json_extract({document}, '$.{path}')"
+
+    def each(self, document: str, path: str) -> str:
+        return f"CROSS JOIN json_each({document}, '$.{path}') AS item"
+
+    def readable(self, document: str) -> str:
+        return document
+
+
+class _Postgres(_Sqlite):
+    outcome = "parsed.outcome"
+    now = "extract(epoch FROM now())"
+
+    def __init__(self) -> None:
+        # OFFSET 0 has the document parsed once a row, not once a column.
+        self.with_outcome = (
+            f"CROSS JOIN LATERAL (SELECT {self.readable('j.outcome')} AS outcome OFFSET 0) parsed"
+        )
+
+    def time(self, seconds: str) -> str:
+        return f"to_timestamp({seconds})"
+
+    def value(self, document: str, path: str, kind: str = "text") -> str:
+        return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {kind})"
+
+    def each(self, document: str, path: str) -> str:
+        items = f"{document} #> '{{{path.replace('.', ',')}}}'"
+        return f"CROSS JOIN LATERAL jsonb_array_elements({items}) AS item(value)"
+
+    def readable(self, document: str) -> str:
+        # One NUL in one tensor's name would otherwise fail every query of the view.
+        return rf"CAST(replace(CAST({document} AS text), '\u0000', '\ufffd') AS jsonb)"
+
+
+def _views(sql: _Sqlite) -> dict[str, str]:
+    def fields(document: str, **paths: str) -> str:
+        """Each path may end in a space and its SQL type."""
+        return ", ".join(
+            f"{sql.value(document, *path.split(' '))} AS {name}" for name, path in paths.items()
+        )
+
+    def count(*statuses: str) -> str:
+        return f"count(CASE WHEN j.status IN ({', '.join(map(repr, statuses))}) THEN 1 END)"
+
+    identity = """j.seq, j.id AS job_id, j.run_id, r.name AS label, j.model, j.cell, j.round,
+        j.runtime, j.toolchain, j."precision", j.shapes, j.gpu, j.worker"""
+    jobs = f"jobs j JOIN runs r ON r.id = j.run_id {sql.with_outcome}"
+    finished = f"{sql.time('j.finished_at')} AS finished_at"
+    from_outcome = fields(
+        sql.outcome,
+        iterations="benchmark.iterations bigint",
+        stable="benchmark.stable boolean",
+        cuda_graph="benchmark.mode.cuda_graph boolean",
+        include_copies="benchmark.mode.include_copies boolean",
+        streams="benchmark.mode.streams integer",
+        driver="benchmark.environment.driver",
+        memory_bytes="benchmark.memory.total bigint",
+        engine_bytes="engine.bytes bigint",
+        engine_reused="engine.reused boolean",
+        build_seconds="engine.build_seconds float8",
+    )
+    checks = fields(
+        "item.value",
+        output="name",
+        passed="passed boolean",
+        max_abs_error="max_abs_error float8",
+        relative_error="relative_error float8",
+        mismatched="mismatched bigint",
+        elements="elements bigint",
+        problem="problem",
+    )
+    return {
+        "trtq_jobs": f"""
+            SELECT {identity}, j.kind, j.status, j.attempts, r.submitter,
+                {sql.time("j.created_at")} AS created_at, {sql.time("j.started_at")} AS started_at,
+                {finished},
+                j.started_at - coalesce(parent.finished_at, j.created_at) AS wait_seconds,
+                j.finished_at - j.started_at AS run_seconds,
+                j.verified, j.median_ms, j.p99_ms, j.throughput_qps, j.engine_id, {from_outcome},
+                {fields(sql.readable("j.error"), error_kind="kind", error_message="message")}
+            FROM {jobs} LEFT JOIN jobs parent ON parent.id = j.depends_on""",
+        "trtq_layers": f"""
+            SELECT {identity}, {finished},
+                {fields("item.value", layer="name", median_ms="ms float8", mean_ms="mean_ms float8")}
+            FROM {jobs} {sql.each(sql.outcome, "benchmark.layers")}
+            WHERE j.median_ms IS NOT NULL""",
+        "trtq_outputs": f"""
+            SELECT {identity}, {finished}, {checks}
+            FROM {jobs} {sql.each(sql.outcome, "accuracy.outputs")}
+            WHERE j.verified IS NOT NULL""",
+        "trtq_runs": f"""
+            SELECT r.seq, r.id AS run_id, r.kind, r.name AS label, r.submitter,
+                {sql.time("r.created_at")} AS created_at,
+                (SELECT CASE
+                    WHEN {count("queued", "running")} > 0 THEN
+                        CASE WHEN {count("queued", "skipped")} = count(*)
+                        THEN 'queued' ELSE 'running' END
+                    WHEN {count("failed")} > 0 THEN 'failed'
+                    WHEN {count("cancelled")} > 0 THEN 'cancelled'
+                    WHEN {count("succeeded")} > 0 THEN 'succeeded'
+                    WHEN count(*) = 0 AND r.decision IS NOT NULL THEN 'succeeded'
+                    ELSE 'skipped' END
+                FROM jobs j WHERE j.run_id = r.id) AS status,
+                (SELECT count(*) FROM jobs j WHERE j.run_id = r.id) AS jobs,
+                {fields(sql.readable("r.decision"), verdict="verdict", change="change float8")}
+            FROM runs r""",
+        "trtq_workers": f"""
+            SELECT w.name AS worker,
+                CASE WHEN w.heartbeat_expires < {sql.now} THEN 'offline'
+                    WHEN w.state <> 'up' THEN w.state
+                    WHEN EXISTS (SELECT 1 FROM jobs j WHERE j.status = 'running'
+                        AND j.worker || '' = w.name) THEN 'busy'
+                    ELSE 'idle' END AS state,
+                {fields(sql.readable("w.offer"), host="host", gpu="gpu.name", driver="gpu.driver")},
+                {sql.time("w.heartbeat_at")} AS heartbeat_at
+            FROM workers w""",
+    }
+
+
+def upgrade() -> None:
+    dialect = op.get_bind().dialect.name
+    for column in ("gpu", "toolchain", "precision"):
+        op.create_index(f"ix_jobs_{column}", "jobs", [column, "seq"])
+    op.create_index("ix_jobs_finished", "jobs", ["finished_at"])
+    op.create_index("ix_runs_kind_seq", "runs", ["kind", "seq"])
+    op.create_index("ix_runs_name", "runs", ["name", "seq"])
+    statements = [
+        f"CREATE INDEX ix_jobs_cell_key ON jobs ({_CELL_KEYS[dialect]}, seq) "
+        "WHERE median_ms IS NOT NULL"
+    ]
+    views = _views(_Sqlite() if dialect == "sqlite" else _Postgres())
+    statements += [f"CREATE VIEW {name} AS {query}" for name, query in views.items()]
+    for statement in statements:
+        op.execute(sa.text(statement.replace(":", r"\:")))

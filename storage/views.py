@@ -1,0 +1,97 @@
+"""The documented SQL views, the indexes behind the dashboard, and reading the views in batches."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Index, column, select, table
+from sqlmodel import col
+
+from trtq.storage.database import Database
+from trtq.storage.tables import JobRow, RunRow
+
+INDEXES = (
+    Index("ix_jobs_gpu", col(JobRow.gpu), col(JobRow.seq)),
+    Index("ix_jobs_toolchain", col(JobRow.toolchain), col(JobRow.seq)),
+    Index("ix_jobs_precision", col(JobRow.precision), col(JobRow.seq)),
+    Index("ix_jobs_finished", col(JobRow.finished_at)),
+    Index("ix_runs_kind_seq", col(RunRow.kind), col(RunRow.seq)),
+    Index("ix_runs_name", col(RunRow.name), col(RunRow.seq)),
+)
+
+CELL_INDEX = "ix_jobs_cell_key"
+"""On CELL_KEYS and `seq`, for measured jobs. Alembic cannot compare an index on an expression."""
+
+# char(31) never occurs in a stored name. PostgreSQL limits the size of an index entry, hence md5.
+CELL_KEYS = {
+    "sqlite": (
+        "(model || char(31) || \"precision\" || char(31) || coalesce(shapes, '') || char(31) || "
+        "coalesce(gpu, '') || char(31) || coalesce(toolchain, runtime))"
+    ),
+    "postgresql": (
+        "(model || chr(31) || \"precision\" || chr(31) || md5(coalesce(shapes, '')) || chr(31) || "
+        "coalesce(gpu, '') || chr(31) || coalesce(toolchain, runtime)) COLLATE \"C\""
+    ),
+}
+
+_IDENTITY = "seq job_id run_id label model cell round runtime toolchain precision shapes gpu worker"
+VIEWS = {
+    name: tuple(columns.split())
+    for name, columns in {
+        "trtq_jobs": f"""{_IDENTITY} kind status attempts submitter created_at started_at
+            finished_at wait_seconds run_seconds verified median_ms p99_ms throughput_qps engine_id
+            iterations stable cuda_graph include_copies streams driver memory_bytes engine_bytes
+            engine_reused build_seconds error_kind error_message""",
+        "trtq_layers": f"{_IDENTITY} finished_at layer median_ms mean_ms",
+        "trtq_outputs": f"""{_IDENTITY} finished_at output passed max_abs_error relative_error
+            mismatched elements problem""",
+        "trtq_runs": "seq run_id kind label submitter created_at status jobs verdict change",
+        "trtq_workers": "worker state host gpu driver heartbeat_at",
+    }.items()
+}
+
+_FLAGS = {"verified", "stable", "cuda_graph", "include_copies", "engine_reused", "passed"}
+_BATCH = 200
+
+
+def read_view(
+    database: Database,
+    name: str,
+    equal: Mapping[str, str],
+    since: float | None = None,
+    until: float | None = None,
+) -> Iterator[dict[str, Any]]:
+    """The rows of the jobs whose columns, or `label`, equal the given values; the oldest first.
+
+    Each batch has a transaction of its own, so a slow reader holds nothing open.
+    """
+    view = table(name, *map(column, VIEWS[name]))
+    jobs = select(col(JobRow.seq)).order_by(col(JobRow.seq)).limit(_BATCH)
+    for key, value in equal.items():
+        if key == "label":
+            labelled = select(col(RunRow.id)).where(col(RunRow.name) == value)
+            jobs = jobs.where(col(JobRow.run_id).in_(labelled))
+        else:
+            jobs = jobs.where(getattr(JobRow, key) == value)
+    if since is not None:
+        jobs = jobs.where(col(JobRow.created_at) >= since)
+    if until is not None:
+        jobs = jobs.where(col(JobRow.created_at) < until)
+    last = -1
+    while True:
+        with database.read() as session:
+            connection = session.connection()
+            if not (batch := connection.scalars(jobs.where(col(JobRow.seq) > last)).all()):
+                return
+            query = select(view).where(view.c.seq.in_(batch)).order_by(view.c.seq)
+            rows = connection.execute(query).mappings().all()
+        for row in rows:
+            yield {key: _plain(key, value) for key, value in row.items() if key != "seq"}
+        last = batch[-1]
+
+
+def _plain(key: str, value: object) -> object:
+    """The same value from either database."""
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return bool(value) if key in _FLAGS and value is not None else value

@@ -1,0 +1,233 @@
+"""Fills a store with finished TensorRT runs, whose medians are the recorded H200 timings.
+
+All else about them (samples, layers, phases) is made up to fit, for pages to have something to show.
+"""
+
+import json
+import time
+from functools import cache
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import insert
+
+from trtq.shared.grammar import format_shapes
+from trtq.shared.latency import summarize
+from trtq.shared.measurements import Accuracy, Benchmark, Environment, LayerTime, Mode, OutputCheck
+from trtq.shared.results import EngineUse, Outcome, Phase
+from trtq.shared.routing import Gpu, Offer, Route, Toolchain
+from trtq.shared.specs import Spec
+from trtq.shared.text import printable
+from trtq.storage.queue import NewJob, NewRun, new_id
+from trtq.storage.tables import EventRow, JobRow, RunRow, SampleRow
+
+RECORDED = json.loads((Path(__file__).parents[1] / "data/timings.json").read_text())["rounds"]
+OLD, NEW = (Toolchain(flavour="tensorrt_rtx", version=v) for v in ("1.4.0.76", "1.5.0.114"))
+BERT_OLD, BERT_NEW = RECORDED["bert-6x384 1.4"], RECORDED["bert-6x384 1.5"]
+H200 = "NVIDIA H200"
+HOSTILE = ("<script>window.hacked=1</script>", "=cmd()", '"><img src=x onerror=hacked=1>$\\frac{$|')
+
+_PHASES = (
+    Phase(name="Parsing", depth=0, start=0, end=0.3),
+    Phase(name="Building", depth=0, start=0.3, end=2.1),
+    Phase(name="Optimizing graph", depth=1, start=0.4, end=1.6),
+)
+
+
+@cache
+def _benchmark(ms, toolchain, gpu, layer, tensor, passed, streams):
+    samples = (ms * np.random.default_rng(0).normal(1, 0.0026, 300)).astype("<f4")
+    summary = summarize(samples)
+    attention = max(ms - 0.3, ms / 10)
+    times = {layer: attention, "gemm": (ms - attention) * 0.7, "norm": (ms - attention) * 0.3}
+    benchmark = Benchmark(
+        runtime="tensorrt",
+        median_ms=ms,
+        p99_ms=summary.p99,
+        throughput_qps=1000 / ms,
+        iterations=len(samples),
+        stable=True,
+        sampling_seconds=0.2,
+        mode=Mode(cuda_graph=True, include_copies=False, streams=streams),
+        shapes={tensor: (1, 128)},
+        inputs_digest="0" * 16,
+        latency=summary,
+        compute=summary,
+        layers=[LayerTime(name=n, ms=t, mean_ms=t, sources=(n,)) for n, t in times.items()],
+        environment=Environment(
+            host="rack1", cpu="x86", runtime_version=toolchain.version, gpu=gpu
+        ),
+    )
+    check = OutputCheck(name=tensor, passed=passed, relative_error=2e-4, elements=384)
+    accuracy = Accuracy(passed=passed, reference="onnxruntime", rtol=0.01, outputs=[check])
+    outcome = Outcome(toolchain=toolchain, benchmark=benchmark, accuracy=accuracy)
+    columns = {
+        "outcome": outcome.to_json(),
+        "shapes": printable(format_shapes(benchmark.shapes)),
+        "verified": passed,
+        "median_ms": ms,
+        "p99_ms": summary.p99,
+        "throughput_qps": 1000 / ms,
+    }
+    return columns, samples.tobytes()
+
+
+@cache
+def _build(toolchain, reused):
+    engine = EngineUse(
+        id="e" * 16, bytes=45_000_000, sha256="0" * 64, build_seconds=2.1, reused=reused
+    )
+    return Outcome(toolchain=toolchain, engine=engine, phases=_PHASES).to_json()
+
+
+class Seeder:
+    """Collects rows, and writes them when it is left, or on `save`."""
+
+    def __init__(self, store):
+        self.store = store
+        self._rows = {RunRow: [], JobRow: [], SampleRow: [], EventRow: []}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.save()
+
+    def save(self):
+        with self.store.database.write() as session:
+            for table, rows in self._rows.items():
+                if rows:
+                    session.connection().execute(insert(table), rows)
+                rows.clear()
+
+    def run(self, rounds=BERT_OLD[:3], *, model="bert.onnx", label=None, kind="submit", **more):
+        """One run, with a build and a benchmark for each of `rounds`. Returns its id."""
+        at, run_id = more.setdefault("at", time.time() - 3600), new_id()
+        self._rows[RunRow].append(
+            {"id": run_id, "kind": kind, "name": printable(label or model), "submitter": "ada"}
+            | {"created_at": at, "request": {}, "notes": []}
+        )
+        self.cell(run_id, rounds, model=model, **more)
+        return run_id
+
+    def cell(
+        self, run_id, rounds, *, model="bert.onnx", cell="", toolchain=OLD, gpu=H200, at=None,
+        precision="fp16", layer="attention", tensor="input_ids", passed=True, streams=1,
+        reused=False, worker="rack1-gpu0",
+    ):  # fmt: skip
+        at = at or time.time() - 3600
+        for number, ms in enumerate(rounds, 1):
+            measured, samples = _benchmark(ms, toolchain, gpu, layer, tensor, passed, streams)
+            common = dict.fromkeys([*measured, "depends_on", "error"]) | {
+                "run_id": run_id, "status": "succeeded", "ready": True, "priority": 5,
+                "route": "{}", "model": printable(model), "cell": printable(cell), "round": number,
+                "runtime": "tensorrt", "precision": precision, "attempts": 1, "attempts_left": 2,
+                "worker": worker, "gpu": gpu, "toolchain": toolchain.name, "created_at": at,
+            }  # fmt: skip
+            build = common | {"id": new_id(), "kind": "build", "spec": {"kind": "build"}}
+            build |= {"started_at": at + 2, "finished_at": at + 5}
+            build |= {"outcome": _build(toolchain, reused)}
+            benchmark = common | measured | {"id": new_id(), "depends_on": build["id"]}
+            benchmark |= {"kind": "benchmark", "spec": {"kind": "benchmark"}}
+            benchmark |= {"started_at": at + 5.25, "finished_at": at + 7}
+            if not passed:
+                error = {"kind": "verification_failed", "message": f"'{tensor}' is wrong."}
+                benchmark |= {"status": "failed", "error": error}
+            self._rows[JobRow] += [build, benchmark]
+            self._rows[SampleRow].append(
+                {"job_id": benchmark["id"], "series": "compute", "milliseconds": samples}
+            )
+            self._rows[EventRow] += [
+                {"run_id": run_id, "job_id": job["id"], "at": at, "kind": "log"}
+                | {"text": printable(f"Timing {layer}")}
+                for job in (build, benchmark)
+            ]
+
+    def nights(self, count, rounds, start=0, **more):
+        """A run of three rounds on each of `count` days, drawn in turn from `rounds`."""
+        medians, first = cycle(rounds), time.time() - 40 * 86400
+        return [
+            self.run(list(islice(medians, 3)), at=first + day * 86400, **more)
+            for day in range(start, start + count)
+        ]
+
+
+def offer(name="rack1-gpu0", **more):
+    gpu = Gpu(
+        name=H200,
+        uuid=f"GPU-{name}",
+        index=0,
+        compute_capability="9.0",
+        memory_bytes=141 << 30,
+        driver="580.82",
+        cuda="13.0",
+    )
+    return Offer(name=name, host="rack1", gpu=gpu, toolchains=(OLD, NEW), **more)
+
+
+def enqueue(store, model="bert.onnx", **on):
+    """Queues a build, which only the test itself will claim. Returns the job's id."""
+    job = NewJob(Spec(kind="build"), Route(on=on), model, 5)
+    store.queue.add(NewRun("build", model, "ada", {}), [job])
+    return job.id
+
+
+def start(store, model="bert.onnx", worker="rack1-gpu0", step="Computing profile costs"):
+    """A build that is half done. Returns its claim."""
+    job_id = enqueue(store, model)
+    claim = store.leases.claim(offer(worker), store.records.find(job_id).run_id)
+    steps = [{"name": "Building"}, {"name": step, "done": 21, "total": 54}]
+    store.leases.renew(claim, steps, [(time.time(), "log", f"Began {step}")])
+    return claim
+
+
+def decisions(client, name="bert.onnx", **names):
+    """One stored run of each kind of decision, all about a model `name`. Returns ids by kind."""
+    from trtq.shared import decisions as d
+    from trtq.storage.baselines import Baselines
+
+    store, before, after = client._store, f"{name} 1.5", f"{name} 1.4"
+    with Seeder(store) as seed:
+        kinds = ("compare", "suite", "sweep", "bisect", "locate")
+        ids = {kind: seed.run((), model=name, kind=kind) for kind in kinds}
+        for run_id in ids.values():
+            seed.cell(run_id, BERT_NEW, model=name, cell=before, toolchain=NEW, **names)
+            seed.cell(run_id, BERT_OLD[:5], model=name, cell=after, **names)
+    slower = client.comparison(f"{ids['compare']}:{before}", f"{ids['compare']}:{after}")
+    figures = {"change": slower.change, "interval": slower.interval, "ms": slower.candidate.ms}
+    cells = [
+        d.CellResult(name=before, verdict="new", reason="It has no baseline.", ms=BERT_NEW[0]),
+        d.CellResult(name=after, verdict="slower", reason=slower.reason, comparison=slower, **figures),
+        d.CellResult(name=f"{name} L4", verdict="skipped", reason="No worker has an L4."),
+    ]  # fmt: skip
+    trials = [
+        d.Trial(name=before, options={}, latency_ms=0.3765, throughput=2656, on_frontier=True),
+        d.Trial(name=after, options={}, latency_ms=0.4238, throughput=2360),
+        d.Trial(name=f"{name} int8", options={}, dropped="its outputs are wrong"),
+    ]
+    tensor = d.TensorCheck(tensor=names.get("tensor", "scores"), node=name, op="Mul", passed=False)
+    about = {"model": name, "reason": f"What the rounds of {name} show."}
+    probe = d.Probe(toolchain=OLD.name, outcome="bad", comparison=slower)
+    for kind, decision in {
+        "compare": slower,
+        "sweep": d.Sweep(id="", trials=trials, winner=before, max_latency_ms=0.4, **about),
+        "bisect": d.Bisection(
+            id="", toolchains=(NEW.name, OLD.name), probes=[probe], first_bad=OLD.name, **about
+        ),
+        "locate": d.Location(id="", job_id="", first=tensor, tensors=[tensor], **about),
+    }.items():
+        store.queue.decide(ids[kind], decision.to_json() | {"id": ids[kind]})
+    point = d.HistoryPoint(
+        suite=name,
+        cell=after,
+        run_id=ids["suite"],
+        at=time.time(),
+        verdict="slower",
+        rounds=slower.candidate.rounds,
+        ms=slower.candidate.ms,
+        interval_ms=slower.candidate.interval_ms,
+    )
+    suite = d.SuiteResult(id=ids["suite"], name=name, cells=cells)
+    Baselines(store.database).conclude(suite, [point], [])
+    return ids

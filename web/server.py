@@ -1,0 +1,55 @@
+"""Listens, and serves the dashboard until interrupted."""
+
+import logging
+import socket
+import threading
+from collections.abc import Callable
+
+import waitress
+
+from trtq.shared.errors import BadInput
+from trtq.storage.store import Store
+from trtq.web.access import is_loopback
+from trtq.web.app import create_app
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
+        raise BadInput(
+            f"cannot listen on {host} port {port}: {reason}.",
+            "another --port (0 picks a free one), or an address of this machine as --host",
+        ) from None
+
+
+def serve(
+    store: Store, host: str, port: int, token: str | None, ready: Callable[[str], object]
+) -> None:
+    host = host.strip("[]")
+    if not token and not is_loopback(host):
+        raise BadInput(
+            f"serving on '{host}' would show every result and log to the network, so it needs a token.",
+            "set TRTQ_DASHBOARD_TOKEN to a long random text, or leave out --host",
+        )
+    if token and not (token.isascii() and token.isprintable() and " " not in token):
+        raise BadInput(
+            "the token cannot be sent in a header.",
+            "use letters, digits and punctuation, no spaces",
+        )
+    app = create_app(store, token)
+    # A browser's burst of requests is not worth a warning.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    with _listen(host, port) as listener:
+        server = waitress.create_server(
+            app, sockets=[listener], ident="trtq", max_request_body_size=1024
+        )
+        threading.Thread(target=app.extensions["metrics"].warm_up, daemon=True).start()
+        shown = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
+        try:
+            ready(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/")
+            server.run()
+        finally:
+            server.close()
