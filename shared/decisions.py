@@ -88,6 +88,11 @@ class Comparison(Value):
     notes: tuple[str, ...] = ()
 
     @property
+    def times_differ(self) -> bool:
+        """The interval excludes 0. If it does not, the layers' shares are shares of noise."""
+        return self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+
+    @property
     def exit_code(self) -> Exit:
         return exit_code_of(self.verdict)
 
@@ -115,6 +120,11 @@ class SuiteResult(Value):
     @property
     def counts(self) -> dict[str, int]:
         return dict(Counter(cell.verdict for cell in self.cells).most_common())
+
+    @property
+    def worst_first(self) -> list[CellResult]:
+        order = (Exit.REGRESSION, Exit.UNDECIDED, Exit.OK)
+        return sorted(self.cells, key=lambda cell: order.index(exit_code_of(cell.verdict)))
 
     @property
     def exit_code(self) -> Exit:

@@ -47,12 +47,17 @@ class Noise:
 
     @property
     def source(self) -> SpreadSource:
-        """Which of the three carries the most weight in the blend, the default on a tie."""
+        """Which of the three carries the most weight in the blend, the default on a tie.
+
+        The default has no say where the measured spread is the larger: that sets the interval.
+        """
         parts: dict[SpreadSource, Spread] = {
             "default": self.default,
             "rounds": self.rounds,
             "history": self.history,
         }
+        if pool(self.rounds, self.history).deviation > self.default.deviation:
+            del parts["default"]
         return max(parts, key=lambda name: parts[name].freedom)
 
 

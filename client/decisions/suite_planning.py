@@ -1,0 +1,94 @@
+"""Turns a suite's cells into one run's jobs."""
+
+from dataclasses import dataclass, replace
+
+from trtq.client.decisions.steering import refuse_output_files
+from trtq.client.placement import FleetView, Place, places, round_jobs
+from trtq.client.planning import Planner, Request
+from trtq.client.running import Running
+from trtq.shared.errors import BadInput
+from trtq.shared.files import PathLike
+from trtq.shared.routing import Route
+from trtq.shared.suite_file import Suite, SuiteCell
+from trtq.shared.text import printable
+from trtq.shared.values import Json, Value, fingerprint
+from trtq.storage.baselines import Baselines
+from trtq.storage.queue import NewJob
+
+# Fewer rounds cannot show `same` at 2% until the cell has a history.
+_DEFAULTS = {"priority": 2, "rounds": 10}
+
+
+class PlannedCell(Value):
+    """What a run keeps of a cell, so that it is judged without the file."""
+
+    name: str
+    threshold: float
+    ignore_outputs: bool = False
+    against: str | None = None
+    skipped: str | None = None
+    """Why it has no jobs."""
+
+
+@dataclass(frozen=True)
+class SuitePlan:
+    request: Json
+    jobs: list[NewJob]
+    notes: tuple[str, ...]
+
+
+def plan_suite(client: Running, suite: Suite, file: PathLike) -> SuitePlan:
+    planner, fleet = client._planner(), client._fleet()
+    latest = Baselines(client._store.database).latest_points(suite.name)
+    last_gpu = {point.cell: point.gpu for point in latest}
+    cells, identity = [], []
+    work: list[tuple[str, Request, Place, int]] = []
+    for cell in suite.cells:
+        request = _request(client, planner, cell, file)
+        skipped = None
+        try:
+            place = _on_one_kind_of_gpu(places(request, fleet)[0], fleet, last_gpu.get(cell.name))
+            rounds = 1 if place.no_gpu else request.spec.requested["rounds"]
+            work.append((cell.name, request, place, rounds))
+        except BadInput as error:
+            skipped = error.message.partition("\n")[0]
+        kept = {
+            name: getattr(cell, name) for name in ("name", "threshold", "ignore_outputs", "against")
+        }
+        cells.append(PlannedCell(**kept, skipped=skipped).model_dump(exclude_defaults=True))
+        spec = request.spec
+        identity.append([kept, spec.requested, spec.files, spec.model and spec.model.files])
+    # Round by round, so that a bad quarter of an hour costs every cell a little, and none all.
+    jobs = [
+        job
+        for number in range(1, max((rounds for *_, rounds in work), default=0) + 1)
+        for name, request, place, rounds in work
+        if number <= rounds
+        for job in round_jobs(request, place, name, number, cold=True)
+    ]
+    notes = dict.fromkeys(f"{r.name}: {note}" for _, r, _, _ in work for note in r.notes)
+    stored = {"file": printable(str(file)), "fingerprint": fingerprint(identity), "cells": cells}
+    return SuitePlan(stored, jobs, tuple(notes))
+
+
+def _request(client: Running, planner: Planner, cell: SuiteCell, file: PathLike) -> Request:
+    try:
+        options = client._options(_DEFAULTS, cell.options)
+        refuse_output_files(options)
+        if options.each:
+            raise BadInput("a suite takes no 'each'.", "list its toolchains and gpus")
+        return planner.model_request("submit", cell.model, options)
+    except BadInput as error:
+        where = f"'{cell.key}' in '{file}', cell '{cell.name}'"
+        raise BadInput(f"{where}: {error.message}", error.hint) from None
+
+
+def _on_one_kind_of_gpu(place: Place, fleet: FleetView, last: str | None) -> Place:
+    """In a mixed fleet, a cell's rounds stay together, and on the kind that it last ran on."""
+    if not place.route.gpu:
+        return place
+    kinds = {offer.gpu.name for offer in fleet.live if offer.gpu and place.route.admits(offer)}
+    if not kinds:
+        return place
+    kind = last if last in kinds else min(kinds)
+    return replace(place, route=place.route.narrowed(Route(gpu_name=kind)))

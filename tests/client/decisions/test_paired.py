@@ -1,0 +1,82 @@
+from itertools import count
+
+import pytest
+
+from trtq.client import BadInput
+
+
+def paired(replay, model, **options):
+    return replay.client.compare_paired(model, toolchains=["1.5", "1.4"], **options)
+
+
+def test_clear_slowdown_stops_early_and_never_leaves_the_gpu_waiting(replay, model):
+    replay.offers.append(replay.offer("gpu1"))
+    replay.script = lambda spec, version: {"recording": f"bert-6x384 {version}"}
+    result = paired(replay, model)
+    assert result.verdict == "slower"
+    assert result.change == pytest.approx(0.125, abs=0.01)
+    run = replay.client.run(result.id)
+    ran = [job for job in run.jobs if job.benchmark]
+    assert [job.cell.split()[0][0] for job in ran] == list("bccbbc")
+    assert {job.worker for job in ran} == {"gpu0"}
+    assert all(replay.client._store.records.spec(job.id).cold for job in ran)
+    assert (run.status, replay.found_queue_empty) == ("succeeded", 0)
+
+
+def test_two_modes_raise_no_alarm_and_spend_only_the_budget(replay, model):
+    replay.script = lambda spec, version: {"recording": "resnet50-fp16 1.4"}
+    result = paired(replay, model, max_rounds=5)
+    assert (result.verdict, replay.benchmarks) == ("inconclusive", 10)
+
+
+def test_fixed_rounds_all_run_however_clear_the_change(replay, model):
+    replay.script = lambda spec, version: {"factor": 3 if version == "1.4" else 1}
+    assert len(paired(replay, model, rounds=4).candidate.rounds) == 4
+
+
+def test_throttled_rounds_are_counted_and_made_up_for(replay, model):
+    calls = count()
+
+    def script(spec, version):
+        first = spec.kind == "benchmark" and version == "1.4" and next(calls) == 0
+        return {"throttled": first, "factor": 5 if first else 1}
+
+    replay.script = script
+    result = paired(replay, model, rounds=3)
+    assert result.candidate.set_aside == {"throttled": 1}
+    assert len(result.candidate.rounds) == 3
+    assert abs(result.change) < 0.01
+
+
+def test_gpu_that_always_throttles_is_given_up_on(replay, model):
+    replay.script = lambda spec, version: {"throttled": True}
+    result = paired(replay, model)
+    assert (result.verdict, replay.benchmarks) == ("inconclusive", 6)
+    assert "every round was set aside (3 throttled)" in result.reason
+
+
+@pytest.mark.parametrize(("failing", "verdict"), [("1.4", "broken"), ("1.5", "incomparable")])
+def test_failed_build_ends_the_run_after_one_pair(replay, model, failing, verdict):
+    replay.script = lambda spec, version: {"build_fails": version == failing}
+    assert (paired(replay, model).verdict, replay.benchmarks) == (verdict, 1)
+
+
+def test_without_a_gpu_both_sides_are_built_once_and_nothing_is_claimed(replay, model):
+    replay.offers[:] = [replay.offer("cpu", gpu=None)]
+    result = paired(replay, model)
+    assert (result.verdict, result.change) == ("inconclusive", None)
+    assert "no GPU" in result.reason
+    assert len(replay.client.run(result.id).jobs) == 4
+
+
+def test_sides_that_no_one_worker_can_run_are_refused(replay, model):
+    replay.offers.append(replay.offer("gpu1", "NVIDIA L4"))
+    with pytest.raises(BadInput, match="must share one GPU"):
+        replay.client.compare_paired(model, configs=[{"on": "gpu=H200"}, {"on": "gpu=L4"}])
+
+
+def test_ctrl_c_cancels_the_rounds_that_are_left(replay, model):
+    replay.interrupt_after = 1
+    with pytest.raises(KeyboardInterrupt):
+        paired(replay, model)
+    assert replay.client.run("last").status == "cancelled"

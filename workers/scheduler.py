@@ -1,0 +1,43 @@
+"""Celery beat, with the schedules and the turns that were taken kept in SQL."""
+
+import logging
+from typing import Any
+
+from celery import Celery, beat
+
+from trtq.client import Client
+from trtq.client.decisions.webhook import check_webhook
+from trtq.shared.errors import SchemaMismatch, TrtqError
+from trtq.shared.text import counted, redact
+
+_TICK_SECONDS = 2
+
+
+def serve(client: Client, webhook: str | None) -> None:
+    """Runs until it is interrupted. Any number may run at once."""
+    if webhook:
+        check_webhook(webhook)
+
+    class SqlScheduler(beat.Scheduler):  # type: ignore[misc]
+        last_problem = ""
+
+        def setup_schedule(self) -> None:
+            pass
+
+        def tick(self, *_: Any, **__: Any) -> float:
+            try:
+                client.run_due_schedules(webhook=webhook)
+                self.last_problem = ""
+            except SchemaMismatch:
+                raise
+            except TrtqError as error:
+                if error.message != self.last_problem:
+                    client.observer.message(f"Will try again: {redact(error.message)}")
+                self.last_problem = error.message
+            return _TICK_SECONDS
+
+    logging.getLogger("celery.beat").setLevel(logging.WARNING)
+    client.observer.message(f"Watching {counted(len(client.schedules()), 'schedule')}.")
+    app = Celery("trtq-beat", set_as_current=False, fixups=[])
+    beat.Service(app, max_interval=_TICK_SECONDS, scheduler_cls=SqlScheduler).start()
+    client.observer.message("Stopped.")
