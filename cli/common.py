@@ -6,11 +6,13 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from trtq.cli.main import SETTINGS
 
@@ -83,6 +85,20 @@ class Call:
 
 
 detach_flag = click.option("--detach", is_flag=True, help="Queue the work and return at once.")
+
+
+def _complete_id(
+    ctx: click.Context, _parameter: click.Parameter, typed: str
+) -> list[CompletionItem]:
+    from trtq.client import Client, TrtqError
+
+    ids = {"last": "the newest run"}
+    with suppress(TrtqError), Client(**ctx.find_root().params) as client:
+        ids |= {job.run_id[:8]: job.model for job in client.jobs(limit=50)}
+    return [CompletionItem(id, help=about) for id, about in ids.items() if id.startswith(typed)]
+
+
+id_argument = click.argument("id", shell_complete=_complete_id)
 
 
 def examples(*lines: str) -> str:

@@ -1,5 +1,7 @@
 """Makes flags of the declared options, and options of the flags that were given."""
 
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,12 @@ class RunCommand(Command):
         return super().parse_args(ctx, args if ctx.resilient_parsing else translate(args))
 
 
+def _complete(
+    choices: list[str], _ctx: click.Context, _flag: click.Parameter, typed: str
+) -> list[str]:
+    return [choice for choice in choices if choice.startswith(typed)]
+
+
 def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[click.Parameter]:
     """Flags for every option. Groups that are not `shown` stay out of the help."""
     flags: list[click.Parameter] = [
@@ -33,6 +41,10 @@ def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[cli
                 continue
             field, flag = group.model_fields[name], flag_of(name)
             settings: dict[str, Any] = {"metavar": option.metavar or "N", "multiple": True}
+            if option.path:
+                settings["type"] = click.Path(readable=False)  # Completes file names.
+            elif re.fullmatch(r"\w+(\|\w+)+", option.metavar):
+                settings["shell_complete"] = partial(_complete, option.metavar.split("|"))
             if field.annotation in (bool, bool | None):
                 flag, settings = f"{flag}/--no-{flag[2:]}", {"default": None}
             extras = (

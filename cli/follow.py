@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trtq.cli import render, snapshots
-from trtq.cli.common import Call, Parsed, command, detach_flag
+from trtq.cli.common import Call, Parsed, command, detach_flag, id_argument
 from trtq.cli.terminal import line
 from trtq.shared.results import Job, Run
 from trtq.shared.text import printable
@@ -33,7 +33,7 @@ def jobs(call: Call, limit: int, **filters: str | None) -> None:
 
 
 @command("trtq show last", "trtq show 3f9a --layers", "trtq show 3f9a --network")
-@click.argument("id")
+@id_argument
 @click.option("--layers", is_flag=True, help="List every layer's time, not just the slowest.")
 @click.option("--network", is_flag=True, help="Print the parsed network instead.")
 def show(call: Call, id: str, layers: bool, network: bool) -> None:
@@ -50,10 +50,12 @@ def _in_detail(call: Call, found: Run | Job, all_layers: bool) -> None:
     render.run_or_job(found)
     detailed = [found] if isinstance(found, Job) else found.jobs if len(found.jobs) <= 2 else ()
     for job in detailed:
+        if job.benchmark:
+            render.histogram(call.client.samples(job.id))
+            render.layers(job.benchmark, everything=all_layers)
+    for job in detailed:
         if job.snapshots:
             snapshots.render(job.id, job.snapshots)
-        if job.benchmark:
-            render.layers(job.benchmark, *[None] * all_layers)
 
 
 def _print_log_line(entry: "LogLine") -> None:
@@ -61,7 +63,7 @@ def _print_log_line(entry: "LogLine") -> None:
 
 
 @command("trtq logs last", "trtq logs 3f9a --follow")
-@click.argument("id")
+@id_argument
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the run or job ends.")
 def logs(call: Call, id: str, follow: bool) -> None:
     """Print the log of a job, or of all jobs of a run."""
@@ -76,14 +78,14 @@ def logs(call: Call, id: str, follow: bool) -> None:
 
 
 @command("trtq watch last")
-@click.argument("id")
+@id_argument
 def watch(call: Call, id: str) -> int:
     """Show the progress of a run or job, then its result. Ctrl-C only stops watching."""
     return call.conclude(call.client.wait(id))
 
 
 @command("trtq wait last --json", "trtq wait 3f9a --timeout 10m")
-@click.argument("id")
+@id_argument
 @click.option(
     "--timeout", type=Parsed("seconds", parse_seconds), help="Give up after this long, with exit 1."
 )
@@ -94,7 +96,7 @@ def wait(call: Call, id: str, timeout: float | None) -> int:
 
 
 @command("trtq cancel last")
-@click.argument("id")
+@id_argument
 def cancel(call: Call, id: str) -> None:
     """Cancel a run, or a job and those that depend on it."""
     found = call.client.cancel(id)
@@ -102,7 +104,7 @@ def cancel(call: Call, id: str) -> None:
 
 
 @command("trtq retry last")
-@click.argument("id")
+@id_argument
 @detach_flag
 def retry(call: Call, id: str, detach: bool) -> int:
     """Run again what failed or was cancelled in a run, or one such job."""
@@ -110,7 +112,7 @@ def retry(call: Call, id: str, detach: bool) -> int:
 
 
 @command("trtq download last -o model.plan", "trtq download 3f9a --part times -o times.json")
-@click.argument("id")
+@id_argument
 @click.option("-o", "--output", metavar="FILE", required=True)
 @click.option("--part", type=click.Choice(_PARTS), default="engine", show_default=True)
 def download(call: Call, id: str, output: str, part: str) -> None:
@@ -120,7 +122,7 @@ def download(call: Call, id: str, output: str, part: str) -> None:
 
 
 @command("trtq repro last", "trtq repro 3f9a -o bug.zip")
-@click.argument("id")
+@id_argument
 @click.option(
     "-o",
     "--output",

@@ -1,14 +1,19 @@
 """The `trtq` command. It imports a subcommand's module only when that command is asked for."""
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
 from trtq.shared import VERSION
 from trtq.shared.errors import Exit, TrtqError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Per section of the help: each command's module and summary.
 COMMANDS = {
@@ -55,6 +60,7 @@ COMMANDS = {
         "gc": ("upkeep", "Free space in the artifact store."),
         "db": ("upkeep", "Upgrade the database."),
         "doctor": ("operate", "Check this installation."),
+        "completion": ("completion", "Print the script for shell completion."),
     },
 }
 _BY_NAME = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
@@ -87,6 +93,13 @@ class _LazyGroup(click.Group):
 
             ctx.fail(f"there is no command '{args[0]}'.{suggest(args[0], list(_BY_NAME))}")
         return super().resolve_command(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in _BY_NAME if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=_BY_NAME[name][1]) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in COMMANDS.items():
@@ -149,6 +162,9 @@ def _run() -> int:
 def main() -> None:
     # Imports allocate much and free nothing. Each command turns the collector on after them.
     gc.disable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks is spelled out, not a reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = _run()
         sys.stdout.flush()

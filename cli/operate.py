@@ -12,12 +12,16 @@ from trtq.shared.units import format_seconds
 
 
 @command("trtq up && trtq submit model.onnx --detach")
-def up(call: Call) -> None:
+@click.option(
+    "--dashboard/--no-dashboard", default=True, help="Serve the dashboard on loopback too."
+)
+def up(call: Call, dashboard: bool) -> None:
     """Start a private Redis and one worker per GPU. Runs go through them until `trtq down`."""
-    services = call.client.up()
+    services = call.client.up(dashboard=dashboard)
 
     def show() -> None:
-        table(["service", "pid>", "log"], ([s.name, str(s.pid), s.log] for s in services))
+        rows = ([s.name, str(s.pid), s.url or "", s.log] for s in services)
+        table(["service", "pid>", "address", "log"], rows)
         line("trtq is up. Runs now go through its queue; trtq down stops it.")
 
     call.emit(services, show)

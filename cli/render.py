@@ -1,12 +1,13 @@
 """Runs and jobs, for people."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median
 
 from rich.text import Text
 
-from trtq.cli.terminal import Cell, facts, line, status, table, text
+from trtq.cli.terminal import Cell, console, facts, line, status, table, text
 from trtq.shared.grammar import format_shapes
 from trtq.shared.measurements import Accuracy, Benchmark, Environment, Summary
 from trtq.shared.results import Job, Run, Support, run_status
@@ -14,11 +15,17 @@ from trtq.shared.text import counted
 from trtq.shared.units import format_ms, format_seconds, format_size
 
 _TOP_LAYERS = 5
+_HISTOGRAM_BINS = 32
 
 
 def run_or_job(found: Run | Job) -> None:
     if isinstance(found, Job):
         job(found)
+        return
+    if found.decision:
+        from trtq.cli.render_decisions import render_decision
+
+        render_decision(found)
         return
     if (
         len(found.jobs) <= 2 and len({(j.cell, j.round) for j in found.jobs}) == 1
@@ -147,11 +154,29 @@ def _latencies(benchmark: Benchmark) -> None:
     table(["ms", *(f"{column}>" for column in columns), "variation>"], rows, indent=2)
 
 
-def layers(benchmark: Benchmark, most: int | None = _TOP_LAYERS) -> None:
+def histogram(samples: dict[str, list[float]]) -> None:
+    """Total latency up to the 99th percentile, beyond which a few samples would take all the room."""
+    parts = [samples[name] for name in ("h2d", "compute", "d2h") if name in samples]
+    totals = sorted(map(sum, zip(*parts, strict=True)))
+    shown = totals[: len(totals) - len(totals) // 100]
+    low, high = shown[0], shown[-1]
+    bins = min(len(set(shown)), _HISTOGRAM_BINS)
+    counts = Counter(min(int((ms - low) / (high - low or 1) * bins), bins - 1) for ms in shown)
+    glyphs = " ▁▂▃▄▅▆▇█" if console().encoding.startswith("utf") else " .:-=+*%#"
+    bars = "".join(glyphs[math.ceil(8 * counts[i] / max(counts.values()))] for i in range(bins))
+    line()
+    facts(
+        [("to p99", Text.assemble(f"{format_ms(low)} ", (bars, "cyan"), f" {format_ms(high)} ms"))]
+    )
+
+
+def layers(benchmark: Benchmark, everything: bool) -> None:
     total = sum(layer.ms for layer in benchmark.layers)
     if not total:
         return
-    ranked = sorted(benchmark.layers, key=lambda layer: -layer.ms)[:most]
+    ranked = sorted(benchmark.layers, key=lambda layer: -layer.ms)[
+        : None if everything else _TOP_LAYERS
+    ]
     rows = [[format_ms(layer.ms), f"{layer.ms / total:.1%}", layer.name] for layer in ranked]
     line()
     table(

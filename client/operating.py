@@ -1,6 +1,7 @@
 """Looking after an installation: services, toolchains, caches, the store."""
 
 from contextlib import closing
+from importlib.util import find_spec
 
 from trtq.client import toolchains
 from trtq.client.doctor import Finding, examine
@@ -14,16 +15,20 @@ from trtq.shared.results import Job
 from trtq.shared.settings import Settings
 from trtq.shared.text import quoted
 from trtq.storage import schema
+from trtq.storage.baselines import protected_runs
 from trtq.storage.caches import Cache, CacheName
 from trtq.storage.database import Database
 from trtq.storage.gc import Collected, collect
 
 
 class Operating(Running):
-    def up(self) -> list[Service]:
-        """Starts a private Redis and one worker per GPU. Later runs go through them."""
+    def up(self, *, dashboard: bool = True) -> list[Service]:
+        """Starts a private Redis, one worker per GPU and the dashboard. Later runs use them."""
+        if dashboard and not all(map(find_spec, ("flask", "prometheus_client", "waitress"))):
+            self.observer.message("The dashboard is left out: it needs trtq's web extra.")
+            dashboard = False
         try:
-            return PrivateFleet(self.settings).up(self._store)
+            return PrivateFleet(self.settings).up(self._store, dashboard)
         finally:
             self.settings = Settings.load(**self._flags)
 
@@ -123,7 +128,10 @@ class Operating(Running):
         if older_than is None and max_size is None:
             raise BadInput("gc needs an age, a size or both.", "trtq gc --older-than 30d --dry-run")
         store = self._store
-        return collect(store.database, store.artifacts.blobs, older_than, max_size, dry_run)
+        protected = protected_runs(store.database)
+        return collect(
+            store.database, store.artifacts.blobs, older_than, max_size, dry_run, protected
+        )
 
     def upgrade_database(self) -> tuple[str | None, str | None]:
         """Migrates the database to this version's schema. Returns the schema before and after."""

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from trtq.client.host import local_offers
 from trtq.shared.errors import BadInput, TrtqError
@@ -24,6 +24,7 @@ from trtq.shared.values import Value
 from trtq.storage.store import Store
 
 _START_SECONDS = 60
+_DASHBOARD_PORT = 8000
 
 
 class Service(Value):
@@ -32,6 +33,7 @@ class Service(Value):
     started: str
     """The kernel's start time of the process, which tells it from a later one with its id."""
     log: str
+    url: str | None = None
 
     @property
     def running(self) -> bool:
@@ -70,6 +72,7 @@ class PrivateFleet:
         command: Sequence[str],
         ready: Callable[[Service], bool],
         env: Mapping[str, str],
+        url: str | None = None,
     ) -> Callable[[], None]:
         """Starts a service unless it runs. Returns a function that waits until it is ready."""
         services = self.services()
@@ -86,12 +89,14 @@ class PrivateFleet:
                     start_new_session=True,
                 )
             started = _start_time(process.pid) or ""
-            services[name] = Service(name=name, pid=process.pid, started=started, log=str(log))
+            services[name] = Service(
+                name=name, pid=process.pid, started=started, log=str(log), url=url
+            )
             with replacing(self._register) as draft:
                 draft.write_text(json.dumps([service.to_json() for service in services.values()]))
         return lambda: _await(services[name], ready)
 
-    def up(self, store: Store) -> list[Service]:
+    def up(self, store: Store, dashboard: bool) -> list[Service]:
         if self._settings.broker_url and not self._settings.private_broker:
             raise BadInput(
                 "a broker is already configured.", "trtq worker, or unset TRTQ_BROKER_URL"
@@ -129,6 +134,11 @@ class PrivateFleet:
                 )
                 for offer in local_offers(self._settings.home)
             ]
+            if dashboard:
+                port = _free_port()
+                serve = [*trtq, "serve", "--port", str(port)]
+                address = f"http://127.0.0.1:{port}/"
+                waits.append(self.ensure("dashboard", serve, _listens, env, address))
             for wait in waits:
                 wait()
         return list(self.services().values())
@@ -164,6 +174,20 @@ def _answers(path: Path) -> bool:
         connection.sendall(b"PING\r\n")
         return connection.recv(7) == b"+PONG\r\n"
     return False
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", _DASHBOARD_PORT))
+        except OSError:
+            probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _listens(service: Service) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(service.url or "").port)) == 0
 
 
 def _await(service: Service, ready: Callable[[Service], bool]) -> None:

@@ -14,6 +14,7 @@ from trtq.shared.files import PathLike
 from trtq.shared.options import Options
 from trtq.shared.peers import slow_peers
 from trtq.shared.results import Engine, Job, LogLine, Run, Worker
+from trtq.shared.routing import Route
 from trtq.storage.records import JobFilter, Reference
 
 _OUTPUT_OPTIONS = [option for option in PARTS.values() if option]
@@ -70,6 +71,9 @@ class Running(Session):
         if detach or options.each or (options.rounds or 1) > 1:
             reason = "needs one result to wait for; trtq download writes it afterwards"
             refuse_given(options, _OUTPUT_OPTIONS, reason)
+        if not (detach or self.settings.broker_url):
+            # The runner does its imports while the model is read and stored.
+            self._foreground.warm_up(Route(on=options.on, tensorrt=options.runtime == "tensorrt"))
         with self._nothing_saved():
             request = plan(self._planner(), options)
             found = places(request, self._fleet(), patient=detach)

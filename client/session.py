@@ -21,7 +21,9 @@ from trtq.shared.errors import SchemaMismatch, TrtqError, Unreachable
 from trtq.shared.files import PathLike, private_folder
 from trtq.shared.options import BUILD_GROUPS, Options, declared
 from trtq.shared.results import LogLine
+from trtq.shared.routing import Route
 from trtq.shared.settings import FILE_NAME, Settings
+from trtq.storage.database import CommitInDoubt
 from trtq.storage.leases import parse_route
 from trtq.storage.queue import NewJob, NewRun
 from trtq.storage.records import Activity
@@ -52,6 +54,8 @@ class _Foreground(Protocol):
     def working_on(
         self, run_id: str, idle: threading.Event
     ) -> AbstractContextManager[Callable[[], None]]: ...
+
+    def warm_up(self, route: Route) -> None: ...
 
     def close(self) -> None: ...
 
@@ -97,9 +101,7 @@ class Session:
     def _foreground(self) -> _Foreground:
         # The worker's code lies above the client's, so it is named, as a Celery task is.
         factory = pkgutil.resolve_name("trtq.workers.foreground:Foreground")
-        foreground: _Foreground = factory(
-            self._store, self.settings, local_offers(self.settings.home)
-        )
+        foreground: _Foreground = factory(self.settings, lambda: self._store)
         return foreground
 
     def _planner(self) -> Planner:
@@ -141,7 +143,9 @@ class Session:
         try:
             yield
         except Unreachable as error:
-            raise type(error)(f"{error.message}\nThe job was not saved.", error.hint) from None
+            doubt = isinstance(error, CommitInDoubt)
+            saved = "may have been saved; trtq jobs will show" if doubt else "was not saved"
+            raise type(error)(f"{error.message}\nThe job {saved}.", error.hint) from None
 
     def _enqueue(self, run: NewRun | str, jobs: Sequence[NewJob]) -> str:
         """Saves a run, or adds jobs to one, and wakes the workers. Returns the run's id."""

@@ -150,6 +150,10 @@ class Run(Value):
 
     @property
     def exit_code(self) -> Exit:
+        if self.decision:
+            from trtq.shared.decisions import read_decision
+
+            return read_decision(self.decision).exit_code
         return _exit_code(self.jobs)
 
     @property

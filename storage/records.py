@@ -87,7 +87,8 @@ class Records:
             jobs = tuple(_job(job, session if snapshots else None) for job in rows)
         return Run(
             id=row.id,
-            status=run_status(job.status for job in jobs),
+            # A comparison of stored results has no jobs.
+            status=run_status(job.status for job in jobs) if jobs else "succeeded",
             kind=row.kind,
             name=row.name,
             user=row.submitter,

@@ -2,22 +2,37 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from trtq.shared.routing import Offer
+from trtq.client.host import local_offers
+from trtq.shared.routing import Route
 from trtq.shared.settings import Settings
 from trtq.storage.store import Store
-from trtq.workers.station import Station
+from trtq.workers.process import Runners
+from trtq.workers.station import Station, runtime_for
 
 
 class Foreground:
-    def __init__(self, store: Store, settings: Settings, offers: Sequence[Offer]) -> None:
-        self._stations = [Station(store, settings, offer) for offer in offers]
+    def __init__(self, settings: Settings, open_store: Callable[[], Store]) -> None:
+        self._settings, self._open_store = settings, open_store
+        self._hosts = [(offer, Runners(offer.gpu)) for offer in local_offers(settings.home)]
+        self._stations: list[Station] = []
+
+    def warm_up(self, route: Route) -> None:
+        """Starts a runner for such a job. This does not wait for the store to open."""
+        for offer, runners in self._hosts:
+            if route.admits(offer):
+                runners.prepare(runtime_for(route, offer, self._settings.home)[1])
+                return
 
     @contextmanager
     def working_on(self, run_id: str, idle: threading.Event) -> Iterator[Callable[[], None]]:
         """Yields a check that raises what stopped a station. Sets `idle` when one runs dry."""
+        self._stations = self._stations or [
+            Station(self._open_store(), self._settings, offer, runners=runners)
+            for offer, runners in self._hosts
+        ]
         stopping = threading.Event()
         failures: list[Exception] = []
 
@@ -51,6 +66,8 @@ class Foreground:
     def close(self) -> None:
         for station in self._stations:
             station.close()
+        for _, runners in self._hosts:
+            runners.close()
 
 
 if __name__ == "__main__":

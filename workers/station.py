@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -29,6 +30,14 @@ from trtq.workers.references import References
 logger = logging.getLogger("trtq.worker")
 
 
+def runtime_for(route: Route, offer: Offer, home: Path) -> tuple[Toolchain | None, Runtime]:
+    if not route.tensorrt:
+        return None, ONNXRUNTIME
+    toolchain = route.toolchains(offer)[0]
+    paths = {installed.toolchain: installed.path for installed in find_toolchains(home)}
+    return toolchain, Runtime(toolchain.flavour, paths.get(toolchain))
+
+
 class Station:
     def __init__(
         self,
@@ -36,33 +45,25 @@ class Station:
         settings: Settings,
         offer: Offer,
         announce: Callable[[list[tuple[str, str]]], None] | None = None,
+        runners: Runners | None = None,
     ) -> None:
         """`announce` tells the fleet of jobs that became ready. The foreground has no fleet."""
         self.store, self.settings, self.offer, self._announce = store, settings, offer, announce
         self.stopping = threading.Event()
-        self._runners = Runners(offer.gpu)
+        self._runners = runners or Runners(offer.gpu)
         self._references = References(store, settings, self._runners)
         self._background = ThreadPoolExecutor(1, "trtq-ahead")
-        self._paths: dict[Toolchain, str | None] = {}
         self.refresh()
         remove_abandoned(settings.home)
 
     def refresh(self) -> None:
         """Picks up toolchains that were added since the start."""
-        found = find_toolchains(self.settings.home)
-        self._paths |= {installed.toolchain: installed.path for installed in found}
-        toolchains = tuple(installed.toolchain for installed in found)
+        toolchains = tuple(installed.toolchain for installed in find_toolchains(self.settings.home))
         self.offer = self.offer.model_copy(update={"toolchains": toolchains})
-
-    def _runtime(self, route: Route, offer: Offer) -> tuple[Toolchain | None, Runtime]:
-        if not route.tensorrt:
-            return None, ONNXRUNTIME
-        toolchain = route.toolchains(offer)[0]
-        return toolchain, Runtime(toolchain.flavour, self._paths[toolchain])
 
     def warm_up(self, route: Route) -> None:
         if route.admits(offer := self.offer):
-            self._runners.prepare(self._runtime(route, offer)[1])
+            self._runners.prepare(runtime_for(route, offer, self.settings.home)[1])
 
     def run_next(self, run_id: str | None = None) -> bool:
         """Runs the most urgent job that this station can. False when there is none."""
@@ -96,12 +97,10 @@ class Station:
         attempt = None
         try:
             spec = _read_spec(claim)
-            toolchain, runtime = self._runtime(claim.route, offer)
-            if spec.benchmark_follows and not self._announce:
-                self._runners.prepare(runtime)
+            toolchain, runtime = runtime_for(claim.route, offer, self.settings.home)
 
             def look_ahead() -> Future[None]:
-                again = spec.benchmark_follows or self._announce is not None
+                again = spec.benchmark_follows or spec.cold or self._announce is not None
                 return self._background.submit(self._look_ahead, run_id, runtime if again else None)
 
             with scratch(self.settings.home) as folder:

@@ -177,3 +177,35 @@ def light(name):
 def slow_model():
     """Takes 10 to 20 s to build, which suits tests of progress, cancellation and crashes."""
     return light("densenet121")
+
+
+def resnet50(seed):
+    """The onnx package's ResNet-50, with seeded weights in place of its constant ones."""
+    proto, rng = onnx.load(light("resnet50")), np.random.default_rng(seed)
+    graph = proto.graph
+    known = {weight.name: numpy_helper.to_array(weight) for weight in graph.initializer}
+    filled = {n.output[0]: known[n.input[0]] for n in graph.node if n.op_type == "ConstantOfShape"}
+    nodes = [n for n in graph.node if n.op_type not in ("ConstantOfShape", "Softmax")]
+    weights = {}
+    for name in dict.fromkeys(name for n in nodes for name in n.input):
+        shape = (
+            tuple(filled[name]) if name in filled else known[name].shape if name in known else None
+        )
+        if name in known and known[name].dtype != np.float32:
+            weights[name] = numpy_helper.from_array(known[name], name)
+        elif shape and len(shape) > 1:
+            weights[name] = const(name, rng.normal(0, np.prod(shape[1:]) ** -0.5, shape))
+        elif shape:
+            weights[name] = const(name, rng.uniform(0.5, 1.0, shape))
+    inputs = [tensor for tensor in graph.input if tensor.name not in known]
+    outputs = [value(nodes[-1].output[0], T.FLOAT, [1, 1000])]
+    return model(nodes, inputs, outputs, weights.values(), opset=13)
+
+
+def write_batches(folder, count=4):
+    """Calibration data for `convnet`."""
+    folder.mkdir()
+    for index in range(count):
+        image = np.random.default_rng(index).uniform(-1, 1, (2, 3, 32, 32))
+        np.savez(folder / f"batch {index}.npz", image=image)
+    return folder

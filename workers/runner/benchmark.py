@@ -13,6 +13,7 @@ from trtq.workers.runner.adapter import TensorRT
 from trtq.workers.runner.engines import LoadedEngine, layer_sources
 from trtq.workers.runner.feeding import make_feed, verify
 from trtq.workers.runner.lane import Lane
+from trtq.workers.runner.network import debug_names
 from trtq.workers.runner.results import record_benchmark
 from trtq.workers.runner.sampling import sample
 from trtq.workers.runner.work import Work
@@ -57,9 +58,7 @@ def benchmark(work: Work) -> None:
             # The first inference allocates and compiles, which a graph cannot capture.
             lane.run_plainly()
         if options.mark_debug or options.mark_unfused_debug:
-            for lane in lanes:
-                write_arrays(work.folder / RESULT_FILES["debug"], probes.debug_tensors(lane))
-            work.note("Debug tensors keep layers from fusing, so this engine may be slower.")
+            _save_debug_tensors(work, lanes, feed)
         graphs = options.cuda_graph and _capture(work, lanes)
         outputs = lanes[0].infer()
         used = free_before - cuda.free_bytes()
@@ -97,6 +96,14 @@ def benchmark(work: Work) -> None:
         layers=layers,
         layer_iterations=passes,
     )
+
+
+def _save_debug_tensors(work: Work, lanes: list[Lane], feed: dict[str, Array]) -> None:
+    reported = [probes.debug_tensors(lane) for lane in lanes][-1]
+    at_hand = feed | lanes[0].infer()
+    marked = {name: at_hand[name] for name in debug_names(work.options) if name in at_hand}
+    write_arrays(work.folder / RESULT_FILES["debug"], reported | marked)
+    work.note("Debug tensors keep layers from fusing, so this engine may be slower.")
 
 
 def _capture(work: Work, lanes: list[Lane]) -> bool:

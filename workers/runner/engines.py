@@ -79,14 +79,12 @@ class LoadedEngine:
         ]
 
     def refuse_missing_weights(self) -> None:
-        if self.engine.refittable:
-            refitter = self.adapter.trt.Refitter(self.engine, self.adapter.logger)
-            if refitter.get_missing_weights():
-                raise JobFailure(
-                    "bad_input",
-                    "the engine was stripped of its weights.",
-                    "trtq refit ENGINE MODEL",
-                )
+        # A stripped engine reports no missing weights; it only remembers to leave them out.
+        left_out = self.adapter.trt.SerializationFlag.EXCLUDE_WEIGHTS
+        if self.engine.create_serialization_config().get_flag(left_out):
+            raise JobFailure(
+                "bad_input", "the engine was stripped of its weights.", "trtq refit ENGINE MODEL"
+            )
 
     def new_context(self) -> Any:
         """On TensorRT-RTX this compiles the kernels, unless the runtime cache has them."""

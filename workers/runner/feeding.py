@@ -56,6 +56,9 @@ def verify(work: Work, outputs: Mapping[str, Array], precision: str) -> None:
             expected = read_arrays(work.folder / REFERENCE)
             for name in options.unmark_outputs:
                 expected.pop(name, None)
+            outputs = {
+                n: a for n, a in outputs.items() if n in expected or n not in options.mark_debug
+            }
             accuracy = compare_outputs(outputs, expected, precision, options.rtol, options.atol)
         work.found["accuracy"] = accuracy.model_copy(update={"reference": clearance.reference})
         if accuracy.passed is False:

@@ -5,7 +5,7 @@ from typing import Any
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.grammar import format_shape
-from trtq.shared.options import flag_of
+from trtq.shared.options import Options, flag_of
 from trtq.shared.tensors import Tensor
 from trtq.shared.text import quoted
 from trtq.shared.values import Json
@@ -46,6 +46,10 @@ def pick(option: str, name: str, among: Mapping[str, Any], what: str) -> Any:
     return among[name]
 
 
+def debug_names(options: Options) -> list[str]:
+    return [name for name in options.mark_debug if name not in options.unmark_debug]
+
+
 def edit_network(adapter: TensorRT, network: Any) -> None:
     options = adapter.work.options
     tensors = {tensor.name: tensor for tensor in inputs_of(network) + outputs_of(network)}
@@ -63,6 +67,13 @@ def edit_network(adapter: TensorRT, network: Any) -> None:
                 _require(
                     getattr(network, method)(tensor) is not False, f"'{name}' was not accepted"
                 )
+    if adapter.toolchain.family == "rtx" and (names := debug_names(options)):
+        adapter.work.note(
+            "TensorRT-RTX does not report marked debug tensors, so they are outputs too."
+        )
+        for name in names:
+            if not (tensors[name].is_network_output or tensors[name].is_network_input):
+                network.mark_output(tensors[name])
     if options.mark_unfused_debug:
         with adapter.applying("mark_unfused_debug"):
             _require(network.mark_unfused_tensors_as_debug_tensors(), "it was not accepted")

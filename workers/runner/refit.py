@@ -1,5 +1,6 @@
 """Gives an engine new weights, saves it, and verifies the saved file."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,8 @@ def refit(work: Work) -> None:
     adapter = TensorRT(work)
     with work.phase("Loading the engine"):
         loaded = LoadedEngine.from_file(adapter, ENGINE_FILE)
-        if not loaded.engine.refittable:
-            raise BadInput("the engine is not refittable.", "build it with --refittable")
     with work.phase("Refitting"):
-        refitter = adapter.trt.Refitter(loaded.engine, adapter.logger)
+        refitter = _refitter(adapter, loaded.engine)
         model = work.spec.model
         if model and not model.function:
             _from_onnx(adapter, refitter)
@@ -41,6 +40,15 @@ def refit(work: Work) -> None:
         outputs = lane.infer()
         work.snapshot("engine", saved.describe(saved.layer_information(lane.context)))
     verify(work, outputs, precision_to_expect(work))
+
+
+def _refitter(adapter: TensorRT, engine: Any) -> Any:
+    # `engine.refittable` is False for some engines that do take a refit.
+    with suppress(TypeError, RuntimeError):
+        refitter = adapter.trt.Refitter(engine, adapter.logger)
+        if refitter.get_all_weights():
+            return refitter
+    raise BadInput("the engine has no weights that can be refitted.", "build it with --refittable")
 
 
 def _refuse_missing(refitter: Any) -> None:

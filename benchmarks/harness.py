@@ -1,0 +1,67 @@
+"""Measures things in alternation, so that a machine's moods fall on both sides alike."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the servers in tests/support.
+
+TRTQ = [sys.executable, "-P", "-c", "from trtq.cli.main import main; main()"]
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    measured: str
+    reference: str
+    result: str
+    target: str
+    met: bool | None
+
+    def __str__(self) -> str:
+        verdict = {True: "yes", False: "**no**", None: ""}[self.met]
+        cells = self.what, self.measured, self.reference, self.result, self.target, verdict
+        return f"| {' | '.join(cells)} |"
+
+
+def at_most(what: str, ours: float, reference: float, limit: float, unit: str = "s") -> Row:
+    ratio = ours / reference
+    figures = f"{ours:.3g} {unit}", f"{reference:.3g} {unit}"
+    return Row(what, *figures, f"{ratio:.2f}×", f"≤ {limit:g}×", ratio <= limit)
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    models: Path
+    repeats: int
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def alternate(self, *measures: Callable[[], float], times: int = 1) -> list[float]:
+        """The median of each measure."""
+        turns = [[measure() for measure in measures] for _ in range(self.repeats * times)]
+        return [median(values) for values in zip(*turns, strict=True)]
+
+
+def run(*command: object, codes: tuple[int, ...] = (0,), **env: object) -> str:
+    environment = os.environ | {name: str(value) for name, value in env.items()}
+    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    if done.returncode not in codes:
+        raise SystemExit(
+            f"{command} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+        )
+    return done.stdout
+
+
+def timed(*command: object, **env: object) -> float:
+    started = time.perf_counter()
+    run(*command, **env)
+    return time.perf_counter() - started

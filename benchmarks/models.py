@@ -1,0 +1,48 @@
+"""The models that the benchmarks use, with seeded weights. Needs torchvision and transformers."""
+
+import sys
+import warnings
+from pathlib import Path
+
+NAMES = ("mlp", "resnet50", "resnet50-batched", "bert")
+
+
+def export(folder: Path) -> None:
+    import torch
+    import torchvision
+    import transformers
+
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+
+    def save(name, module, inputs, **options):
+        path = folder / f"{name}.onnx"
+        names = {"input_names": list(inputs), "output_names": ["output"]}
+        torch.onnx.export(
+            module.eval(), tuple(inputs.values()), path, dynamo=False, **names, **options
+        )
+
+    layers = torch.nn.Linear(64, 128), torch.nn.ReLU(), torch.nn.Linear(128, 10)
+    save("mlp", torch.nn.Sequential(*layers), {"x": torch.zeros(1, 64)})
+    resnet, image = torchvision.models.resnet50(), {"image": torch.zeros(1, 3, 224, 224)}
+    save("resnet50", resnet, image)
+    save("resnet50-batched", resnet, image, dynamic_axes={"image": {0: "batch"}})
+
+    class Bert(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            sizes = {"hidden_size": 384, "num_attention_heads": 12, "intermediate_size": 1536}
+            self.bert = transformers.BertModel(
+                transformers.BertConfig(num_hidden_layers=6, **sizes)
+            )
+
+        def forward(self, input_ids, attention_mask):
+            return self.bert(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+    tokens = torch.ones(1, 128, dtype=torch.int64)
+    save("bert", Bert(), {"input_ids": tokens, "attention_mask": tokens.clone()})
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    export(Path(sys.argv[1]))

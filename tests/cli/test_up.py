@@ -1,0 +1,31 @@
+import shutil
+import stat
+from urllib.request import urlopen
+
+from support.processes import is_alive, missing
+from trtq.client import Client
+
+
+def test_up_serves_jobs_until_down(trtq, cases, tmp_path):
+    shutil.which("redis-server") or missing("redis-server", "apt-get install redis-server")
+    home = tmp_path / ("a folder? " + "x" * 100)  # Too long for a socket's path.
+    with Client(home=home) as client:
+        try:
+            services = {service["name"]: service for service in trtq.json("up", "--home", home)}
+            assert {service.pid for service in client.up()} == {s["pid"] for s in services.values()}
+            assert client.settings.broker_url.startswith("redis+socket://")
+            [worker] = client.workers()
+            build, benchmark = client.submit(cases / "linear.onnx").jobs
+            assert (build.worker, build.status, benchmark.status) == (
+                worker.name,
+                "succeeded",
+                "skipped",
+            )
+            assert urlopen(services["dashboard"]["url"] + "healthz").status == 200
+            assert list((home / "up").glob("appendonly*"))
+            assert stat.S_IMODE(home.stat().st_mode) == 0o700
+            assert {finding.status for finding in client.doctor()} == {"ok", "warning"}
+        finally:
+            client.down()
+        assert not any(is_alive(service["pid"]) for service in services.values())
+        assert client.settings.broker_url is None and client.workers() == []

@@ -1,0 +1,17 @@
+from contextlib import closing
+
+from trtq.workers.process import Runners
+from trtq.workers.references import References
+
+
+def test_a_model_that_onnx_runtime_cannot_run_has_no_reference_and_a_reason(client, cases):
+    request = client._planner().model_request(
+        "submit", cases / "unsupported_op.onnx", client._options()
+    )
+    with (
+        closing(Runners(None)) as runners,
+        closing(References(client._store, client.settings, runners)) as references,
+    ):
+        found = references.request(request.spec).result()
+    assert found.digest is None
+    assert "ONNX Runtime cannot run the model" in found.reason and "Mystery" in found.reason

@@ -1,0 +1,24 @@
+"""Real engines through a real Redis and a real Celery worker."""
+
+import os
+import signal
+
+from support.models import slow_model
+from support.processes import is_alive, runners_of, wait_until
+
+
+def test_a_worker_builds_an_engine_and_a_cancel_stops_another_mid_build(queued, cases, trtq, home):
+    slow = queued.build(slow_model(), detach=True)
+    wait_until(lambda: len(queued.show(slow.id).jobs[0].progress) >= 3, "nested build phases")
+    building = runners_of(queued.worker.pid)[0]
+    assert trtq.json("cancel", slow.id[:6])["status"] == "cancelled"
+    wait_until(lambda: not is_alive(building), "the runner to stop")
+
+    [job] = trtq.json("build", cases / "convnet.onnx")["jobs"]
+    assert (job["status"], job["worker"], job["attempts"]) == ("succeeded", "w1", 1)
+    trtq("download", job["id"], "-o", "engine.plan")
+    assert os.path.getsize("engine.plan") == job["engine"]["bytes"]  # noqa: PTH202
+    assert queued.show(slow.id).engine is None
+    wait_until(lambda: not list((home / "scratch").iterdir()), "the scratch folders to go")
+    queued.worker.send_signal(signal.SIGTERM)
+    assert queued.worker.wait() == 0
