@@ -1,0 +1,56 @@
+import signal
+from xml.etree import ElementTree
+
+import numpy as np
+import onnx
+
+from support.models import T, const, model, node, value
+from support.processes import wait_until
+from trtq.storage.schedules import Schedules
+
+SUITE = """
+rounds = 3
+models = ["model.onnx"]
+
+[options]
+iterations = 15
+warmup_ms = 0
+layer_times = false
+"""
+
+
+def save_identity(path, layers):
+    """The outputs are the same however many layers it has, so only its time can change."""
+    names = [f"t{index}" for index in range(layers + 1)]
+    nodes = [node("MatMul", [names[i], "eye"], [names[i + 1]]) for i in range(layers)]
+    nodes.append(node("Relu", [names[-1]], ["y"]))
+    tensors = [value("t0", T.FLOAT, [1, 64])], [value("y", T.FLOAT, [1, 64])]
+    onnx.save(model(nodes, *tensors, [const("eye", np.eye(64))]), path)
+
+
+def test_heavier_model_fails_a_real_suite_run_through_the_queue(queued, trtq, tmp_path):
+    (tmp_path / "nightly.toml").write_text(SUITE)
+    save_identity(tmp_path / "model.onnx", layers=1)
+    first = queued.run_suite("nightly.toml", runtime="onnxruntime")
+    save_identity(tmp_path / "model.onnx", layers=3000)
+    arguments = ["nightly.toml", "--runtime", "onnxruntime", "--junit", "report.xml"]
+    done = trtq("suite", "run", *arguments, code=3)
+    assert first.counts == {"new": 1}
+    assert "Suite nightly: 1 slower." in done.stdout
+    assert ElementTree.parse(tmp_path / "report.xml").find(".//failure").get("type") == "slower"
+    run = queued.run("last")
+    assert ({job.worker for job in run.jobs}, run.exit_code) == ({"w1"}, 3)
+    assert first.id[:8] in trtq("history", "model").stdout
+
+
+def test_celery_beat_starts_a_due_suite_and_stops_on_sigterm(client, redis, trtq, tmp_path):
+    (tmp_path / "nightly.toml").write_text(SUITE + 'runtime = "onnxruntime"')
+    save_identity(tmp_path / "model.onnx", layers=1)
+    schedule = client.add_schedule("nightly.toml", "0 2 1 1 *")
+    overdue = schedule.model_copy(update={"next_at": schedule.next_at.replace(year=2020)})
+    Schedules(client._store.database).put(overdue)
+    scheduler = trtq.start("schedule", "run", TRTQ_BROKER_URL=redis.url)
+    run_id = wait_until(lambda: client.schedules()[0].last_run_id, "the scheduled run")
+    scheduler.send_signal(signal.SIGTERM)
+    assert scheduler.wait(30) == 0
+    assert [job.status for job in client.run(run_id).jobs] == ["queued"] * 3
