@@ -1,0 +1,3 @@
+from support.fleet_stores import full_settings, full_store, settings, store
+
+__all__ = ["full_settings", "full_store", "settings", "store"]

@@ -1,0 +1,55 @@
+import pkgutil
+from contextlib import closing
+from importlib import import_module
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+from sqlmodel import SQLModel
+
+import trtq.storage
+from support.fleet_stores import in_processes, new_job, open_elsewhere
+from trtq.shared.errors import SchemaMismatch
+from trtq.storage import schema
+from trtq.storage.database import Database
+from trtq.storage.queue import NewRun, Queue
+from trtq.storage.store import Store
+from trtq.storage.views import CELL_INDEX
+
+
+@pytest.mark.filterwarnings("ignore:Skipped unsupported reflection")
+def test_migrations_produce_the_declared_schema(store):
+    for module in pkgutil.iter_modules(trtq.storage.__path__):
+        import_module(f"trtq.storage.{module.name}")
+    # Alembic cannot compare an index on an expression. test_views.py checks that one.
+    options = {"include_name": lambda name, *_: name != CELL_INDEX}
+    with store.database.read() as session:
+        context = MigrationContext.configure(session.connection(), opts=options)
+        assert compare_metadata(context, SQLModel.metadata) == []
+
+
+def test_many_processes_can_open_a_new_database_at_once(settings):
+    assert sorted(in_processes(8, open_elsewhere, settings)) == list(range(8))
+    with closing(Database(settings.database_url)) as database:
+        assert schema.upgrade(database) == (schema.REVISIONS[-1],) * 2
+
+
+def test_older_schema_names_the_upgrade_which_keeps_the_jobs(settings):
+    first, *_, last = schema.REVISIONS
+    with closing(Database(settings.database_url)) as database:
+        schema.upgrade(database, first)
+        Queue(database).add(run := NewRun("build", "m.onnx", "someone", {}), [new_job()])
+        with pytest.raises(SchemaMismatch, match="Try: trtq db upgrade"):
+            schema.ensure_current(database)
+        assert schema.upgrade(database) == (first, last)
+    with closing((store := Store(settings)).database):
+        assert store.records.run(run.id).status == "queued"
+
+
+@pytest.mark.parametrize("action", [schema.ensure_current, schema.upgrade])
+def test_newer_schema_is_left_alone_and_asks_for_a_newer_trtq(store, action):
+    with store.database.write() as session:
+        session.connection().execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(SchemaMismatch, match=r"(?s)schema 9999.*pip install --upgrade"):
+        action(store.database)
