@@ -1,8 +1,8 @@
 """The commands that turn results into reports, tables and a dashboard."""
 
-import json
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -67,20 +67,27 @@ def export(
         count = call.client.export(id, output, format=format, columns=names, **selection)
         wrote = f"Wrote {counted(count, 'row')} to {output}."
         call.emit({"path": output, "rows": count}, lambda: call.progress.message(wrote))
-    elif call.as_json:
+        return
+
+    def stream() -> None:
+        if not call.as_json:
+            call.client.export(id, format=format, columns=names, **selection)
+            return
         from trtq.client.export import choose_columns
+        from trtq.client.export_formats import json_line
 
         rows = call.client.rows(id, **selection)
         kept = choose_columns(selection["table"], "jsonl", names)
-        _print_array({name: row[name] for name in kept} for row in rows)
-    else:
-        call.client.export(id, format=format, columns=names, **selection)
+        _print_array(json_line(row, kept) for row in rows)
+
+    # `emit` deals with a closed pipe, but would hold a whole JSON document in memory.
+    replace(call, as_json=False).emit(None, stream)
 
 
-def _print_array(rows: Iterable[object]) -> None:
+def _print_array(rows: Iterable[str]) -> None:
     sys.stdout.write("[")
     for index, row in enumerate(rows):
-        sys.stdout.write(f"{',' * bool(index)}\n  {json.dumps(row)}")
+        sys.stdout.write(f"{',' * bool(index)}\n  {row}")
     sys.stdout.write("\n]\n")
 
 

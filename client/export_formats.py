@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
@@ -33,6 +34,11 @@ def markdown_cell(value: object) -> str:
     return _MARKUP.sub(r"\\\g<0>", printable(str(value))).translate(_ENTITIES)
 
 
+def json_line(row: Json, columns: Sequence[str]) -> str:
+    """JSON has no infinity, so an infinite error is null."""
+    return json.dumps({name: None if row[name] == math.inf else row[name] for name in columns})
+
+
 def _csv(out: TextIO, columns: Sequence[str], rows: Iterable[Json]) -> None:
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(columns)
@@ -40,7 +46,7 @@ def _csv(out: TextIO, columns: Sequence[str], rows: Iterable[Json]) -> None:
 
 
 def _jsonl(out: TextIO, columns: Sequence[str], rows: Iterable[Json]) -> None:
-    out.writelines(json.dumps({name: row[name] for name in columns}) + "\n" for row in rows)
+    out.writelines(json_line(row, columns) + "\n" for row in rows)
 
 
 def _markdown(out: TextIO, columns: Sequence[str], rows: Iterable[Json]) -> None:

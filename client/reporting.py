@@ -20,6 +20,8 @@ class Reporting(Running):
     def report(self, id: str, output: PathLike) -> Path:
         """Writes one self-contained HTML file about a run, job, comparison, sweep or suite."""
         path, found = check_writable(output), self._find(id)
+        if not found.job_id:
+            self._run(found.run_id)  # Judges a suite that ended while nobody was waiting for it.
         # The web code lies above the client's, so it is named rather than imported.
         page: str = pkgutil.resolve_name("trtq.web.report:render")(self._store, found)
         with replacing(path) as draft:

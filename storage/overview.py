@@ -115,6 +115,12 @@ class Overview:
         figures = func.count().label("jobs"), func.min(JOBS.c.created_at).label("oldest")
         return self._all(select(*groups, *figures).where(JOBS.c.status.in_(LIVE)).group_by(*groups))
 
+    def recent_endings(self, jobs: int) -> Sequence[AnyRow]:
+        """How many of the last jobs to end are of each kind and status."""
+        last = select(*JOBS.c["kind", "status"]).where(JOBS.c.finished_at > 0)
+        columns = last.order_by(JOBS.c.finished_at.desc()).limit(jobs).subquery().c
+        return self._all(select(*columns, func.count()).group_by(*columns))
+
     def finished_since(self, moment: float, after: str, limit: int) -> Sequence[AnyRow]:
         """The ids and times of jobs in the order in which they ended, from (`moment`, `after`)."""
         at = JOBS.c.finished_at

@@ -14,6 +14,8 @@ INDEXES = (
     Index("ix_jobs_gpu", col(JobRow.gpu), col(JobRow.seq)),
     Index("ix_jobs_toolchain", col(JobRow.toolchain), col(JobRow.seq)),
     Index("ix_jobs_precision", col(JobRow.precision), col(JobRow.seq)),
+    # Finds the earlier runs from which a comparison of few rounds takes its spread.
+    Index("ix_jobs_alike", *map(col, (JobRow.model, JobRow.kind, JobRow.precision, JobRow.seq))),
     Index("ix_jobs_finished", col(JobRow.finished_at)),
     Index("ix_runs_kind_seq", col(RunRow.kind), col(RunRow.seq)),
     Index("ix_runs_name", col(RunRow.name), col(RunRow.seq)),

@@ -27,7 +27,7 @@ _EXPLANATIONS = {404: "There is no such page.", 405: "The dashboard only reads."
 def create_app(store: Store, token: str | None = None) -> Flask:
     app = Flask("trtq", static_folder=STATIC, root_path=str(STATIC.parent))
     pages = Pages(store)
-    app.extensions["metrics"] = metrics = Metrics(store)
+    metrics = Metrics(store)
     for rule, view in pages.routes().items():
         app.add_url_rule(rule, view_func=view)
 

@@ -17,6 +17,7 @@ from trtq.web.svg import BAD, FIRST, GOOD, GRID, INK, MUTED, SECOND, WIDTH, char
 
 _ROW = 20
 _LETTER = 6.4
+_STEPS = (1, 2, 5, 10)
 _MOST_BARS = 10
 _MOST_PHASES = 16
 
@@ -40,7 +41,7 @@ def _rows(axes: Axes, names: Sequence[str], unit: str) -> None:
     beside = axes.get_yaxis_transform()
     for row, name in enumerate(names):
         axes.text(-0.015, row, name, transform=beside, ha="right", va="center", color=MUTED)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
     axes.grid(axis="x")
     axes.set_xlabel(unit)
 
@@ -85,7 +86,7 @@ def change(comparison: Comparison) -> Markup:
         axes.plot([low, high], [0, 0], color=colour or SECOND, lw=3)
         axes.plot(middle, 0, "o", color=colour or SECOND, markersize=9)
         axes.set_yticks([])
-        axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(7, steps=_STEPS))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.margins(x=0.12)
         axes.set_xlabel(f"change in time; the band is the ±{threshold * 100:g}% threshold")
@@ -190,7 +191,7 @@ def history(found: History) -> Markup:
         axes.set_xticks(ticks, [f"{points[x].at:{'%H:%M' if one_day else '%b %d'}}" for x in ticks])
         axes.set_xlim(-1, len(points))
         axes.margins(y=0.15)
-        axes.yaxis.set_major_locator(MaxNLocator(5))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=_STEPS))
         axes.grid(axis="y")
         axes.set(xlabel="runs, the oldest first", ylabel="latency, ms")
 

@@ -1,5 +1,6 @@
 """Gathers what the page about a run shows: its cells, rounds, layers, outputs and settings."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from trtq.shared.decisions import CellResult, Comparison, Side, read_decision
 from trtq.shared.measurements import Accuracy, Benchmark, LayerTime, OutputCheck
 from trtq.shared.peers import slow_peers
 from trtq.shared.results import LIVE, EngineUse, Job, Run, Status, run_status
+from trtq.shared.units import format_size
 from trtq.shared.values import Json
 from trtq.storage.records import Reference
 from trtq.storage.store import Store
@@ -20,6 +22,8 @@ from trtq.web.charts import Round
 
 MOST_ROUNDS = 24
 """How many rounds of one side a chart draws."""
+_DECIDING = ("compare", "suite", "sweep", "bisect", "locate")
+_DECIDING_SECONDS = 20
 _WORST_FIRST = (
     "broken",
     "slower",
@@ -139,6 +143,16 @@ class Evidence:
         chosen = [job for job in jobs if job.id in wanted]
         return Cell(side.label, chosen) if chosen else None
 
+    def build(self, cell: Cell) -> Job | None:
+        """The job that made the cell's engine, which for a reused engine is in another run."""
+        own, engine_id = cell.build, cell.job.engine_id
+        if engine_id and not (own and own.phases):
+            return self._records.job(self._records.engine(engine_id).job_id)
+        return own
+
+    def builds(self, sides: Sequence[tuple[str, Cell]]) -> list[tuple[str, Job]]:
+        return [(name, job) for name, cell in sides if (job := self.build(cell)) and job.phases]
+
     def _latencies(self, job_id: str) -> Any:
         series = self._records.samples(job_id)
         parts = [np.frombuffer(series[n], "<f4") for n in ("h2d", "compute", "d2h") if n in series]
@@ -179,8 +193,9 @@ def _flat(prefix: str, values: Json) -> Iterator[tuple[str, object]]:
     for name, value in values.items():
         if isinstance(value, dict):
             yield from _flat(f"{prefix} {name}".strip(), value)
-        else:
-            yield f"{prefix} {name}".strip(), value
+        elif value != []:
+            pool = prefix.endswith("memory_pools") and isinstance(value, int)
+            yield f"{prefix} {name}".strip(), format_size(value) if pool else value
 
 
 def worst_first(cells: Sequence[CellResult]) -> list[CellResult]:
@@ -199,7 +214,10 @@ def page_about(store: Store, found: Reference, part: str | None = None) -> tuple
     for job in run.jobs:
         if part in (None, job.cell):
             grouped[job.cell].append(job)
-    live = run.status in LIVE
+    undecided = run.kind in _DECIDING and not run.decision
+    # Between two rounds of a paired run, and before its verdict is stored, no job is live.
+    last = max([run.created_at, *(job.finished_at for job in run.jobs if job.finished_at)])
+    live = run.status in LIVE or (undecided and time.time() - last.timestamp() < _DECIDING_SECONDS)
     decision = read_decision(run.decision) if run.decision and not live else None
     values = {
         "evidence": evidence,
@@ -207,6 +225,7 @@ def page_about(store: Store, found: Reference, part: str | None = None) -> tuple
         "part": part,
         "cells": [Cell(name, jobs) for name, jobs in grouped.items()],
         "live": live,
+        "undecided": undecided,
         "notes": run.notes + (slow_peers(run.jobs) if run.kind in ("submit", "bench") else ()),
     }
     if decision is None or part is None:

@@ -11,7 +11,9 @@ from trtq.shared.decisions import Drift, History, HistoryPoint, LevelShift
 from trtq.shared.errors import NotFound
 from trtq.shared.judging import Policy, estimate, find_shifts, spread_of
 from trtq.shared.options import BUILD_GROUPS, declared
+from trtq.shared.text import printable
 from trtq.shared.values import Json
+from trtq.storage.baselines import Baselines
 from trtq.storage.overview import AnyRow
 from trtq.storage.overview_cells import Cells
 
@@ -87,11 +89,11 @@ def cell_history(cells: Cells, job_id: str) -> Json:
         runs[job.run_id].append(job)
     groups = list(runs.values())[:_HISTORY_RUNS][::-1]
     series = [[job.median_ms for job in group] for group in groups]
-    # A lone round says nothing of its spread, so it borrows that of the other runs.
-    borrowed = Policy(spread=spread_of(series))
     points = []
     for group, rounds in zip(groups, series, strict=True):
-        centre, low, high = estimate(rounds, borrowed if len(rounds) == 1 else Policy())
+        # A few rounds say little of their spread, so each run borrows that of the others.
+        others = spread_of([each for each in series if each is not rounds])
+        centre, low, high = estimate(rounds, Policy(spread=others))
         points.append(
             HistoryPoint(
                 suite="",
@@ -106,17 +108,27 @@ def cell_history(cells: Cells, job_id: str) -> Json:
                 gpu=group[0].gpu,
             )
         )
-    trend, last = find_shifts(series), jobs[0]
-    history = History(
-        suite="",
-        cell=last.model,
-        points=tuple(points),
-        shifts=tuple(LevelShift(run_id=points[s.index].run_id, **asdict(s)) for s in trend.shifts),
-        drift=Drift(**asdict(trend.drift)) if trend.drift else None,
-    )
+    last = jobs[0]
     return {
-        "history": history,
+        "history": _with_trend(History(suite="", cell=last.model, points=tuple(points))),
         "about": [last.precision, last.shapes, last.gpu, last.toolchain or last.runtime],
         "unlike": len(jobs) - len(alike),
         "disturbed": len(alike) - sum(map(len, runs.values())),
     }
+
+
+def suite_history(baselines: Baselines, suite: str, cell: str) -> History:
+    """The newest runs of a suite's cell, whichever toolchain each had."""
+    suite, cell = printable(suite), printable(cell)
+    if not (points := tuple(baselines.points(suite, cell, _HISTORY_RUNS))):
+        raise NotFound(f"suite '{suite}' has no history of '{cell}'.", "open a run of the suite")
+    baseline = next((each.run_id for each in baselines.list(suite) if each.cell == cell), None)
+    return _with_trend(History(suite=suite, cell=cell, points=points, baseline_run_id=baseline))
+
+
+def _with_trend(history: History) -> History:
+    measured = [point for point in history.points if point.rounds]
+    trend = find_shifts([point.rounds for point in measured])
+    shifts = tuple(LevelShift(run_id=measured[s.index].run_id, **asdict(s)) for s in trend.shifts)
+    drift = Drift(**asdict(trend.drift)) if trend.drift else None
+    return history.model_copy(update={"shifts": shifts, "drift": drift})

@@ -4,7 +4,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import product
 from typing import get_args
 
@@ -12,7 +11,6 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
 
-from trtq.shared.errors import TrtqError
 from trtq.shared.specs import Kind
 from trtq.storage.overview import AnyRow, Overview
 from trtq.storage.store import Store
@@ -21,17 +19,21 @@ _KINDS = get_args(Kind)
 _ENDINGS = ("succeeded", "failed", "cancelled", "skipped")
 _WAITS = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14400, float("inf"))
 _BATCH = 500
+_RECENT = 1000
 # A job's end is stamped by its worker's clock, and before its transaction commits.
 _LATE_SECONDS = 300
 
 
 class Metrics:
-    """Counts the history once, and then only what has ended since the last scrape."""
+    """Counters start at zero with the server, and each scrape adds what has ended since the last.
+
+    Totals read from the store would fall when a job is retried, which Prometheus takes for a reset.
+    """
 
     def __init__(self, store: Store) -> None:
         self._fleet, self._overview = store.fleet, Overview(store.database)
         self._lock = threading.Lock()
-        self._from = 0.0
+        self._from = time.time()
         self._counted: set[tuple[str, float]] = set()
         self._ended = Counter(dict.fromkeys(product(_KINDS, _ENDINGS), 0))
         caches = product(("engine", "runtime", "timing"), ("hit", "miss"))
@@ -45,10 +47,6 @@ class Metrics:
         with self._lock:
             self._catch_up()
             return generate_latest(self._registry)
-
-    def warm_up(self) -> None:
-        with suppress(TrtqError):
-            self.text()
 
     def _catch_up(self) -> None:
         horizon, moment, after = time.time() - _LATE_SECONDS, self._from, ""
@@ -107,6 +105,13 @@ class Metrics:
         for state in ("idle", "busy", "draining", "offline"):
             workers.add_metric([state], states[state])
         yield workers
+        recent = GaugeMetricFamily(
+            "trtq_recent_jobs", f"The last {_RECENT} jobs to end.", labels=["kind", "status"]
+        )
+        ended = {row[:2]: row[2] for row in self._overview.recent_endings(_RECENT)}
+        for ending in product(_KINDS, _ENDINGS):
+            recent.add_metric(ending, ended.get(ending, 0))
+        yield recent
         for name, about, labels, counts in (
             ("trtq_jobs_finished", "Jobs that ended.", ["kind", "status"], self._ended),
             ("trtq_cache_lookups", "Uses of the shared caches.", ["cache", "result"], self._caches),

@@ -8,15 +8,16 @@ from flask import Response, request
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.results import LIVE
 from trtq.shared.text import redact
+from trtq.storage.baselines import Baselines
 from trtq.storage.leases import parse_route
 from trtq.storage.overview import JOB_FILTERS, RUN_FILTERS, Overview
 from trtq.storage.overview_cells import Cells
 from trtq.storage.records import Reference
 from trtq.storage.store import Store
 from trtq.web.evidence import Evidence, page_about
-from trtq.web.matrix import cell_history, pivot
+from trtq.web.matrix import cell_history, pivot, suite_history
 from trtq.web.rendering import environment
-from trtq.web.sides import side_by_side, suite_history
+from trtq.web.sides import side_by_side
 
 _LOG_LINES = 200
 
@@ -65,8 +66,10 @@ class Pages:
 
     def queue(self) -> str:
         state = self._overview.queue()
-        workers = [worker for worker in self._store.fleet.workers() if worker.live]
-        routes = {job.route for job in state.queued if job.ready}
+        everyone = self._store.fleet.workers()
+        workers = [worker for worker in everyone if worker.live]
+        # Where no worker ever registered, each command runs its own jobs.
+        routes = {job.route for job in state.queued if job.ready and everyone}
         stranded = {key for key in routes if not any(map(parse_route(key).admits, workers))}
         return self.render("queue.html", queue=state, workers=workers, stranded=stranded)
 
@@ -139,7 +142,7 @@ class Pages:
 
     def history(self) -> str:
         suite, cell = request.args.get("suite", ""), request.args.get("cell", "")
-        found = suite_history(self._store, suite, cell)
+        found = suite_history(Baselines(self._store.database), suite, cell)
         return self.render("history.html", history=found, about=[suite], unlike=0, disturbed=0)
 
     def compare(self) -> str:

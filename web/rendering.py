@@ -20,7 +20,7 @@ STATIC = Path(__file__).parent / "static"
 _NOTHING = "–"
 _TONES = {
     "good": "succeeded same faster idle verified good passed supported winner stable",
-    "bad": "failed slower broken wrong bad unsupported",
+    "bad": "failed regressed slower broken wrong bad unsupported",
     "warn": "inconclusive incomparable unverified missing draining undecidable dropped silent",
     "busy": "running busy new frontier",
 }

@@ -2,7 +2,6 @@
 
 import logging
 import socket
-import threading
 from collections.abc import Callable
 
 import waitress
@@ -46,7 +45,6 @@ def serve(
         server = waitress.create_server(
             app, sockets=[listener], ident="trtq", max_request_body_size=1024
         )
-        threading.Thread(target=app.extensions["metrics"].warm_up, daemon=True).start()
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
         try:
             ready(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/")

@@ -1,15 +1,13 @@
-"""Has the client judge two runs, or a suite's cell over time, while it can change nothing."""
+"""Has the client judge two runs, while it can change nothing."""
 
 import copy
 from pathlib import Path
 
 from trtq.client import Client, Observer
-from trtq.shared.decisions import Comparison, History
+from trtq.shared.decisions import Comparison
 from trtq.shared.errors import CorruptArtifact
 from trtq.storage.artifacts import Artifacts
 from trtq.storage.store import Store
-
-_HISTORY_RUNS = 30
 
 
 class _KeptArtifacts(Artifacts):
@@ -41,7 +39,3 @@ def side_by_side(store: Store, baseline: str, candidate: str) -> Comparison:
         return store.records.find(id).id + colon + cell
 
     return _Reader(store).comparison(whole(baseline), whole(candidate))
-
-
-def suite_history(store: Store, suite: str, cell: str) -> History:
-    return _Reader(store).history(cell, suite=suite, limit=_HISTORY_RUNS)

@@ -49,15 +49,47 @@ class _Postgres(_Sqlite):
         return f"to_timestamp({seconds})"
 
     def value(self, document: str, path: str, kind: str = "text") -> str:
-        return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {kind})"
+        found = f"{document} #>> '{{{path.replace('.', ',')}}}'"
+        if kind == "float8":
+            # Infinity is stored as 1e999, which a double refuses.
+            found = f"CASE WHEN CAST({found} AS numeric) > 1e308 THEN 'Infinity' ELSE {found} END"
+        return f"CAST({found} AS {kind})"
 
     def each(self, document: str, path: str) -> str:
         items = f"{document} #> '{{{path.replace('.', ',')}}}'"
         return f"CROSS JOIN LATERAL jsonb_array_elements({items}) AS item(value)"
 
     def readable(self, document: str) -> str:
-        # One NUL in one tensor's name would otherwise fail every query of the view.
-        return rf"CAST(replace(CAST({document} AS text), '\u0000', '\ufffd') AS jsonb)"
+        # One NUL or lone surrogate in one name would otherwise fail every query of the view.
+        odd = r"\\u0000|(?<!\\ud[89ab]..)\\ud[c-f]..|\\ud[89ab]..(?!\\ud[c-f])"
+        return rf"CAST(regexp_replace(CAST({document} AS text), '{odd}', '\\ufffd', 'g') AS jsonb)"
+
+
+def _verdict(sql: _Sqlite) -> str:
+    """A comparison's own verdict, and for the other decisions what their exit codes say."""
+    decision = sql.readable("r.decision")
+
+    def own(path: str) -> str:
+        return sql.value(decision, path)
+
+    def some(items: str, field: str, test: str) -> str:
+        found = f"{sql.value('item.value', field)} {test}"
+        return f"EXISTS (SELECT 1 FROM (SELECT 1) one {sql.each(decision, items)} WHERE {found})"
+
+    return f"""CASE WHEN r.decision IS NULL THEN NULL
+        WHEN r.kind = 'suite' THEN CASE
+            WHEN {some("cells", "verdict", "IN ('slower', 'broken')")} THEN 'regressed'
+            WHEN {some("cells", "verdict", "NOT IN ('same', 'faster')")} THEN 'inconclusive'
+            WHEN {some("cells", "verdict", "IS NOT NULL")} THEN 'passed' ELSE 'inconclusive' END
+        WHEN r.kind = 'bisect' THEN CASE
+            WHEN {some("probes", "outcome", "= 'bad'")} THEN 'regressed'
+            WHEN {own("suspects")} <> '[]' THEN 'inconclusive' ELSE 'passed' END
+        WHEN r.kind = 'locate' THEN CASE
+            WHEN {own("first")} IS NOT NULL THEN 'regressed'
+            WHEN {sql.value(decision, "conclusive", "boolean")} THEN 'passed' ELSE 'inconclusive' END
+        WHEN r.kind = 'sweep' THEN CASE
+            WHEN {own("winner")} IS NULL THEN 'inconclusive' ELSE 'passed' END
+        ELSE {own("verdict")} END"""
 
 
 def _views(sql: _Sqlite) -> dict[str, str]:
@@ -130,7 +162,8 @@ def _views(sql: _Sqlite) -> dict[str, str]:
                     ELSE 'skipped' END
                 FROM jobs j WHERE j.run_id = r.id) AS status,
                 (SELECT count(*) FROM jobs j WHERE j.run_id = r.id) AS jobs,
-                {fields(sql.readable("r.decision"), verdict="verdict", change="change float8")}
+                {_verdict(sql)} AS verdict,
+                {fields(sql.readable("r.decision"), change="change float8")}
             FROM runs r""",
         "trtq_workers": f"""
             SELECT w.name AS worker,
@@ -149,6 +182,7 @@ def upgrade() -> None:
     dialect = op.get_bind().dialect.name
     for column in ("gpu", "toolchain", "precision"):
         op.create_index(f"ix_jobs_{column}", "jobs", [column, "seq"])
+    op.create_index("ix_jobs_alike", "jobs", ["model", "kind", "precision", "seq"])
     op.create_index("ix_jobs_finished", "jobs", ["finished_at"])
     op.create_index("ix_runs_kind_seq", "runs", ["kind", "seq"])
     op.create_index("ix_runs_name", "runs", ["name", "seq"])

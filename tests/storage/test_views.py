@@ -1,0 +1,145 @@
+import math
+import os
+import re
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from sqlalchemy import text, update
+
+from support import seeding
+from support.seeding import BERT_NEW, BERT_OLD, NEW, Seeder
+from trtq.client import Client
+from trtq.shared.measurements import Accuracy, OutputCheck
+from trtq.shared.results import Outcome
+from trtq.storage import overview_cells
+from trtq.storage.overview import PAGE, SEARCHED, Overview
+from trtq.storage.overview_cells import Cells
+from trtq.storage.tables import JobRow
+from trtq.storage.views import CELL_INDEX, CELL_KEYS, VIEWS, read_view
+
+DOCS = (Path(__file__).parents[2] / "docs/sql.md").read_text()
+
+
+def query(store, sql):
+    with store.database.read() as session:
+        result = session.connection().execute(text(sql))
+        return SimpleNamespace(columns=tuple(result.keys()), rows=result.all())
+
+
+def test_views_have_the_documented_columns_and_the_documented_queries_find_rows(store):
+    with Seeder(store) as seed:
+        seed.run()
+        seed.run(passed=False)
+    for name, columns in VIEWS.items():
+        assert query(store, f"SELECT * FROM {name}").columns == columns
+        assert [word for word in (name, *columns) if f"`{word}`" not in DOCS] == []
+    examples = re.findall(r"```sql\n(SELECT.*?)```", DOCS, re.DOTALL)
+    assert examples
+    assert all(query(store, example).rows for example in examples)
+
+
+def test_a_job_reads_the_same_from_either_database(store):
+    with Seeder(store) as seed:
+        seed.run(BERT_OLD[:1], label="nightly", at=1_800_000_000)
+    build, benchmark = read_view(store.database, "trtq_jobs", {"label": "nightly"})
+    assert (build["engine_bytes"], build["build_seconds"]) == (45_000_000, 2.1)
+    assert (build["wait_seconds"], benchmark["wait_seconds"]) == (2, 0.25)
+    assert build["engine_reused"] is False
+    assert benchmark["verified"] is benchmark["cuda_graph"] is True
+    assert benchmark["median_ms"] == BERT_OLD[0]
+    assert benchmark["finished_at"] == "2027-01-15T08:00:07.000Z"
+    layers = read_view(store.database, "trtq_layers", {})
+    assert sum(layer["median_ms"] for layer in layers) == pytest.approx(BERT_OLD[0])
+
+
+def test_odd_names_and_infinite_errors_do_not_break_the_views(store):
+    with Seeder(store) as seed:
+        seed.run(BERT_OLD[:1])
+    check = OutputCheck(name="", passed=False).to_json()
+    check |= {"name": "a\0b\udc80😀", "relative_error": math.inf}
+    outcome = Outcome(accuracy=Accuracy(passed=False)).to_json()
+    outcome["accuracy"]["outputs"] = [check]
+    with store.database.write() as session:
+        session.exec(update(JobRow).where(JobRow.kind == "benchmark").values(outcome=outcome))
+    [row] = read_view(store.database, "trtq_outputs", {})
+    assert row["output"].startswith("a")
+    assert row["relative_error"] == math.inf
+    assert len(list(read_view(store.database, "trtq_jobs", {}))) == 2
+
+
+def test_runs_view_agrees_with_the_api_on_status_and_verdict(store, settings):
+    with Client(database_url=settings.database_url) as client:
+        decided = seeding.decisions(client)
+        with Seeder(store) as seed:
+            runs = seed.run(), seed.run(passed=False)
+        saved = client.compare(runs[0], runs[0])
+    seeding.start(store)
+    seeding.enqueue(store)
+    rows = query(store, "SELECT run_id, status, verdict FROM trtq_runs").rows
+    assert {row.status for row in rows} == {"succeeded", "failed", "running", "queued"}
+    assert [row.status for row in rows] == [store.records.run(row.run_id).status for row in rows]
+    verdicts = {row.run_id: row.verdict for row in rows}
+    assert (verdicts[saved.id], verdicts[runs[0]]) == (saved.verdict, None)
+    assert {kind: verdicts[run_id] for kind, run_id in decided.items()} == {
+        "compare": "slower",
+        "suite": "regressed",
+        "sweep": "passed",
+        "bisect": "regressed",
+        "locate": "regressed",
+    }
+
+
+def test_workers_view_tells_busy_from_idle(store):
+    for name in ("a", "b"):
+        store.fleet.register(seeding.offer(name), 1)
+    seeding.start(store, worker="b")
+    rows = query(store, "SELECT worker, state, gpu FROM trtq_workers ORDER BY worker").rows
+    assert rows == [("a", "idle", seeding.H200), ("b", "busy", seeding.H200)]
+
+
+def test_paging_with_several_filters_finds_every_match_once(store):
+    with Seeder(store) as seed:
+        seed.run(BERT_OLD[:2], model="a", gpu="L4")
+        seed.run(BERT_OLD[:1] * SEARCHED, model="a")
+        seed.run(BERT_OLD[:1] * SEARCHED, model="b", gpu="L4")
+        seed.run(BERT_OLD[:1] * PAGE, model="a", gpu="L4")
+    overview, wanted = Overview(store.database), {"model": "a", "gpu": "L4"}
+    pages = [overview.jobs(wanted)]
+    while pages[-1].older:
+        pages.append(overview.jobs(wanted, pages[-1].older))
+    found = [row.seq for page in pages for row in page.rows]
+    assert found == sorted(set(found), reverse=True)
+    assert len(found) == 2 * (2 + PAGE)
+    assert overview.choices("jobs", ["gpu"]) == {"gpu": ["L4", seeding.H200]}
+
+
+def test_matrix_has_each_cells_newest_run_and_pages_by_whole_models(store, monkeypatch):
+    with Seeder(store) as seed:
+        for model in ("a", "a b", "b"):
+            seed.run(BERT_OLD[:3], model=model)
+            seed.run(BERT_OLD[3:5], model=model)
+            # More than PostgreSQL fits into an index entry.
+            seed.run(BERT_NEW, model=model, toolchain=NEW, tensor=os.urandom(3000).hex())
+    cells = Cells(store.database)
+    medians = [[row.median_ms for row in cell] for cell in cells.newest("a").cells]
+    assert sorted(medians) == [BERT_NEW, BERT_OLD[3:5]]
+    monkeypatch.setattr(overview_cells, "MOST_CELLS", 3)
+    pages = [cells.newest()]
+    while pages[-1].next_model:
+        pages.append(cells.newest(start=pages[-1].next_model))
+    models = [[cell[0].model for cell in page.cells] for page in pages]
+    assert models == [["a", "a"], ["a b", "a b"], ["b", "b"]]
+
+
+def test_migration_indexes_the_expression_that_the_matrix_asks_for(store):
+    dialect = store.database.dialect
+    lookup = f"SELECT seq FROM jobs WHERE median_ms IS NOT NULL AND {CELL_KEYS[dialect]} = 'x'"
+    with store.database.read() as session:
+        connection = session.connection()
+        if dialect == "postgresql":
+            connection.execute(text("SET LOCAL enable_seqscan = off"))
+        explain = "EXPLAIN QUERY PLAN" if dialect == "sqlite" else "EXPLAIN"
+        plan = str(connection.execute(text(f"{explain} {lookup}")).all())
+    assert CELL_INDEX in plan
+    assert "<expr>=?" in plan or "Index Cond" in plan

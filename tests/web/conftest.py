@@ -1,0 +1,65 @@
+import shutil
+import threading
+
+import pytest
+from werkzeug.serving import make_server
+
+from support.processes import missing
+from trtq.web.app import create_app
+
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture
+def store(client):
+    return client._store
+
+
+@pytest.fixture
+def site(store):
+    """Flask's test client."""
+    app = create_app(store)
+    app.testing = True
+    return app.test_client()
+
+
+@pytest.fixture
+def url(store):
+    """The dashboard on loopback, served from this process."""
+    server = make_server("127.0.0.1", 0, create_app(store), threaded=True)
+    thread = threading.Thread(target=server.serve_forever, args=(0.05,))
+    thread.start()
+    yield f"http://127.0.0.1:{server.port}"
+    server.shutdown()
+    thread.join()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not kept for the session: while it lives, Playwright's event loop owns the main thread."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or missing("Chromium", "apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails its test on a console error, an uncaught exception, or a request off this machine."""
+    page, problems = browser.new_page(), []
+    local = ("http://127.0.0.1:", "file:", "data:")
+    page.set_default_timeout(90_000)
+    page.on("console", lambda m: m.type in ("error", "warning") and problems.append(m.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("request", lambda r: r.url.startswith(local) or problems.append(r.url))
+    yield page
+    page.close()
+    assert problems == []

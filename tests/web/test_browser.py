@@ -1,0 +1,77 @@
+import threading
+
+from playwright.sync_api import expect
+
+from support import seeding
+from support.seeding import BERT_NEW, BERT_OLD, HOSTILE, NEW, Seeder
+
+expect.set_options(timeout=90_000)
+
+
+def test_page_follows_a_real_job_from_queued_to_done_without_reloading(
+    url, page, client, cases, monkeypatch
+):
+    monkeypatch.setattr(client, "_detach", lambda run_id: None)  # Nobody takes it until `wait`.
+    job = client.build(cases / "linear.onnx", detach=True).jobs[0]
+    page.goto(url)
+    page.locator("#queued").get_by_role("link", name=job.id[:8]).click()
+    expect(page.locator(".word")).to_have_text("queued")
+    page.evaluate("window.sameDocument = true")
+
+    seen, leases = threading.Event(), client._store.leases
+    finish = leases.finish
+
+    def finish_once_seen(*arguments):
+        seen.wait(90)
+        return finish(*arguments)
+
+    monkeypatch.setattr(leases, "finish", finish_once_seen)
+    (worker := threading.Thread(target=client.wait, args=(job.id,))).start()
+    try:
+        expect(page.locator(".word")).to_have_text("running")
+        expect(page.locator(".log")).to_contain_text("Started on")
+    finally:
+        seen.set()
+        worker.join()
+    expect(page.locator(".word")).to_have_text("succeeded")
+    expect(page.get_by_role("img", name="The phases on a timeline")).to_contain_text("Building")
+    expect(page.locator("main[data-live]")).to_have_count(0)
+    assert page.evaluate("window.sameDocument")
+
+
+def test_queue_shows_build_progress_as_it_moves(url, page, store):
+    page.goto(url)
+    expect(page.get_by_text("The queue is empty")).to_be_visible()
+    claim = seeding.start(store)
+    expect(page.locator("#running progress")).to_have_attribute("value", "21")
+    store.leases.renew(claim, [{"name": "Timing tactics", "done": 40, "total": 54}], [])
+    expect(page.locator("#running")).to_contain_text("40/54")
+
+
+def test_two_ticked_runs_open_as_a_comparison(url, page, store):
+    with Seeder(store) as seed:
+        baseline, candidate = seed.run(BERT_NEW, toolchain=NEW), seed.run(BERT_OLD[:5])
+    page.goto(f"{url}/runs")
+    page.get_by_label(f"{baseline[:8]} as the baseline").check()
+    page.get_by_label(f"{candidate[:8]} as the candidate").check()
+    page.get_by_role("button", name="Compare the ticked runs").click()
+    expect(page.locator(".word")).to_have_text("slower +12.5%")
+    expect(page.get_by_role("img", name="The layers that changed")).to_contain_text("attention")
+    label, colours = page.locator("svg text").first, set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colours.add(label.evaluate("text => getComputedStyle(text).fill"))
+    assert len(colours) == 2
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_report_opens_offline_styled_and_runs_nothing(page, client, store, tmp_path):
+    name = HOSTILE[0]
+    with Seeder(store) as seed:
+        run = seed.run(model=name, layer=name, tensor=name)
+    page.context.set_offline(True)
+    page.goto(client.report(run, tmp_path / "report.html").as_uri())
+    expect(page.locator("h1")).to_have_text(name)
+    expect(page.locator(".word")).to_have_css("font-weight", "700")
+    assert page.evaluate("[document.scripts.length, window.hacked]") == [0, None]

@@ -1,0 +1,190 @@
+import re
+import sqlite3
+from contextlib import closing
+from html import unescape
+from html.parser import HTMLParser
+from urllib.parse import urlencode
+
+import pytest
+from sqlalchemy import update
+
+from support import seeding
+from support.seeding import BERT_NEW, BERT_OLD, HOSTILE, NEW, Seeder
+from trtq.storage.tables import JobRow
+
+LISTS = ("/", "/runs", "/jobs", "/matrix", "/fleet", "/compare")
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self._parts = [], []
+        self.feed(html)
+        self.text = " ".join(" ".join(self._parts).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self._parts.append(data)
+
+    @property
+    def charts(self):
+        return [attributes["aria-label"] for tag, attributes in self.elements if tag == "svg"]
+
+
+def text_of(site, path, code=200):
+    response = site.get(path)
+    assert response.status_code == code, path
+    return Parsed(response.text).text
+
+
+def test_every_list_of_an_empty_store_says_what_to_run(site):
+    for path in LISTS:
+        assert re.search("trtq (submit|up|compare)", text_of(site, path)), path
+
+
+def test_hostile_names_stay_text_in_every_page_and_report(site, client, store, tmp_path):
+    name = " ".join(HOSTILE)
+    names = {"layer": name, "tensor": name, "gpu": name, "worker": name}
+    decided = seeding.decisions(client, name, **names)
+    with Seeder(store) as seed:
+        run = seed.run(BERT_OLD[:1], model=name, cell=name, passed=False, **names)
+        other = seed.run(BERT_OLD[:1], model=name, **names)
+    store.fleet.register(seeding.offer(name, labels={name: name}), 1)
+    running = seeding.start(store, name, name, step=name)
+    seeding.enqueue(store, name, gpu=name)
+    job = store.records.run(run).jobs[1].id
+    paths = [
+        *LISTS,
+        *(f"/runs/{run_id}" for run_id in (running.run_id, *decided.values())),
+        *(f"/jobs/{job}", f"/jobs/{running.job_id}", f"/cells/{job}"),
+        f"/compare?baseline={other}&candidate={run}",
+        "/history?" + urlencode({"suite": name, "cell": f"{name} 1.4"}),
+        "/jobs?" + urlencode({"model": name}),
+        "/compare?" + urlencode({"baseline": name, "candidate": name}),
+    ]
+    pages = {path: site.get(path).text for path in paths}
+    pages["report"] = client.report(decided["suite"], tmp_path / "suite.html").read_text()
+    for path, html in pages.items():
+        page = Parsed(html)
+        assert name in page.text, path
+        for tag, attributes in page.elements:
+            assert tag != "img", path
+            assert tag != "script" or attributes.get("src") == "/static/live.js", path
+            assert not [key for key in attributes if key.startswith("on") or key == "style"], path
+    assert site.get(f"/jobs/{job}/log").mimetype == "text/plain"
+
+
+def test_passwords_in_urls_never_reach_a_page(site, store):
+    secret = "postgresql://me:hunter2@db/trtq"
+    claim = seeding.start(store, secret, step=secret)
+    for path in ("/", "/runs", "/jobs", f"/jobs/{claim.job_id}", f"/jobs/{claim.job_id}/log"):
+        html = site.get(path).text
+        assert "me:***@db" in html, path
+        assert "hunter2" not in html, path
+
+
+def test_visits_change_nothing_even_when_a_lease_has_run_out(site, store, home):
+    with Seeder(store) as seed:
+        runs = seed.run(BERT_OLD[:1]), seed.run(BERT_OLD[:1], kind="suite")
+    claim = seeding.start(store)
+    with store.database.write() as session:
+        session.exec(update(JobRow).where(JobRow.id == claim.job_id).values(lease_expires=1))
+    with closing(sqlite3.connect(home / "trtq.db")) as watcher:
+        before = watcher.execute("PRAGMA data_version").fetchone()
+        assert "Its worker no longer reports" in text_of(site, "/")
+        assert "judges it" in text_of(site, f"/runs/{runs[1]}")
+        sides = f"/compare?baseline={runs[0]}&candidate={runs[1]}"
+        for path in (*LISTS, f"/jobs/{claim.job_id}", "/metrics", sides):
+            text_of(site, path)
+            assert site.post(path).status_code == 405
+        assert watcher.execute("PRAGMA data_version").fetchone() == before
+
+
+def test_jobs_filter_and_page(site, store):
+    with Seeder(store) as seed:
+        seed.run(BERT_OLD * 3)
+        seed.run(model="other.onnx")
+    path, seen = "/jobs?model=bert.onnx&kind=benchmark", []
+    while path:
+        html = site.get(path).text
+        seen += re.findall(r'href="/jobs/(\w+)"', html)
+        path = (older := re.search(r'rel="next" href="(.*?)"', html)) and unescape(older[1])
+    assert len(seen) == len(set(seen)) == 60
+    assert "No job matches" in text_of(site, "/jobs?model=absent")
+
+
+def test_queue_says_which_job_no_worker_fits(site, store):
+    store.fleet.register(seeding.offer(), 1)
+    seeding.enqueue(store, gpu="H200")
+    assert "No live worker fits" not in text_of(site, "/")
+    seeding.enqueue(store, gpu="L4")
+    assert "No live worker fits" in text_of(site, "/")
+
+
+def test_matrix_leads_to_a_history_that_marks_the_shift_and_leaves_out_unlike_runs(site, store):
+    with Seeder(store) as seed:
+        seed.run(BERT_NEW, toolchain=NEW)
+        seed.nights(8, BERT_NEW)
+        seed.run([9.0], streams=4)
+        first_slow, *_ = seed.nights(6, BERT_OLD, start=8)
+    matrix = site.get("/matrix").text
+    assert "NVIDIA H200 rtx-1.4.0.76 rtx-1.5.0.114" in Parsed(matrix).text
+    (path, slow), (_, fast) = re.findall(r'href="(/cells/\w+)">([\d.]+)', matrix)
+    assert (float(slow), float(fast)) == pytest.approx((0.424, 0.3765), abs=0.001)
+    history = text_of(site, path)
+    assert f"Level shifts 1 At run {first_slow[:8]} the level went from 0.3765 to 0.42" in history
+    assert "measured in another way: 1 round" in history
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "message"),
+    [
+        ("/runs/abc", 404, "has the id 'abc'"),
+        ("/nowhere", 404, "no such page"),
+        ("/jobs?before=x", 400, "not a place in the list"),
+        ("/jobs?before=" + "9" * 30, 400, "not a place in the list"),
+        ("/history?suite=a&cell=%00", 404, "no history"),
+        ("/compare?baseline=.&candidate=.", 404, "has the id '.'"),
+    ],
+)
+def test_bad_request_gets_a_page_that_names_the_cause(site, path, code, message):
+    assert message in text_of(site, path, code)
+
+
+def test_report_of_a_real_run_has_its_rounds_layers_outputs_and_phases(client, cases, tmp_path):
+    run = client.submit(cases / "convnet.onnx", runtime="onnxruntime", dim="batch=1", iterations=50)
+    page = Parsed(client.report(run.id, tmp_path / "run.html").read_text())
+    assert page.charts == [
+        "The latency distribution of each round",
+        "The slowest layers",
+        "The phases on a timeline",
+    ]
+    assert page.text.index("succeeded verified") < page.text.index("logits passed")
+    links = [
+        value for _, given in page.elements for k, value in given.items() if k in ("href", "src")
+    ]
+    assert [link for link in links if not link.startswith(("#", "data:"))] == []
+
+
+def test_reports_of_decisions_lead_with_the_verdict(client, tmp_path):
+    decided = seeding.decisions(client)
+
+    def report(kind):
+        html = client.report(decided[kind], tmp_path / "report.html").read_text()
+        return Parsed(html[html.index("<section") :])
+
+    comparison, sweep = report("compare"), report("sweep")
+    assert comparison.text.startswith("slower +12.5%")
+    assert "attention 0.0765 0.1237 100.0%" in comparison.text
+    assert f"runtime {NEW.name} {seeding.OLD.name}" in comparison.text
+    assert sweep.text.startswith("best bert.onnx 1.5")
+    assert sweep.charts[0] == "Throughput against latency, with the frontier"
+
+
+def test_suite_lists_its_worst_cell_first_and_links_to_its_comparison(site, client):
+    html = site.get(f"/runs/{seeding.decisions(client)['suite']}").text
+    assert "regressed" in Parsed(html).text
+    first = unescape(re.search(r'href="(/runs/\w+\?cell=.*?)"', html)[1])
+    assert "slower +12.5%" in text_of(site, first)
