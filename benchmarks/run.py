@@ -1,7 +1,7 @@
 """Measures trtq beside its references, and prints the tables of docs/performance.md.
 
 python benchmarks/run.py                # every row that this machine can measure
-python benchmarks/run.py submit help    # some of them
+python benchmarks/run.py submit start_up    # some of them
 """
 
 import argparse
@@ -9,16 +9,18 @@ import sys
 import tempfile
 from pathlib import Path
 
+import on_cpu
 import on_gpu
 from harness import Bench, run
 from models import NAMES
+from server_load import server_load
 
 from trtq.shared.nvml import visible_gpus
 
 WITH_GPU = {
     row.__name__: row for row in (on_gpu.submit, on_gpu.fidelity, on_gpu.handover, on_gpu.paired)
 }
-ROWS = WITH_GPU
+ROWS = WITH_GPU | {row.__name__: row for row in (*on_cpu.ROWS, server_load)}
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -21,6 +21,8 @@ STYLES = {
 }  # fmt: skip
 
 Cell = str | Text
+_UNBROKEN = 12
+"""A cell of up to this many characters, such as a number or an id, is never wrapped."""
 
 
 class _Console(Console):
@@ -58,16 +60,27 @@ def _print(renderable: Table, indent: int) -> None:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], indent: int = 0) -> None:
     """A header that ends in `>` is for a column of numbers. Columns with no value are left out."""
-    rows = list(rows)
-    used = [index for index in range(len(headers)) if any(row[index] for row in rows)]
+    cells = [[text(cell) for cell in row] for row in rows]
+    titles = [header.removesuffix(">") for header in headers]
+    widths = {
+        index: max(len(title), *(row[index].cell_len for row in cells))
+        for index, title in enumerate(titles)
+        if any(row[index] for row in cells)
+    }
+    if indent + sum(min(width, _UNBROKEN) + 2 for width in widths.values()) - 2 > console().width:
+        # Too narrow for columns: one record after another.
+        for row in cells:
+            facts(zip(titles, row, strict=True), indent)
+            line()
+        return
     grid = Table(box=None, pad_edge=False, header_style="dim")
-    for header in (headers[index] for index in used):
-        numeric = header.endswith(">")
+    for index, width in widths.items():
+        justify: JustifyMethod = "right" if headers[index].endswith(">") else "left"
         grid.add_column(
-            text(header.removesuffix(">")), justify="right" if numeric else "left", overflow="fold"
+            text(titles[index]), justify=justify, overflow="fold", no_wrap=width <= _UNBROKEN
         )
-    for row in rows:
-        grid.add_row(*(text(row[index]) for index in used))
+    for row in cells:
+        grid.add_row(*(row[index] for index in widths))
     _print(grid, indent)
 
 

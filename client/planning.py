@@ -14,6 +14,7 @@ from trtq.shared.profiles import ShapePlan, plan_shapes
 from trtq.shared.routing import Route
 from trtq.shared.settings import Settings
 from trtq.shared.specs import Files, Kind, Model, Spec
+from trtq.shared.tensors import Tensor
 from trtq.storage.store import Store
 
 _GPU_ONLY = (
@@ -75,7 +76,7 @@ class Planner:
         plan: ShapePlan | None = None
         if not about.function and action != "check":
             options = with_input_shapes(options, about.inputs)
-            plan = plan_shapes(about.inputs, options)
+            plan = plan_shapes([_named(tensor, options) for tensor in about.inputs], options)
             notes += plan.notes
         calibrate = options.precision == "int8" and about.precision == "fp32"
         attached = gather(options, about.inputs, plan, calibrate)
@@ -93,6 +94,15 @@ class Planner:
             code=bool(about.function or options.plugin_files),
         )
         return Request(about.name, spec, steps, route, notes)
+
+
+def _named(tensor: Tensor, options: Options) -> Tensor:
+    names = dict(enumerate(options.dimension_names.get(tensor.name, ())))
+    shape = (
+        names.get(axis) or None if extent is None else extent
+        for axis, extent in enumerate(tensor.shape)
+    )
+    return tensor.model_copy(update={"shape": tuple(shape)})
 
 
 def _steps(action: str, model: Model, options: Options) -> tuple[Kind, ...]:

@@ -182,7 +182,9 @@ class NetworkOptions(Group):
     dimension_names: Annotated[
         dict[str, tuple[str, ...]],
         per_name(lambda text: text.split("/")),
-        Option("Names for an input's axes; an empty one is left alone.", "", "NAME:batch//h/w,…"),
+        Option(
+            "Names for an input's unnamed axes, which --dim can then use.", "", "NAME:batch//h/w,…"
+        ),
     ] = {}
     dynamic_ranges: Annotated[
         dict[str, tuple[float, float]],

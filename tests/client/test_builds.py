@@ -1,6 +1,7 @@
 """Real TensorRT-RTX builds, in the foreground."""
 
 import json
+import re
 import subprocess
 import zipfile
 from pathlib import Path
@@ -81,11 +82,15 @@ def test_options_are_read_back_from_tensorrt_into_the_snapshot(client, cases):
 def test_tensors_can_be_marked_named_and_laid_out(client, cases):
     edits = {
         "mark_outputs": ["r0"],
-        "unmark_outputs": ["logits"],
         "input_formats": "fp32:hwc",
+        "unmark_outputs": ["logits"],
         "dimension_names": "image:photos",
+        "dim": "photos=1:2:4",
     }
-    run = client.build(cases / "convnet.onnx", **edits)
+    proto = onnx.load(cases / "convnet.onnx")
+    proto.graph.input[0].type.tensor_type.shape.dim[0].Clear()
+    onnx.save(proto, "unnamed.onnx")
+    run = client.build("unnamed.onnx", **edits)
     network = built(run).snapshots["network"]
     assert network["inputs"] == [
         {
@@ -117,8 +122,7 @@ def test_tensors_can_be_marked_named_and_laid_out(client, cases):
 def test_what_the_toolchain_lacks_or_rejects_is_refused_by_name(client, cases, options, refusal):
     run = client.build(cases / "linear.onnx", **options)
     assert run.exit_code == Exit.BAD_INPUT and run.engine is None
-    with pytest.raises(BadInput, match=refusal):
-        raise BadInput(run.jobs[0].error.message)
+    assert re.search(refusal, run.jobs[0].error.message)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +189,9 @@ def test_a_mistake_in_a_python_network_is_reported_with_its_line(client):
 
 
 def test_a_plugin_library_travels_and_is_loaded(client, cases):
-    source = '#include <stdio.h>\n__attribute__((constructor)) void hello() { fputs("plugin here\\n", stderr); }'
+    source = (
+        'int puts(const char*); __attribute__((constructor)) void hello() { puts("plugin here"); }'
+    )
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "libp.so"], input=source, text=True, check=True
     )

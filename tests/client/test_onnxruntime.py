@@ -49,12 +49,13 @@ def test_raw_inputs_are_read_as_trtexec_reads_them(client, cases):
         client.submit(cases / "shape_input.onnx", **options)
 
 
-def test_overflow_after_conversion_fails_however_fast_and_names_the_output(client, cases):
-    assert client.submit(cases / "half_overflow.onnx", **ORT).exit_code == Exit.OK
+def test_a_wrong_output_fails_however_fast_and_is_named(client, cases):
+    assert client.submit(cases / "convnet.onnx", **ORT).exit_code == Exit.OK
     [reference] = client.caches()
-    run = client.submit(cases / "half_overflow.onnx", precision="fp16", **ORT)
+    run = client.submit(cases / "convnet.onnx", precision="fp16", rtol=1e-7, **ORT)
     assert run.exit_code == Exit.FAILED and run.benchmark is None
-    assert "output 'y'" in run.jobs[0].error.message and "infinite" in run.jobs[0].error.message
+    assert "output 'logits' differs" in run.jobs[0].error.message
+    assert "computes in fp32 wherever" in run.jobs[0].notes[0]
     assert client.caches() == [reference], "the reference outputs were kept, not computed again"
 
 

@@ -80,7 +80,8 @@ class TensorRT:
         try:
             yield
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:
-            raise self.refuse(option, str(error).splitlines()[0]) from None
+            reason = (*self.errors[before:], str(error))[0]
+            raise self.refuse(option, reason.partition("\n")[0]) from None
         if self.errors[before:]:
             raise self.refuse(option, self.errors[before])
 

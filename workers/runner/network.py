@@ -123,6 +123,9 @@ def _edit_boundary(adapter: TensorRT, network: Any) -> None:
             _require(len(axes) <= len(tensor.shape), f"'{name}' has {len(tensor.shape)} axes")
             for axis, label in enumerate(axes):
                 if label:
+                    # Renaming is accepted, and then the build fails with an internal error.
+                    old = tensor.get_dimension_name(axis) or label
+                    _require(old == label, f"axis {axis} of '{name}' is already named '{old}'")
                     tensor.set_dimension_name(axis, label)
 
 
@@ -146,8 +149,6 @@ def _shape(tensor: Any) -> list[int]:
 
 
 def _dimension_names(tensor: Any) -> list[str | None]:
-    if not tensor.is_network_input:
-        return [None] * len(_shape(tensor))
     return [tensor.get_dimension_name(axis) or None for axis in range(len(_shape(tensor)))]
 
 

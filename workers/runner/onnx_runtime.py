@@ -82,6 +82,11 @@ def _with_marked_outputs(work: Work, path: Path) -> Path:
 def benchmark(work: Work) -> None:
     assert work.spec.plan
     path, feed = model_to_run(work), _feed(work)
+    if work.spec.precision in ("fp16", "bf16"):
+        work.note(
+            f"On a CPU, ONNX Runtime computes in fp32 wherever it has no {work.spec.precision} "
+            "kernel, so this says little about that precision's speed or overflow on a GPU."
+        )
     if work.options.mark_outputs:
         path = _with_marked_outputs(work, path)
     with work.phase("Loading the model"):

@@ -17,6 +17,7 @@ import pytest
 from trtq.shared.options import BuilderFlags, BuilderSettings, ParserOptions, declared
 from trtq.workers import runner
 from trtq.workers.runner.adapter import DTYPES
+from trtq.workers.runner.network import _MARKS
 
 pytestmark = pytest.mark.network
 
@@ -74,7 +75,7 @@ RTX_ONLY = {
 TEN_ONLY = {"set_calibration_profile", "set_dynamic_range"}
 # Named in strings, or reached through a variable.
 INDIRECT = {
-    "INetworkDefinition": ["mark_output", "unmark_output", "mark_output_for_shapes", "unmark_output_for_shapes", "mark_debug", "unmark_debug"],
+    "INetworkDefinition": list(_MARKS.values()),
     "ITensor": ["location"],
     "DataType": list(DTYPES),
     "LayerType": ["NON_ZERO", "NMS"],
