@@ -117,7 +117,7 @@ def _why(result: Comparison) -> None:
 
 def _suite(result: SuiteResult) -> None:
     cells = result.worst_first
-    rows = [
+    rows: list[list[Cell]] = [
         [
             c.name,
             verdict(c.verdict),
@@ -152,7 +152,7 @@ def _suite(result: SuiteResult) -> None:
 
 
 def _sweep(result: Sweep) -> None:
-    rows = []
+    rows: list[list[Cell]] = []
     for trial in sorted(result.trials, key=lambda t: (bool(t.dropped), t.latency_ms or 0)):
         over = result.max_latency_ms and (trial.latency_ms or 0) > result.max_latency_ms
         remarks = {

@@ -82,4 +82,4 @@ def schedules(found: Sequence[Schedule]) -> None:
         ]
         for s in found
     ]
-    table(["name", "cron", "zone", "next", "last run", "file", "last error"], rows)
+    table(["name", "cron", "zone", "next, local time", "last run", "file", "last error"], rows)

@@ -156,6 +156,14 @@ class _Reader:
             found.append((checked.precision or label, checked.given()))
         return found
 
+    def refuse_overridden_axes(self, settings: Json) -> None:
+        given = Options.of(self.overrides).given()
+        for axis in _AXES:
+            for _, options in settings.get(axis, ()):
+                for name in options.keys() & given.keys():
+                    if not isinstance(given[name], dict) or given[name].keys() & options[name]:
+                        self.refuse(axis, f"and --{name} were both given.", "leave out one of them")
+
     def cells(self, key: str, entry: object, shared: Json) -> Iterator[SuiteCell]:
         table = entry if isinstance(entry, dict) else {"path": entry}
         own = self.settings(table, _MODEL, f"{key}.")
@@ -167,9 +175,7 @@ class _Reader:
         settings = shared | own
         layers = [shared.get("options", {}), own.get("options", {}), self.overrides]
         common = _merged([Options.of(layer).model_dump(exclude_unset=True) for layer in layers])
-        for axis, option in (("precisions", "precision"), ("shapes", "shapes")):
-            if axis in settings and option in self.overrides:
-                self.refuse(axis, f"and --{option} were both given.", "leave out one of them")
+        self.refuse_overridden_axes(settings)
         reference = settings.get("baseline_toolchain")
         if reference and reference not in dict(settings.get("toolchains", ())):
             self.refuse(

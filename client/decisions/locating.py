@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from trtq.client.decisions.sides import find_measured
 from trtq.client.placement import places, round_jobs
 from trtq.client.planning import Request
 from trtq.client.running import Running
@@ -19,7 +20,7 @@ _DROPPED = ("duration", "each", "rounds", "on", "unmark_outputs", *dict(declared
 
 
 def locate(client: Running, id: str) -> Location:
-    job = _job_to_examine(client.show(id))
+    job = _job_to_examine(client._read(find_measured(client, id)))
     spec = _rebuildable_spec(client, job)
     assert spec.model and job.accuracy
     path = client._store.artifacts.fetch(spec.model.files[spec.model.entry], "model")

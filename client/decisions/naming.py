@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from trtq.client.decisions.sides import by_cell, pick_cell, stored_side
+from trtq.client.decisions.sides import by_cell, find_measured, pick_cell, stored_side
 from trtq.client.decisions.suites import conclude, suite_run_id
 from trtq.client.running import Running
 from trtq.shared.decisions import Baseline
@@ -43,7 +43,7 @@ def set_baseline(client: Running, name: str, id: str, note: str) -> Baseline:
     if side.failure or not side.counted:
         why = f"{side.failure}." if side.failure else side.why_empty
         raise BadInput(f"{side.label} cannot be a baseline: {why}", "name a run that succeeded")
-    found = client._find(prefix)
+    found = find_measured(client, prefix)
     new = _baseline(client, name, side.jobs[0].cell, found.run_id, found.job_id, note)
     baselines.set([new], retire=[(name, old.cell) for old in baselines.list(name)])
     return new

@@ -99,11 +99,12 @@ def compare_paired(
 
 def _labels(baseline: Request, candidate: Request) -> list[str]:
     """Each side's role, with what sets it apart: `baseline 1.4`."""
-    traits = [
+    ours, theirs = (
         (request.name, request.route.on.get("toolchain", ""), request.spec.precision)
         for request in (baseline, candidate)
-    ]
+    )
+    unlike = [(one, other) for one, other in zip(ours, theirs, strict=True) if one != other]
     return [
-        " ".join([role, *(a for a, b in zip(own, other, strict=True) if a and a != b)])
-        for role, own, other in (("baseline", *traits), ("candidate", *reversed(traits)))
+        " ".join(filter(None, [role, *(pair[side] for pair in unlike)]))
+        for side, role in enumerate(("baseline", "candidate"))
     ]

@@ -16,6 +16,7 @@ from trtq.shared.judging.evidence import Evidence
 from trtq.shared.results import LIVE, Job
 from trtq.shared.text import printable, quoted
 from trtq.storage.baselines import Baselines
+from trtq.storage.records import JobFilter, Reference
 from trtq.storage.store import Store
 
 
@@ -51,12 +52,19 @@ def evidence_of(store: Store, label: str, jobs: Sequence[Job]) -> Evidence:
     return Evidence(label, jobs[0].run_id, tuple(jobs), spec)
 
 
+def find_measured(client: Running, id: str) -> Reference:
+    """Here `last` passes over comparisons of stored runs, which measure nothing."""
+    if id == "last" and (newest := client._store.records.jobs(JobFilter(), 1)):
+        id = newest[0].run_id
+    return client._find(id)
+
+
 def stored_side(client: Running, id: str, cell: str | None, label: str = "") -> Evidence:
     """A run, or the round that a job belongs to."""
-    found = client._find(id)
+    found = find_measured(client, id)
     run = client._store.records.run(found.run_id)
     if not run.jobs:
-        raise BadInput(f"run {run.id[:8]} is a comparison, and measured nothing.", "trtq jobs")
+        raise BadInput(f"run {run.id[:8]} measured nothing.", "trtq jobs")
     if found.job_id:
         own = next(job for job in run.jobs if job.id == found.job_id)
         jobs = [job for job in run.jobs if (job.cell, job.round) == (own.cell, own.round)]

@@ -13,7 +13,7 @@ from trtq.shared.suite_file import Suite, SuiteCell
 from trtq.shared.text import printable
 from trtq.shared.values import Json, Value, fingerprint
 from trtq.storage.baselines import Baselines
-from trtq.storage.queue import NewJob
+from trtq.storage.queue import NewJob, new_id
 
 # Fewer rounds cannot show `same` at 2% until the cell has a history.
 _DEFAULTS = {"priority": 2, "rounds": 10}
@@ -42,14 +42,14 @@ def plan_suite(client: Running, suite: Suite, file: PathLike) -> SuitePlan:
     latest = Baselines(client._store.database).latest_points(suite.name)
     last_gpu = {point.cell: point.gpu for point in latest}
     cells, identity = [], []
-    work: list[tuple[str, Request, Place, int]] = []
+    work: list[tuple[Request, list[NewJob], int]] = []
     for cell in suite.cells:
         request = _request(client, planner, cell, file)
         skipped = None
         try:
             place = _on_one_kind_of_gpu(places(request, fleet)[0], fleet, last_gpu.get(cell.name))
             rounds = 1 if place.no_gpu else request.spec.requested["rounds"]
-            work.append((cell.name, request, place, rounds))
+            work.append((request, round_jobs(request, place, cell.name, cold=True), rounds))
         except BadInput as error:
             skipped = error.message.partition("\n")[0]
         kept = {
@@ -62,13 +62,22 @@ def plan_suite(client: Running, suite: Suite, file: PathLike) -> SuitePlan:
     jobs = [
         job
         for number in range(1, max((rounds for *_, rounds in work), default=0) + 1)
-        for name, request, place, rounds in work
+        for _, first_round, rounds in work
         if number <= rounds
-        for job in round_jobs(request, place, name, number, cold=True)
+        for job in _again(first_round, number)
     ]
-    notes = dict.fromkeys(f"{r.name}: {note}" for _, r, _, _ in work for note in r.notes)
+    notes = dict.fromkeys(f"{r.name}: {note}" for r, _, _ in work for note in r.notes)
     stored = {"file": printable(str(file)), "fingerprint": fingerprint(identity), "cells": cells}
     return SuitePlan(stored, jobs, tuple(notes))
+
+
+def _again(jobs: list[NewJob], number: int) -> list[NewJob]:
+    """Another round that shares the first one's specs, since copying them is slow."""
+    copies: list[NewJob] = []
+    for job in jobs:
+        parent = copies[-1].id if copies else None
+        copies.append(replace(job, id=new_id(), round=number, depends_on=parent))
+    return copies
 
 
 def _request(client: Running, planner: Planner, cell: SuiteCell, file: PathLike) -> Request:

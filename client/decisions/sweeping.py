@@ -16,7 +16,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
 from trtq.shared.judging.evidence import Evidence
 from trtq.shared.judging.trials import concluded, confirmed, next_to_confirm, screened
-from trtq.shared.options import Options
+from trtq.shared.options import Options, ShapeOptions, declared
 from trtq.shared.profiles import plan_shapes
 from trtq.shared.routing import Route
 from trtq.shared.specs import Model
@@ -99,6 +99,8 @@ def _plan(
     if not precisions and not options.precision and convertible:
         precisions = ("fp32", "fp16")
     axes = {"precision": precisions, **vary} if precisions else dict(vary)
+    if refused := [name for name, _ in declared(ShapeOptions) if name in vary]:
+        raise BadInput(f"--vary cannot take '{refused[0]}'.", "--batch varies the shapes")
     sized = _batches(about, options, batches)
     if not 0 < (count := len(sized) * math.prod(map(len, axes.values()))) <= MOST_TRIALS:
         raise BadInput(f"that makes {count:,} configurations.", f"try from 1 to {MOST_TRIALS:,}")

@@ -16,7 +16,7 @@ _TIMEOUT_SECONDS = 10
 class _NoRedirects(HTTPRedirectHandler):
     """Following one would turn the POST into a GET, and report success."""
 
-    def redirect_request(self, *_: object) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: object) -> None:
         return None
 
 

@@ -13,7 +13,7 @@ def computed_tensors(outline: Outline) -> dict[str, Node]:
     data = {tensor.name for tensor in outline.inputs if not tensor.holds_shape}
     used = {name for node in outline.nodes + outline.nested_nodes for name in node.inputs}
     used |= {tensor.name for tensor in outline.outputs}
-    found = {}
+    found: dict[str, Node] = {}
     for node in outline.nodes:
         # A subgraph reads outer tensors without naming them as inputs.
         reads_data = node.op in ("If", "Loop", "Scan") or data.intersection(node.inputs)

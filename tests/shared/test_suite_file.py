@@ -73,5 +73,11 @@ def test_mistake_is_reported_with_its_key(text, message):
         read(text)
 
 
+@pytest.mark.parametrize("flag", [{"precision": "fp16"}, {"dim": "batch=2"}, {"on": "gpu=L4"}])
+def test_flag_that_sets_what_a_list_varies_is_refused(flag):
+    with pytest.raises(BadInput, match="were both given"):
+        read(SUITE, **flag)
+
+
 def test_example_suite_is_valid():
     assert len(read_suite(Path(__file__).parents[2] / "examples/nightly.toml").cells) == 8

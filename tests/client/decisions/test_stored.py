@@ -33,6 +33,12 @@ def test_slower_run_is_saved_with_what_differs_and_the_layer_at_fault(replay, mo
     assert read_decision(replay.client.run("last").decision) == result
 
 
+def test_last_passes_over_a_comparison_of_stored_runs(replay, model):
+    run = measure(replay, model, rounds=1)
+    replay.client.compare(run, "last")
+    assert replay.client.set_baseline("release", "last").run_id == run
+
+
 def test_comparison_saves_nothing(replay, model):
     run = measure(replay, model)
     assert replay.client.comparison(run, run).id is None
