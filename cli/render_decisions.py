@@ -205,7 +205,7 @@ def _location(result: Location) -> None:
     if result.first:
         index = result.tensors.index(result.first)
         near = result.tensors[max(index - _TENSORS_AROUND, 0) : index + _TENSORS_AROUND + 1]
-        rows = [
+        rows: list[list[Cell]] = [
             [
                 check.tensor,
                 check.node,

@@ -1,7 +1,4 @@
-"""What comparisons, suites and searches conclude, as runs store it and `--json` prints it.
-
-A change is a fraction: 0.05 means that the candidate takes 5% longer.
-"""
+"""What comparisons, suites and searches conclude, as runs store it and `--json` prints it."""
 
 from collections import Counter
 from datetime import datetime
@@ -74,7 +71,7 @@ class Comparison(Value):
     """The run that holds it. None if it was not saved, or is one part of a larger decision."""
     verdict: Verdict
     change: float | None = None
-    """None where the times cannot be compared."""
+    """0.05 means that the candidate takes 5% longer. None where times cannot be compared."""
     interval: Interval | None = None
     reason: str
     threshold: float

@@ -1,6 +1,8 @@
 """Starts, resumes and ends the runs of suites."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -21,6 +23,19 @@ from trtq.storage.baselines import Baselines
 _RESUMES_WITHIN = timedelta(hours=12)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large suite's jobs are many objects and no garbage. Scanning them takes a quarter of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def start_suite(client: Running, file: PathLike, fresh: bool, given: Mapping[str, Any]) -> str:
     """Queues the suite, or what its interrupted run has left. Returns the run's id."""
     suite = read_suite(file, {name: value for name, value in given.items() if value is not None})
