@@ -2,25 +2,28 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # TensorRT needs a GPU to build an engine; TensorRT-RTX does not. `make demo FLAVOUR=rtx` chooses.
-FLAVOUR ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo tensorrt || echo rtx)
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*: *\([0-9]*\).*/\1/p')
+FLAVOUR ?= $(if $(CUDA),$(if $(filter 12,$(CUDA)),tensorrt-cu12,tensorrt),rtx)
 
-.PHONY: demo test lint docs
+.PHONY: demo dev test lint docs
 
 demo: .venv/with-$(FLAVOUR)
 	$(BIN)/python examples/make_model.py examples/convnet.onnx
 	$(BIN)/trtq submit examples/convnet.onnx
 
-test: .venv/with-dev
+dev: .venv/with-dev
+
+test: dev
 	scripts/get-servers
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
-lint: .venv/with-dev
+lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/with-dev
+docs: dev
 	$(BIN)/python scripts/option_reference.py > docs/options.md
 
 $(BIN)/python:
