@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-import psycopg
 import redis
 from harness import Bench, Row
 from on_cpu import small_model
@@ -30,6 +29,8 @@ def _cpu_seconds(pid: int) -> float:
 
 def server_load(bench: Bench) -> Iterator[Row]:
     """Busy is the worst case: benchmarks of well under a second each, back to back."""
+    import psycopg
+
     with closing(Postgres()) as postgres, closing(Redis(bench.new_folder())) as queue:
         url = postgres.new_database()
         settings = {"home": bench.new_folder(), "database_url": url, "broker_url": queue.url}

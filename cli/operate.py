@@ -57,12 +57,8 @@ def worker(
     allow_code: bool,
 ) -> None:
     """Take jobs from the queue, one at a time. SIGTERM or Ctrl-C lets the job in hand finish."""
-    from trtq.client.host import worker_offer
-    from trtq.workers.service import serve
-
     merged = {key: value for label in labels for key, value in label.items()}
-    settings = call.client.settings
-    serve(settings, worker_offer(settings.home, name, gpu, merged, allow_code))
+    call.client.work(name=name, gpu=gpu, labels=merged, allow_code=allow_code)
 
 
 def _worker_row(worker: Worker) -> list[Cell]:

@@ -1,5 +1,8 @@
 """trtq's Python API. The command line is a thin layer over `Client`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from trtq.client.decisions import Deciding
 from trtq.client.doctor import Finding
 from trtq.client.operating import Operating
@@ -15,26 +18,48 @@ from trtq.storage.caches import Cache
 from trtq.storage.gc import Collected
 from trtq.storage.records import Activity
 
+if TYPE_CHECKING:
+    from trtq.shared.decisions import (
+        Baseline,
+        Bisection,
+        CellResult,
+        Comparison,
+        History,
+        Location,
+        Schedule,
+        SuiteResult,
+        Sweep,
+    )
+
 __all__ = [
     "Accuracy",
     "Activity",
     "BadInput",
+    "Baseline",
     "Benchmark",
+    "Bisection",
     "Cache",
+    "CellResult",
     "Client",
     "Collected",
+    "Comparison",
     "Engine",
     "Exit",
     "Finding",
+    "History",
     "InstalledToolchain",
     "Job",
+    "Location",
     "LogLine",
     "NotFound",
     "Observer",
     "Repro",
     "Run",
+    "Schedule",
     "Service",
+    "SuiteResult",
     "Support",
+    "Sweep",
     "TrtqError",
     "Unreachable",
     "WaitTimeout",
@@ -44,3 +69,12 @@ __all__ = [
 
 class Client(Deciding, Reporting, Operating):
     """Does all that the `trtq` command does, and returns typed results."""
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Imports the types of decisions on first use, since most commands need none of them."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("trtq.shared.decisions"), name)

@@ -1,10 +1,13 @@
 """Looking after an installation: services, toolchains, caches, the store."""
 
+import pkgutil
+from collections.abc import Mapping
 from contextlib import closing
 from importlib.util import find_spec
 
 from trtq.client import toolchains
 from trtq.client.doctor import Finding, examine
+from trtq.client.host import worker_offer
 from trtq.client.private_fleet import PrivateFleet, Service
 from trtq.client.repro import Repro, reproduce
 from trtq.client.running import Running
@@ -15,7 +18,6 @@ from trtq.shared.results import Job
 from trtq.shared.settings import Settings
 from trtq.shared.text import quoted
 from trtq.storage import schema
-from trtq.storage.baselines import protected_runs
 from trtq.storage.caches import Cache, CacheName
 from trtq.storage.database import Database
 from trtq.storage.gc import Collected, collect
@@ -37,6 +39,19 @@ class Operating(Running):
         stopped = PrivateFleet(self.settings).down(now, self.observer.message)
         self.settings = Settings.load(**self._flags)
         return stopped
+
+    def work(
+        self,
+        *,
+        name: str | None = None,
+        gpu: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        allow_code: bool = False,
+    ) -> None:
+        """Makes this process a worker, until SIGTERM or Ctrl-C. `gpu` is an index, UUID or "none"."""
+        offer = worker_offer(self.settings.home, name, gpu, labels or {}, allow_code)
+        self.close()  # The worker forks, and opens connections of its own.
+        pkgutil.resolve_name("trtq.workers.service:serve")(self.settings, offer)
 
     def doctor(self) -> list[Finding]:
         """Checks the store, the broker, the GPUs and the toolchains."""
@@ -127,6 +142,8 @@ class Operating(Running):
         """Deletes artifacts unused for `older_than` seconds, then the oldest down to `max_size`."""
         if older_than is None and max_size is None:
             raise BadInput("gc needs an age, a size or both.", "trtq gc --older-than 30d --dry-run")
+        from trtq.storage.baselines import protected_runs
+
         store = self._store
         protected = protected_runs(store.database)
         return collect(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trtq.shared.measurements import Environment, Mode, Summary
-from trtq.shared.options.running import BenchmarkOptions
+from trtq.shared.options.running import MOST_SAMPLES, BenchmarkOptions
 
 Samples = Sequence[float] | NDArray[np.floating[Any]]
 
@@ -62,7 +62,8 @@ class StoppingRule:
     def done(self, samples: Samples, seconds: float) -> bool:
         duration, iterations = self.options.duration, self.options.iterations
         if duration is not None or iterations is not None:
-            return seconds >= (duration or 0) and len(samples) >= (iterations or 1)
+            long_enough = seconds >= (duration or 0) or len(samples) >= MOST_SAMPLES
+            return long_enough and len(samples) >= (iterations or 1)
         if seconds >= self.options.max_duration:
             return len(samples) >= 3
         enough = seconds >= _MIN_SECONDS or len(samples) >= _ENOUGH_SAMPLES

@@ -59,7 +59,10 @@ class Queue:
         """Saves a run with its jobs, or more jobs for the run with that id, all or nothing."""
         now = time.time()
         run_id = run if isinstance(run, str) else run.id
-        rows = [_row(job, run_id, now) for job in jobs]
+        # The rounds of a cell share one spec and route, which are dear to serialize.
+        alike = {(id(job.spec), id(job.route)): job for job in jobs}
+        shared = {key: _request_columns(job) for key, job in alike.items()}
+        rows = [_row(job, run_id, now) | shared[id(job.spec), id(job.route)] for job in jobs]
         with self._database.write() as session:
             connection = session.connection()
             if not isinstance(run, str):
@@ -110,6 +113,15 @@ class Queue:
             return [(job.id, job.route) for job in again.values()]
 
 
+def _request_columns(job: NewJob) -> dict[str, Any]:
+    return {
+        "route": job.route.key,
+        "spec": job.spec.model_dump(mode="json", exclude_defaults=True) | {"version": 1},
+        "runtime": job.spec.requested.get("runtime", "tensorrt"),
+        "precision": job.spec.precision,
+    }
+
+
 def _row(job: NewJob, run_id: str, now: float) -> dict[str, Any]:
     return {
         "id": job.id,
@@ -119,13 +131,9 @@ def _row(job: NewJob, run_id: str, now: float) -> dict[str, Any]:
         "depends_on": job.depends_on,
         "ready": job.depends_on is None,
         "priority": job.priority,
-        "route": job.route.key,
-        "spec": job.spec.model_dump(mode="json", exclude_defaults=True) | {"version": 1},
         "model": printable(job.model),
         "cell": printable(job.cell),
         "round": job.round,
-        "runtime": job.spec.requested.get("runtime", "tensorrt"),
-        "precision": job.spec.precision,
         "attempts": 0,
         "attempts_left": MAX_ATTEMPTS,
         "engine_id": job.spec.engine_id,

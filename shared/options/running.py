@@ -16,6 +16,7 @@ from trtq.shared.options.declare import (
 )
 
 DAY = 86400
+MOST_SAMPLES = 10_000_000  # Every sample is stored.
 Tolerance = Annotated[float | None, Field(ge=0)]
 
 
@@ -66,7 +67,7 @@ class BenchmarkOptions(Group):
     ] = None
     iterations: Annotated[
         int | None,
-        Field(ge=1, le=10_000_000),
+        Field(ge=1, le=MOST_SAMPLES),
         Option("Take this many samples; with a duration, at least this many.", "--iterations"),
     ] = None
     max_duration: Annotated[

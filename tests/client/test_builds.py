@@ -177,6 +177,16 @@ def test_int8_needs_calibration_data_that_fits(client, cases, tmp_path):
         client.build(cases / "convnet.onnx", precision="int8", calibration_data="data")
 
 
+@pytest.mark.slow
+@pytest.mark.network
+def test_int8_convolutions_build_where_the_toolchain_has_them(client, cases, tmp_path):
+    client.add_toolchain("tensorrt-rtx==1.7.1.116")
+    options = {"precision": "int8", "calibration_data": write_batches(tmp_path / "data")}
+    old, new = client.build(cases / "convnet.onnx", each="toolchain", **options).jobs
+    assert "1.7 or later" in old.error.hint
+    assert "QUANTIZE" in {layer["type"] for layer in new.snapshots["network"]["layers"]}
+
+
 def test_the_attention_example_builds(client):
     job = built(client.build(f"{EXAMPLES / 'attention.py'}:build", dim="batch=1:4:8"))
     assert any("ATTENTION" in layer["type"] for layer in job.snapshots["network"]["layers"])

@@ -102,7 +102,12 @@ def _build_failure(adapter: TensorRT, network: Any) -> JobFailure:
             "TensorRT-RTX cannot build",
             "use TensorRT 10 or 11, or cut the model before that node",
         )
-    if adapter.work.spec.precision == "int8" and adapter.toolchain.matches("rtx-1.4"):
-        hint = "a newer TensorRT: this one has no INT8 convolution, and needs a GPU for other INT8"
+    toolchain = adapter.toolchain
+    if (
+        adapter.work.spec.precision == "int8"
+        and toolchain.family == "rtx"
+        and toolchain.order < (1, 7)
+    ):
+        hint = "TensorRT-RTX 1.7 or later: this one builds no INT8 convolution, and needs a GPU for INT8"
         return adapter.failure("build_failed", "the INT8 build failed", hint)
     return adapter.failure("build_failed", "the build failed", "trtq logs; --verbose logs more")

@@ -10,6 +10,7 @@ import numpy as np
 
 from trtq.shared.latency import Samples, explain, is_stable, summarize
 from trtq.shared.measurements import Benchmark, Environment, Mode
+from trtq.shared.options.running import MOST_SAMPLES
 from trtq.shared.protocol import SAMPLES
 from trtq.shared.values import Json
 from trtq.workers.runner.work import Work
@@ -28,6 +29,8 @@ def record_benchmark(
     # Summarized as stored, so that the figures can be derived from the stored samples again.
     stored = {name: np.asarray(samples, "<f4") for name, samples in series.items()}
     total = sum((stored[name] for name in ("h2d", "d2h") if name in stored), stored["compute"])
+    if len(total) >= MOST_SAMPLES and work.options.duration:
+        work.note(f"Sampling stopped at {len(total):,} samples, the most that are stored.")
     (folder := work.folder / SAMPLES).mkdir()
     for name, samples in stored.items():
         (folder / name).write_bytes(samples.tobytes())

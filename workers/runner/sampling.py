@@ -156,6 +156,6 @@ def _sample_latency(
         current, other = other, current
         if (now := time.perf_counter()) >= next_look:
             next_look = now + 0.02
-            if rule.done(series.get("latency", ())[:], now - started):
+            if rule.done(series.get("latency", ()), now - started):
                 break
     other.collect(series)
