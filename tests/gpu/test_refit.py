@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from support.models import resnet50
 from trtq.client import BadInput
@@ -79,6 +79,4 @@ def test_an_engine_file_takes_weights_by_tensorrts_names(client, cases):
     assert "no weights 'v'" in client.refit("linear.plan", "other.npz").jobs[0].error.message
     run = client.refit("linear.plan", "zero.npz", save_outputs="y")
     assert run.status == "succeeded"
-    from safetensors.numpy import load_file
-
     assert not load_file("y")["y"].any()

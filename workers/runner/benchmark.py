@@ -77,7 +77,8 @@ def benchmark(work: Work) -> None:
     passes = 0
     if options.layer_times:
         with work.phase("Timing layers"):
-            layers, passes = probes.layer_times(lanes[0], layer_sources(information))
+            graph_ms = 1000 / sampled.throughput_qps if graphs else None
+            layers, passes = probes.layer_times(lanes[0], layer_sources(information), graph_ms)
     record_benchmark(
         work,
         sampled.series,

@@ -155,10 +155,13 @@ class Lane:
     def wait(self) -> None:
         call(driver.cuStreamSynchronize(self.stream))
 
-    def run_plainly(self) -> None:
-        """One inference with no graph, as profilers and debug listeners need."""
-        self.upload()
+    def enqueue(self) -> None:
+        """Queues one inference with no graph, as profilers and debug listeners need."""
         self._accept(self.context.execute_async_v3(int(self.stream)))
+
+    def run_plainly(self) -> None:
+        self.upload()
+        self.enqueue()
         self.wait()
 
     def infer(self) -> dict[str, Array]:

@@ -17,6 +17,7 @@ from trtq.workers.runner.adapter import DTYPES
 from trtq.workers.runner.lane import Lane
 
 _PASS_SECONDS = 0.05
+_MOST_REPLAYS = 200
 
 
 def make_profiler(trt: Any, report: Callable[[str, float], None]) -> Any:
@@ -31,20 +32,34 @@ def make_profiler(trt: Any, report: Callable[[str, float], None]) -> Any:
 
 
 def layer_times(
-    lane: Lane, sources: Mapping[str, tuple[str, ...]]
+    lane: Lane, sources: Mapping[str, tuple[str, ...]], graph_ms: float | None
 ) -> tuple[tuple[LayerTime, ...], int]:
-    """Timing each layer adds to it, so these times add up to more than the whole takes."""
+    """Timing each layer adds to it, so these times add up to more than the whole takes.
+
+    `graph_ms` is how long the lane's CUDA graph runs, if it has one.
+    """
     passes: list[dict[str, float]] = []
 
     def report(name: str, ms: float) -> None:
         passes[-1][name] += ms
 
     lane.context.profiler = profiler = make_profiler(lane.adapter.trt, report)
+    lane.context.enqueue_emits_profile = False
+    enqueue_ms: list[float] = []
     deadline = time.perf_counter() + _PASS_SECONDS
-    while len(passes) < 6 or (len(passes) <= 50 and time.perf_counter() < deadline):
+    while len(passes) < 7 or (len(passes) < 52 and time.perf_counter() < deadline):
+        # Small layers run faster than the CPU launches them, and their times would be the CPU's.
+        # Replays of the graph keep the GPU busy until the whole pass is queued behind them.
+        if graph_ms and len(enqueue_ms) >= 2:
+            for _ in range(min(math.ceil(1.5 * min(enqueue_ms) / graph_ms), _MOST_REPLAYS)):
+                lane.launch()
         passes.append(defaultdict(float))
-        lane.run_plainly()
-    del profiler, passes[0]
+        started = time.perf_counter()
+        lane.enqueue()
+        enqueue_ms.append((time.perf_counter() - started) * 1000)
+        lane.wait()
+        lane.context.report_to_profiler()
+    del profiler, passes[:2]
     times = {name: [each[name] for each in passes] for name in list(passes[0])}
     layers = tuple(
         LayerTime(name=name, ms=median(ms), mean_ms=fmean(ms), sources=sources.get(name, ()))

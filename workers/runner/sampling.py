@@ -15,7 +15,7 @@ from trtq.workers.runner.lane import Lane
 
 _BATCH_MS = 10.0
 _MOST_PER_BATCH = 128
-_THROUGHPUT_MS = 100.0
+_THROUGHPUT_MS = 60.0
 # Below this, Python cannot queue a launch and its event as fast as the GPU retires them.
 _OUTRUNS_THE_CPU_MS = 0.03
 _HELD_BATCH = 64
@@ -94,6 +94,9 @@ class _Hold:
 
     def __exit__(self, *_: object) -> None:
         self._flag[0] += 1
+        # Queueing the next batch meanwhile would add up to 1 µs to some of these samples.
+        for lane in self._lanes:
+            lane.wait()
 
 
 def _back_to_back(lanes: Sequence[Lane], turns: int, copies: bool, meanwhile: Any = None) -> float:
