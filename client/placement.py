@@ -1,7 +1,7 @@
 """Decides where a request may run, and makes its jobs. It is pure: the fleet comes in as a value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trtq.client.planning import Request
 from trtq.shared.errors import BadInput
@@ -58,6 +58,21 @@ def places(request: Request, fleet: FleetView, patient: bool = False) -> list[Pl
         Place(label, pinned, measures and not _may_get_gpu(pinned, fleet, patient))
         for label, pinned in routes.items()
     ]
+
+
+def for_rounds(place: Place, fleet: FleetView, preferred_gpu: str | None = None) -> Place:
+    """Keeps rounds alike in a mixed fleet: on one kind of GPU, and on one toolchain."""
+    route = place.route
+    kinds = {offer.gpu.name for offer in fleet.live if offer.gpu and route.admits(offer)}
+    if route.gpu and kinds:
+        route = route.narrowed(
+            Route(gpu_name=preferred_gpu if preferred_gpu in kinds else min(kinds))
+        )
+    able = filter(route.admits, fleet.live) if route.tensorrt else ()
+    if len(defaults := {route.toolchains(offer)[0] for offer in able}) > 1:
+        newest = max(defaults, key=lambda toolchain: toolchain.order)
+        route = route.narrowed(Route(on={"toolchain": newest.name}))
+    return replace(place, route=route)
 
 
 def _others_may_come(fleet: FleetView, patient: bool) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from trtq.client.broker import Broker
 from trtq.client.deliveries import PARTS, read_samples, write_part
 from trtq.client.engine_requests import bench_request, refit_request, stored_engine
-from trtq.client.placement import places, round_jobs
+from trtq.client.placement import for_rounds, places, round_jobs
 from trtq.client.planning import Planner, Request, refuse_given
 from trtq.client.session import Session
 from trtq.shared.errors import BadInput, NotFound
@@ -76,7 +76,9 @@ class Running(Session):
             self._foreground.warm_up(Route(on=options.on, tensorrt=options.runtime == "tensorrt"))
         with self._nothing_saved():
             request = plan(self._planner(), options)
-            found = places(request, self._fleet(), patient=detach)
+            found = places(request, fleet := self._fleet(), patient=detach)
+        if (options.rounds or 1) > 1:
+            found = [for_rounds(place, fleet) for place in found]
         jobs = [
             job
             for number in range(1, (options.rounds or 1) + 1)

@@ -15,6 +15,7 @@ from trtq.shared.protocol import (
     Report,
 )
 from trtq.shared.results import SNAPSHOT_VERSION, Engine, EngineUse
+from trtq.shared.routing import Route
 from trtq.shared.specs import ENGINE_FILE, Files, Spec
 from trtq.shared.values import Json
 from trtq.storage.caches import CacheName
@@ -94,7 +95,7 @@ def build(attempt: Attempt) -> Ending:
         )
         files = {role: engine.files[role] for role in RESULT_FILES if role in engine.files}
         outcome = attempt.outcome(engine=_use(engine, True), files=files)
-        return Ending(outcome, engine_route=parse_route(engine.route))
+        return Ending(outcome, engine_route=_to_measure(engine))
     attempt.lay_out(files_for(spec, None))
     with attempt.holding_device():
         report = attempt.run_cached(
@@ -117,7 +118,12 @@ def build(attempt: Attempt) -> Ending:
     outcome = attempt.outcome(
         report.outcome, engine=_use(engine, False), files=files, snapshots=None
     )
-    return Ending(outcome, new_engine=engine, reuse_key=key, engine_route=parse_route(engine.route))
+    return Ending(outcome, new_engine=engine, reuse_key=key, engine_route=_to_measure(engine))
+
+
+def _to_measure(engine: Engine) -> Route:
+    """A run measures the version that it built with, even if others could load the engine."""
+    return parse_route(engine.route).narrowed(Route(on={"toolchain": engine.toolchain.name}))
 
 
 def _built_engine(attempt: Attempt, report: Report, files: Files) -> Engine:

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, replace
 
 from trtq.client.decisions.steering import refuse_output_files
-from trtq.client.placement import FleetView, Place, places, round_jobs
+from trtq.client.placement import for_rounds, places, round_jobs
 from trtq.client.planning import Planner, Request
 from trtq.client.running import Running
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
-from trtq.shared.routing import Route
 from trtq.shared.suite_file import Suite, SuiteCell
 from trtq.shared.text import printable
 from trtq.shared.values import Json, Value, fingerprint
@@ -47,7 +46,7 @@ def plan_suite(client: Running, suite: Suite, file: PathLike) -> SuitePlan:
         request = _request(client, planner, cell, file)
         skipped = None
         try:
-            place = _on_one_kind_of_gpu(places(request, fleet)[0], fleet, last_gpu.get(cell.name))
+            place = for_rounds(places(request, fleet)[0], fleet, last_gpu.get(cell.name))
             rounds = 1 if place.no_gpu else request.spec.requested["rounds"]
             work.append((request, round_jobs(request, place, cell.name, cold=True), rounds))
         except BadInput as error:
@@ -90,14 +89,3 @@ def _request(client: Running, planner: Planner, cell: SuiteCell, file: PathLike)
     except BadInput as error:
         where = f"'{cell.key}' in '{file}', cell '{cell.name}'"
         raise BadInput(f"{where}: {error.message}", error.hint) from None
-
-
-def _on_one_kind_of_gpu(place: Place, fleet: FleetView, last: str | None) -> Place:
-    """In a mixed fleet, a cell's rounds stay together, and on the kind that it last ran on."""
-    if not place.route.gpu:
-        return place
-    kinds = {offer.gpu.name for offer in fleet.live if offer.gpu and place.route.admits(offer)}
-    if not kinds:
-        return place
-    kind = last if last in kinds else min(kinds)
-    return replace(place, route=place.route.narrowed(Route(gpu_name=kind)))
