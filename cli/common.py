@@ -5,11 +5,11 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 from click.shell_completion import CompletionItem
@@ -48,6 +48,16 @@ class Command(click.Command):
         pass
 
 
+@contextmanager
+def reader_may_leave(stream: TextIO) -> Iterator[None]:
+    """A reader such as `head` has seen enough. The work goes on, and so does its exit code."""
+    try:
+        yield
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 @dataclass
 class Call:
     """What a command's function gets as its first argument."""
@@ -58,15 +68,11 @@ class Call:
 
     def emit(self, document: Any, render: Callable[[], object]) -> None:
         """Prints a value, or a list of values, as JSON; without --json it calls `render`."""
-        try:
+        with reader_may_leave(sys.stdout):
             if self.as_json:
                 print(json.dumps(document, indent=2, default=lambda value: value.to_json()))
             else:
                 render()
-            sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader has seen enough. The exit code still tells how the work went.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def conclude(self, found: "Run | Job") -> int:
         """Prints a result, or how to follow it if it is not there yet. Returns the exit code."""
@@ -129,8 +135,9 @@ def command(
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.default_int_handler)
             progress = Progress()
-            with Client(**settings, observer=progress) as client:
+            with Client(**settings, observer=progress) as client, reader_may_leave(sys.stdout):
                 return function(Call(client, progress, as_json), **arguments)
+            return None
 
         made = click.command(name, cls=cls, epilog=examples(*lines))(run)
         made.params += [

@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -151,8 +150,6 @@ def _run() -> int:
         return _fail(interrupted)
     except TrtqError as error:
         return _fail(error)
-    except BrokenPipeError:
-        raise
     except OSError as error:
         from trtq.shared.files import explain
 
@@ -165,11 +162,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks is spelled out, not a reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        code = _run()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = Exit.OK
+    code = _run()
     gc.freeze()
     sys.exit(code)

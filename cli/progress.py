@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from trtq.cli.common import reader_may_leave
 from trtq.client import Activity, LogLine, Observer
 from trtq.shared.text import printable
 
@@ -22,7 +23,8 @@ class Progress(Observer):
         if self._live:
             self._live.console.print(printable(text), soft_wrap=True)
         else:
-            print(printable(text), file=sys.stderr, flush=True)
+            with reader_may_leave(sys.stderr):
+                print(printable(text), file=sys.stderr)
 
     def follow_log(self, show: Callable[[LogLine], None]) -> None:
         self.wants_log, self._show_log = True, show

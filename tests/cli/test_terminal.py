@@ -56,12 +56,19 @@ def test_show_suits_no_color_narrow_terminals_odd_names_and_closed_pipes(client,
     tables = [line for line in without_escapes(narrow).splitlines() if line.startswith("  ")]
     assert max(map(len, tables)) <= 50
     assert sum(median in line.split() for line in tables) >= 2, "numbers are never broken up"
-    for arguments in (["jobs"], ["logs", "last"], ["show", "last", "--json"]):
+    for arguments in (["logs", "last", "--follow"], ["export"], ["show", "last", "--json"]):
         process = subprocess.Popen(
             [*COMMAND, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
         process.stdout.close()
         assert (process.wait(), process.stderr.read()) == (0, b"")
+
+
+def test_a_build_outlives_the_reader_of_its_progress(client, cases):
+    command = [*COMMAND, "build", cases / "linear.onnx"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    process.stdout.close()
+    assert process.wait() == 0 and client.show("last").status == "succeeded"
 
 
 def commands(group=root, path="trtq"):
