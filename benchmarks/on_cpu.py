@@ -49,7 +49,7 @@ def enqueue(bench: Bench) -> Iterator[Row]:
     small, folder = small_model(bench), bench.new_folder()
     tensors = [value("x", T.FLOAT, ["batch", 8])], [value("y", T.FLOAT, ["batch", 8])]
     shapes = [f"batch={size}" for size in range(1, 51)]
-    suite = 'name = "large"\nrounds = 1\nprecisions = ["fp32", "fp16"]\n'
+    suite = 'name = "large"\nprecisions = ["fp32", "fp16"]\n'
     for index in range(10):
         onnx.save(
             model([node("Relu", ["x"], ["y"], f"n{index}")], *tensors), folder / f"{index}.onnx"
@@ -65,7 +65,7 @@ def enqueue(bench: Bench) -> Iterator[Row]:
         many = partial(
             timed, *TRTQ, "suite", "run", folder / "suite.toml", "--detach", "--fresh", **env
         )
-        yield at_most("Enqueueing a 1,000-cell suite", *bench.alternate(many, one), 4)
+        yield at_most("Enqueueing 1,000 cells of 10 rounds", *bench.alternate(many, one), 4)
 
 
 def _store_of(bench: Bench, jobs: int) -> tuple[Path, str]:

@@ -158,6 +158,10 @@ class Operating(Running):
     def repro(self, id: str, *, output: PathLike | None = None) -> Repro:
         """The trtexec command for a job or run. `output` names a zip file for a bug report."""
         found, run = self.show(id), self.run(id)
+        if not run.jobs:
+            raise BadInput(
+                f"the {run.kind} run {run.id[:8]} ran nothing itself.", "name one of its sides"
+            )
         failed = [job for job in run.jobs if job.status == "failed"]
         chosen = found if isinstance(found, Job) else (failed or run.jobs)[0]
         head = chosen.depends_on or chosen.id

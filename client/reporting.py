@@ -88,7 +88,7 @@ class Reporting(Running):
                 raise
             raise BadInput(
                 "the dashboard needs trtq's web extra, which is not installed.",
-                "pip install 'trtq[web]'; trtq report works without it",
+                "in trtq's checkout, pip install '.[web]'; trtq report works without it",
             ) from None
         token = token or os.environ.get("TRTQ_DASHBOARD_TOKEN") or None
         announce = ready or (lambda url: self.observer.message(f"The dashboard is at {url}"))

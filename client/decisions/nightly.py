@@ -139,11 +139,13 @@ class Nightly(Running):
         return add_schedule(self, file, cron, timezone, name)
 
     def remove_schedule(self, name: str) -> None:
+        """Ends a schedule. Its runs and baselines stay."""
         from trtq.client.decisions.scheduling import remove_schedule
 
         remove_schedule(self, name)
 
     def schedules(self) -> list[Schedule]:
+        """Every schedule, with its next time and its last run."""
         from trtq.storage.schedules import Schedules
 
         return list(Schedules(self._store.database).list())

@@ -49,7 +49,7 @@ def test_without_the_web_extra_report_works_and_serve_says_what_to_install(store
     assert "<svg" in (tmp_path / "run.html").read_text()
     refused = run("serve", "--port", "0")
     assert refused.returncode == 2
-    assert "pip install 'trtq[web]'" in refused.stderr
+    assert "pip install '.[web]'" in refused.stderr
 
 
 def test_serve_prints_its_url_wants_the_environments_token_and_stops_cleanly(trtq):
