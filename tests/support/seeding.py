@@ -105,7 +105,7 @@ class Seeder:
         """One run, with a build and a benchmark for each of `rounds`. Returns its id."""
         at, run_id = more.setdefault("at", time.time() - 3600), new_id()
         self._rows[RunRow].append(
-            {"id": run_id, "kind": kind, "name": printable(label or model), "submitter": "ada"}
+            {"id": run_id, "kind": kind, "name": printable(label or model), "submitter": "ci"}
             | {"created_at": at, "request": {}, "notes": []}
         )
         self.cell(run_id, rounds, model=model, **more)
@@ -169,7 +169,7 @@ def offer(name="rack1-gpu0", **more):
 def enqueue(store, model="bert.onnx", **on):
     """Queues a build, which only the test itself will claim. Returns the job's id."""
     job = NewJob(Spec(kind="build"), Route(on=on), model, 5)
-    store.queue.add(NewRun("build", model, "ada", {}), [job])
+    store.queue.add(NewRun("build", model, "ci", {}), [job])
     return job.id
 
 
