@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from trtq.client.planning import Request
 from trtq.shared.errors import BadInput
+from trtq.shared.options import flag_of
 from trtq.shared.results import Error
 from trtq.shared.routing import Offer, Route, describe_fleet, fan_out
 from trtq.storage.queue import NewJob
@@ -53,7 +54,7 @@ def places(request: Request, fleet: FleetView, patient: bool = False) -> list[Pl
     hopeless = not any(map(route.admits, fleet.known))
     if not routes or (hopeless and (fleet.this_machine_only or (fleet.live and not patient))):
         wanted = with_gpu if "gpu" in each else route
-        raise BadInput(fleet.lacks(wanted), _advice(wanted, fleet))
+        raise BadInput(_why_a_gpu(request, fleet) + fleet.lacks(wanted), _advice(wanted, fleet))
     return [
         Place(label, pinned, measures and not _may_get_gpu(pinned, fleet, patient))
         for label, pinned in routes.items()
@@ -96,6 +97,13 @@ def _on_this_machine(route: Route, each: Sequence[str], fleet: FleetView) -> Rou
         return route
     spread = {"gpu", "worker"} & set(each)
     return route.narrowed(Route(on={"host": able[0].host} if spread else {"worker": able[0].name}))
+
+
+def _why_a_gpu(request: Request, fleet: FleetView) -> str:
+    options = request.spec.options
+    flags = [flag_of(name) for name in options.NEED_A_GPU if getattr(options, name)]
+    lacking = flags and "build" in request.steps and not any(offer.gpu for offer in fleet.live)
+    return f"a build with {flags[0]} needs a GPU, and " if lacking else ""
 
 
 def _advice(route: Route, fleet: FleetView) -> str:

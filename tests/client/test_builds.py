@@ -210,6 +210,8 @@ def test_a_plugin_library_travels_and_is_loaded(client, cases):
 
 
 def test_a_refit_is_refused_before_any_gpu_is_spent_on_it(client, cases):
+    with pytest.raises(BadInput, match="a build with --refittable needs a GPU"):
+        client.build(cases / "convnet.onnx", refittable=True)
     plain = client.build(cases / "convnet.onnx")
     with pytest.raises(BadInput, match="not refittable"):
         client.refit(plain.id, cases / "convnet_retrained.onnx")
