@@ -23,6 +23,7 @@ PARTS = {
     "network": "",
 }
 """What can be downloaded, and the option that asks for it up front."""
+OUTPUT_OPTIONS = [option for option in PARTS.values() if option]
 
 
 def read_samples(store: Store, job_id: str) -> dict[str, list[float]]:

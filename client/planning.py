@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trtq.client.attachments import gather, with_input_shapes
+from trtq.client.deliveries import OUTPUT_OPTIONS
 from trtq.client.models import LocalModel, open_model
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
@@ -40,6 +41,12 @@ def refuse_given(options: Options, names: Sequence[str], reason: str) -> None:
     for name in names:
         if name in given:
             raise BadInput(f"{flag_of(name)} {reason}.", "leave it out")
+
+
+def refuse_output_files(options: Options) -> None:
+    """For a run that decides, and so has many results."""
+    if any(getattr(options, name) for name in OUTPUT_OPTIONS):
+        refuse_given(options, OUTPUT_OPTIONS, "needs one result; trtq download writes a job's")
 
 
 class Planner:

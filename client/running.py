@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from trtq.client.broker import Broker
-from trtq.client.deliveries import PARTS, read_samples, write_part
+from trtq.client.deliveries import OUTPUT_OPTIONS, PARTS, read_samples, write_part
 from trtq.client.engine_requests import bench_request, refit_request, stored_engine
 from trtq.client.placement import for_rounds, places, round_jobs
 from trtq.client.planning import Planner, Request, refuse_given
@@ -16,8 +16,6 @@ from trtq.shared.peers import slow_peers
 from trtq.shared.results import Engine, Job, LogLine, Run, Worker
 from trtq.shared.routing import Route
 from trtq.storage.records import JobFilter, Reference
-
-_OUTPUT_OPTIONS = [option for option in PARTS.values() if option]
 
 
 class Running(Session):
@@ -70,7 +68,7 @@ class Running(Session):
         options = self._options(given, for_engine=kind in ("bench", "refit"))
         if detach or options.each or (options.rounds or 1) > 1:
             reason = "needs one result to wait for; trtq download writes it afterwards"
-            refuse_given(options, _OUTPUT_OPTIONS, reason)
+            refuse_given(options, OUTPUT_OPTIONS, reason)
         if not (detach or self.settings.broker_url):
             # The runner does its imports while the model is read and stored.
             self._foreground.warm_up(Route(on=options.on, tensorrt=options.runtime == "tensorrt"))

@@ -200,9 +200,11 @@ class Session:
         timeout: float | None = None,
         after: int = 0,
         work: bool = True,
+        steer: Callable[[], None] | None = None,
     ) -> int:
         """Waits until nothing is live; with no broker, it does the work too, if `work` is set.
 
+        `steer` is called at every look while jobs are live, and may add jobs or end them.
         Returns the position in the log, which a later wait for the same run passes as `after`.
         """
         records, idle = self._store.records, threading.Event()
@@ -221,6 +223,8 @@ class Session:
                         if not activity.live:
                             return after
                         self.observer.activity(activity)
+                        if steer:
+                            steer()
                         if now >= next_fleet_check and not activity.running:
                             next_fleet_check = now + _FLEET_CHECK_SECONDS
                             self._warn_if_stranded(run_id, warned)

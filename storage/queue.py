@@ -88,11 +88,26 @@ class Queue:
     def cancel(self, run_id: str, job_id: str | None = None) -> int:
         """Ends live jobs and their dependents. A running one's worker finds its lease gone."""
         error = Error(kind="cancelled", message="cancelled on request.")
+        return self._end_live(run_id, job_id, "cancelled", error)
+
+    def skip_live(self, run_id: str, reason: Error) -> None:
+        self._end_live(run_id, None, "skipped", reason)
+
+    def _end_live(self, run_id: str, job_id: str | None, status: str, error: Error) -> int:
         with self._database.write() as session:
             jobs = [job for job in lock_family(session, run_id, job_id) if job.status in LIVE]
             for job in jobs:
-                end(session, job, "cancelled", error)
+                end(session, job, status, error)
             return len(jobs)
+
+    def resume(self, run_id: str) -> list[tuple[str, str]]:
+        """Returns the id and route of each queued job. What failed stays so: that is a result."""
+        with self._database.write() as session:
+            jobs = lock_family(session, run_id, None)
+            for job in jobs:
+                if job.status == "cancelled":
+                    requeue(session, job, "Queued again, to resume the suite.")
+            return [(job.id, job.route) for job in jobs if job.status == "queued" and job.ready]
 
     def retry(self, run_id: str, job_id: str | None = None) -> list[tuple[str, str]]:
         """Queues again what failed or was cancelled. Returns each job's id and route."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 
 from trtq.client.decisions.sides import Scales, evidence_of
-from trtq.client.decisions.steering import drop_live_jobs, follow_steering
 from trtq.client.placement import FleetView, Place, places, round_jobs
 from trtq.client.planning import Request
 from trtq.client.running import Running
@@ -14,12 +13,15 @@ from trtq.shared.decisions import Comparison
 from trtq.shared.errors import BadInput
 from trtq.shared.judging import Judgement, Policy, Rounds, judge, next_step
 from trtq.shared.judging.comparison import explained
-from trtq.shared.results import LIVE, Job
+from trtq.shared.judging.evidence import NOT_NEEDED
+from trtq.shared.results import LIVE, Error, Job
 from trtq.shared.routing import Route, describe_fleet
 from trtq.storage.queue import NewJob
 
 # A GPU that spoils this many pairs in a row will spoil the next one too.
 _MOST_SPOILT = 3
+# The rounds that were queued ahead are skipped, not cancelled, since nothing went wrong.
+_NOT_NEEDED = Error(kind=NOT_NEEDED, message="the verdict was reached without it.")
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Duel:
         # Loaded while the first build runs, and not between two rounds.
         threading.Thread(target=import_module, args=["scipy.special"], daemon=True).start()
         while self._result is None:
-            position = follow_steering(self._client, self._run_id, position, self._advance)
+            position = self._client._follow(self._run_id, after=position, steer=self._advance)
             self._advance()
         return self._result
 
@@ -137,7 +139,7 @@ class Duel:
             self._counted = counted
             halted = any(side.gap and side.gap.status != "failed" for side in (baseline, candidate))
             if halted or self._is_over(result):
-                drop_live_jobs(self._store, self._run_id)
+                self._store.queue.skip_live(self._run_id, _NOT_NEEDED)
                 result = result.model_copy(update={"paired": True})
                 self._result = explained(result, baseline, candidate)
             else:

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from trtq.client.decisions.duel import Contender, Duel, Terms, on_one_worker
-from trtq.client.decisions.steering import refuse_output_files
-from trtq.client.planning import Planner, Request, refuse_given
+from trtq.client.planning import Planner, Request, refuse_given, refuse_output_files
 from trtq.client.running import Running
 from trtq.shared.decisions import Comparison
 from trtq.shared.errors import BadInput

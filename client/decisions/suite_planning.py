@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from trtq.client.decisions.steering import refuse_output_files
 from trtq.client.placement import for_rounds, places, round_jobs
-from trtq.client.planning import Planner, Request
+from trtq.client.planning import Planner, Request, refuse_output_files
 from trtq.client.running import Running
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike

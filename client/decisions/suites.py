@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from trtq.client.broker import Broker
-from trtq.client.decisions.steering import requeue_cancelled
 from trtq.client.decisions.suite_planning import SuitePlan, plan_suite
 from trtq.client.running import Running
 from trtq.client.session import WaitTimeout
@@ -81,7 +80,7 @@ def requeue(client: Running, run_id: str) -> None:
     broker = Broker(client.settings) if client.settings.broker_url else None
     if client._store.records.activity(run_id).counts.keys() & {*LIVE, "cancelled"}:
         Baselines(client._store.database).reopen(run_id)
-        client._wake(broker, run_id, requeue_cancelled(client._store, run_id))
+        client._wake(broker, run_id, client._store.queue.resume(run_id))
 
 
 def finish_suite(client: Running, run_id: str, max_wait: float | None) -> SuiteResult:

@@ -7,9 +7,8 @@ from itertools import product
 from typing import Any
 
 from trtq.client.decisions.sides import by_cell
-from trtq.client.decisions.steering import refuse_output_files
 from trtq.client.placement import Place, places, round_jobs
-from trtq.client.planning import Planner, Request
+from trtq.client.planning import Planner, Request, refuse_output_files
 from trtq.client.running import Running
 from trtq.shared.decisions import Sweep, Trial
 from trtq.shared.errors import BadInput
