@@ -108,6 +108,8 @@ def _build_failure(adapter: TensorRT, network: Any) -> JobFailure:
         and toolchain.family == "rtx"
         and toolchain.order < (1, 7)
     ):
-        hint = "TensorRT-RTX 1.7 or later: this one builds no INT8 convolution, and needs a GPU for INT8"
+        hint = (
+            "TensorRT-RTX 1.7 or later: earlier ones build no INT8 convolution, and 1.4 needs a GPU"
+        )
         return adapter.failure("build_failed", "the INT8 build failed", hint)
     return adapter.failure("build_failed", "the build failed", "trtq logs; --verbose logs more")
