@@ -1,25 +1,24 @@
 """The commands that look at runs, and steer them."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from trtq.cli import render, snapshots
 from trtq.cli.common import Call, Parsed, command, detach_flag, id_argument
 from trtq.cli.terminal import line
-from trtq.shared.results import Job, Run
+from trtq.shared.results import Job, Run, Status
 from trtq.shared.text import printable
 from trtq.shared.units import parse_seconds
 
 if TYPE_CHECKING:
     from trtq.client import LogLine
 
-_STATUSES = ("queued", "running", "succeeded", "failed", "cancelled", "skipped")
 _PARTS = ("engine", "timing-cache", "times", "profile", "layer-info", "outputs", "debug", "network")
 
 
 @command("trtq jobs", "trtq jobs --status failed --model resnet50.onnx")
-@click.option("--status", type=click.Choice(_STATUSES))
+@click.option("--status", type=click.Choice(get_args(Status)))
 @click.option("--kind", type=click.Choice(["check", "build", "refit", "benchmark"]))
 @click.option("--model", help="The model's file name.")
 @click.option("--worker")

@@ -3,14 +3,13 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from trtq.cli.common import Call, command
+from trtq.shared.results import Status
 from trtq.shared.text import counted
-
-_STATUSES = ("queued", "running", "succeeded", "failed", "cancelled", "skipped")
 
 
 @command("trtq report last -o report.html", "trtq report 3f9a")
@@ -42,7 +41,7 @@ def report(call: Call, id: str, output: str) -> None:
     help="A row for each job, timed layer or verified output.",
 )
 @click.option("--columns", metavar="A,B,…", help="Only these columns, in this order.")
-@click.option("--status", type=click.Choice(_STATUSES))
+@click.option("--status", type=click.Choice(get_args(Status)))
 @click.option("--kind", type=click.Choice(["check", "build", "refit", "benchmark"]))
 @click.option("--model", help="The model's file name.")
 @click.option("--gpu", help="The GPU's whole name, such as 'NVIDIA H200'.")

@@ -29,10 +29,6 @@ def render_decision(run: Run) -> None:
         render(read_decision(run.decision))
 
 
-def decision_exit_code(run: Run) -> Exit:
-    return read_decision(run.decision).exit_code if run.decision else run.exit_code
-
-
 def render(decision: Decision) -> None:
     match decision:
         case Comparison():

@@ -37,10 +37,11 @@ class Service(Value):
 
     @property
     def running(self) -> bool:
-        return _start_time(self.pid) == self.started
+        return start_time(self.pid) == self.started
 
 
-def _start_time(pid: int) -> str | None:
+def start_time(pid: int) -> str | None:
+    """None unless the process runs."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
@@ -88,7 +89,7 @@ class PrivateFleet:
                     env={**os.environ, **env},
                     start_new_session=True,
                 )
-            started = _start_time(process.pid) or ""
+            started = start_time(process.pid) or ""
             services[name] = Service(
                 name=name, pid=process.pid, started=started, log=str(log), url=url
             )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from trtq.client.broker import Broker
 from trtq.client.deliveries import OUTPUT_OPTIONS, PARTS, read_samples, write_part
 from trtq.client.engine_requests import bench_request, refit_request, stored_engine
 from trtq.client.placement import for_rounds, places, round_jobs
@@ -179,7 +178,7 @@ class Running(Session):
     def retry(self, id: str, *, detach: bool = False) -> Run | Job:
         """Runs again what failed or was cancelled, with the jobs that depend on it."""
         found = self._find(id)
-        broker = Broker(self.settings) if self.settings.broker_url else None
+        broker = self._broker()
         position = self._store.records.log_end(found.run_id)
         if not (jobs := self._store.queue.retry(found.run_id, found.job_id)):
             raise BadInput(

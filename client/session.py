@@ -33,6 +33,13 @@ _OUTAGE_SECONDS = 60
 _FLEET_CHECK_SECONDS = 2
 
 
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())
+
+
 class Observer:
     """Override these to follow a run while the client waits for it."""
 
@@ -104,6 +111,9 @@ class Session:
         foreground: _Foreground = factory(self.settings, lambda: self._store)
         return foreground
 
+    def _broker(self) -> Broker | None:
+        return Broker(self.settings) if self.settings.broker_url else None
+
     def _planner(self) -> Planner:
         return Planner(self._store, self.settings)
 
@@ -131,11 +141,7 @@ class Session:
     def _new_run(
         kind: str, name: str, request: Mapping[str, Any], notes: Sequence[str] = ()
     ) -> NewRun:
-        try:
-            user = getpass.getuser()
-        except (KeyError, OSError):
-            user = str(os.getuid())
-        return NewRun(kind, name, user, dict(request), notes)
+        return NewRun(kind, name, current_user(), dict(request), notes)
 
     @contextmanager
     def _nothing_saved(self) -> Iterator[None]:
@@ -149,7 +155,7 @@ class Session:
 
     def _enqueue(self, run: NewRun | str, jobs: Sequence[NewJob]) -> str:
         """Saves a run, or adds jobs to one, and wakes the workers. Returns the run's id."""
-        broker = Broker(self.settings) if self.settings.broker_url else None
+        broker = self._broker()
         with self._nothing_saved():
             self._store.queue.add(run, jobs)
         run_id = run if isinstance(run, str) else run.id

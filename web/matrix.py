@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import geometric_mean
 
-from trtq.shared.decisions import Drift, History, HistoryPoint, LevelShift
+from trtq.client.decisions import trends
+from trtq.shared.decisions import History, HistoryPoint
 from trtq.shared.errors import NotFound
-from trtq.shared.judging import Policy, estimate, find_shifts, spread_of
+from trtq.shared.judging import Policy, estimate, spread_of
 from trtq.shared.options import BUILD_GROUPS, declared
 from trtq.shared.text import printable
 from trtq.shared.values import Json
@@ -110,7 +111,9 @@ def cell_history(cells: Cells, job_id: str) -> Json:
         )
     last = jobs[0]
     return {
-        "history": _with_trend(History(suite="", cell=last.model, points=tuple(points))),
+        "history": trends.with_trend(
+            History(suite="", cell=last.model, points=tuple(points)), Policy()
+        ),
         "about": [last.precision, last.shapes, last.gpu, last.toolchain or last.runtime],
         "unlike": len(jobs) - len(alike),
         "disturbed": len(alike) - sum(map(len, runs.values())),
@@ -122,13 +125,4 @@ def suite_history(baselines: Baselines, suite: str, cell: str) -> History:
     suite, cell = printable(suite), printable(cell)
     if not (points := tuple(baselines.points(suite, cell, _HISTORY_RUNS))):
         raise NotFound(f"suite '{suite}' has no history of '{cell}'.", "open a run of the suite")
-    baseline = next((each.run_id for each in baselines.list(suite) if each.cell == cell), None)
-    return _with_trend(History(suite=suite, cell=cell, points=points, baseline_run_id=baseline))
-
-
-def _with_trend(history: History) -> History:
-    measured = [point for point in history.points if point.rounds]
-    trend = find_shifts([point.rounds for point in measured])
-    shifts = tuple(LevelShift(run_id=measured[s.index].run_id, **asdict(s)) for s in trend.shifts)
-    drift = Drift(**asdict(trend.drift)) if trend.drift else None
-    return history.model_copy(update={"shifts": shifts, "drift": drift})
+    return trends.suite_history(baselines, suite, cell, points, Policy())

@@ -14,11 +14,11 @@ import threading
 import time
 from contextlib import closing, suppress
 from functools import cached_property
-from pathlib import Path
 
 from celery import signals
 
 from trtq.client.broker import SHARED_QUEUE, TASK, Broker, queue_of
+from trtq.client.private_fleet import start_time
 from trtq.shared.errors import BadInput, SchemaMismatch, TrtqError
 from trtq.shared.routing import Offer, Route
 from trtq.shared.settings import Settings
@@ -134,8 +134,7 @@ def _refuse_twin(fleet: Fleet, offer: Offer) -> None:
         if worker.name != offer.name or worker.state == "offline":
             continue
         # A worker that was killed on this host may come back at once under its name.
-        stat = Path(f"/proc/{worker.pid}/stat")
-        runs = worker.pid != os.getpid() and stat.exists() and ") Z " not in stat.read_text()
+        runs = worker.pid != os.getpid() and start_time(worker.pid) is not None
         if worker.host != offer.host or runs:
             raise BadInput(
                 f"a worker named '{offer.name}' is already running on {worker.host}.",

@@ -13,7 +13,7 @@ from trtq.shared.onnxfile.outline import Node, read_outline
 from trtq.shared.options import BUILD_GROUPS, OutputOptions, declared
 from trtq.shared.results import Job, Run
 from trtq.shared.routing import Route
-from trtq.shared.specs import Kind, Spec
+from trtq.shared.specs import ENGINE_FILE, Kind, Spec
 
 _VERIFY_ONLY = {"verify": True, "iterations": 1, "warmup_ms": 0, "layer_times": False}
 _DROPPED = ("duration", "each", "rounds", "on", "unmark_outputs", *dict(declared(OutputOptions)))
@@ -83,7 +83,7 @@ def _rebuildable_spec(client: Running, job: Job) -> Spec:
             "files": built.files | spec.files_in("inputs/"),
         }
         spec = Spec.model_validate(spec.to_json() | changes | {"engine_id": None})
-    if not (spec.model and spec.plan) or spec.model.function or "engine.plan" in spec.files:
+    if not (spec.model and spec.plan) or spec.model.function or ENGINE_FILE in spec.files:
         raise BadInput(
             f"{job.id[:8]} did not come from an ONNX model that trtq built.",
             "trtq submit MODEL.onnx, then locate that run",

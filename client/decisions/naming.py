@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from trtq.client.decisions.sides import by_cell, find_measured, pick_cell, stored_side
 from trtq.client.decisions.suites import conclude, suite_run_id
 from trtq.client.running import Running
+from trtq.client.session import current_user
 from trtq.shared.decisions import Baseline
 from trtq.shared.errors import BadInput, NotFound, suggest
 from trtq.shared.judging.cells import can_be_baseline
@@ -16,16 +17,14 @@ from trtq.shared.text import printable
 from trtq.storage.baselines import Baselines
 
 
-def _baseline(
-    client: Running, name: str, cell: str, run_id: str, job_id: str | None, note: str
-) -> Baseline:
+def _baseline(name: str, cell: str, run_id: str, job_id: str | None, note: str) -> Baseline:
     return Baseline(
         name=name,
         cell=cell,
         run_id=run_id,
         job_id=job_id,
         set_at=datetime.now(UTC),
-        user=printable(client._new_run("", "", {}).user),
+        user=printable(current_user()),
         note=printable(note),
     )
 
@@ -44,7 +43,7 @@ def set_baseline(client: Running, name: str, id: str, note: str) -> Baseline:
         why = f"{side.failure}." if side.failure else side.why_empty
         raise BadInput(f"{side.label} cannot be a baseline: {why}", "name a run that succeeded")
     found = find_measured(client, prefix)
-    new = _baseline(client, name, side.jobs[0].cell, found.run_id, found.job_id, note)
+    new = _baseline(name, side.jobs[0].cell, found.run_id, found.job_id, note)
     baselines.set([new], retire=[(name, old.cell) for old in baselines.list(name)])
     return new
 
@@ -59,7 +58,7 @@ def promote(client: Running, id: str, wanted: Sequence[str], note: str) -> list[
     jobs, new = by_cell(run.jobs), []
     for name in dict.fromkeys(chosen or names):
         if can_be_baseline(Evidence(name, run.id, tuple(jobs.get(name, ())))):
-            new.append(_baseline(client, run.name, name, run.id, None, note))
+            new.append(_baseline(run.name, name, run.id, None, note))
         else:
             client.observer.message(f"Not promoted, since it did not run whole and right: {name}")
     if not new:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from trtq.client.broker import Broker
 from trtq.client.decisions.suite_planning import SuitePlan, plan_suite
 from trtq.client.running import Running
 from trtq.client.session import WaitTimeout
@@ -77,7 +76,7 @@ def suite_run_id(client: Running, id: str) -> str:
 
 
 def requeue(client: Running, run_id: str) -> None:
-    broker = Broker(client.settings) if client.settings.broker_url else None
+    broker = client._broker()
     if client._store.records.activity(run_id).counts.keys() & {*LIVE, "cancelled"}:
         Baselines(client._store.database).reopen(run_id)
         client._wake(broker, run_id, client._store.queue.resume(run_id))

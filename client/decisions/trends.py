@@ -1,7 +1,9 @@
 """A cell's history, with the places where its level shifted."""
 
+from collections.abc import Sequence
+
 from trtq.client.decisions.sides import pick_cell
-from trtq.shared.decisions import Drift, History, LevelShift
+from trtq.shared.decisions import Drift, History, HistoryPoint, LevelShift
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.judging import Policy, find_shifts
 from trtq.shared.text import printable, quoted
@@ -20,16 +22,23 @@ def history(
     suite, *others = [point.suite for point in known if point.cell == cell]
     if others:
         raise BadInput(f"'{cell}' is in the suites {quoted([suite, *others])}.", "add --suite NAME")
-    points = tuple(baselines.points(suite, cell, limit))
-    measured = [point for point in points if point.rounds]
-    trend = find_shifts([point.rounds for point in measured], Policy(threshold))
-    return History(
-        suite=suite,
-        cell=cell,
-        points=points,
-        shifts=tuple(
-            LevelShift(run_id=measured[shift.index].run_id, **vars(shift)) for shift in trend.shifts
-        ),
-        drift=Drift(**vars(trend.drift)) if trend.drift else None,
-        baseline_run_id=next((b.run_id for b in baselines.list(suite) if b.cell == cell), None),
+    return suite_history(
+        baselines, suite, cell, baselines.points(suite, cell, limit), Policy(threshold)
     )
+
+
+def suite_history(
+    baselines: Baselines, suite: str, cell: str, points: Sequence[HistoryPoint], policy: Policy
+) -> History:
+    baseline = next((each.run_id for each in baselines.list(suite) if each.cell == cell), None)
+    return with_trend(
+        History(suite=suite, cell=cell, points=tuple(points), baseline_run_id=baseline), policy
+    )
+
+
+def with_trend(history: History, policy: Policy) -> History:
+    measured = [point for point in history.points if point.rounds]
+    trend = find_shifts([point.rounds for point in measured], policy)
+    shifts = tuple(LevelShift(run_id=measured[s.index].run_id, **vars(s)) for s in trend.shifts)
+    drift = Drift(**vars(trend.drift)) if trend.drift else None
+    return history.model_copy(update={"shifts": shifts, "drift": drift})
