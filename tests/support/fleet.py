@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.processes import Cli, descendants, wait_until
+from support.processes import Cli, descendants, runners_of, wait_until
 from support.servers import S3, Postgres, Redis, send_signal, shared
 from trtq.client import Client, Observer
 
@@ -96,11 +96,13 @@ class Fleet:
         process = self.cli.start("worker", "--name", name, *flags, TRTQ_HOME=self.home(name), **env)
         self.workers[name] = process
 
-        def registered():
+        def started():
+            """A worker registers before it has its pool process and its spare runner."""
             assert process.poll() is None, process.log.read_text()
-            return any(worker.pid == process.pid for worker in self.client.workers())
+            listed = any(worker.pid == process.pid for worker in self.client.workers())
+            return listed and runners_of(process.pid)
 
-        wait_until(registered, f"the worker {name}")
+        wait_until(started, f"the worker {name}")
         return process
 
     def state(self, name):
