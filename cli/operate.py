@@ -59,6 +59,7 @@ def worker(
     """Take jobs from the queue, one at a time. SIGTERM or Ctrl-C lets the job in hand finish."""
     merged = {key: value for label in labels for key, value in label.items()}
     call.client.work(name=name, gpu=gpu, labels=merged, allow_code=allow_code)
+    call.emit({"stopped": True}, lambda: None)
 
 
 def _worker_row(worker: Worker) -> list[Cell]:

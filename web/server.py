@@ -49,5 +49,7 @@ def serve(
         try:
             ready(f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/")
             server.run()
+        except KeyboardInterrupt:
+            pass  # Once it runs, the server takes this as a stop by itself.
         finally:
             server.close()

@@ -9,12 +9,13 @@ from trtq.client import Client
 from trtq.client.decisions.webhook import check_webhook
 from trtq.shared.errors import SchemaMismatch, TrtqError
 from trtq.shared.text import counted, redact
+from trtq.workers.stopping import stop_requests
 
 _TICK_SECONDS = 2
 
 
 def serve(client: Client, webhook: str | None) -> None:
-    """Runs until it is interrupted. Any number may run at once."""
+    """Runs until SIGTERM or Ctrl-C, then finishes the turn in hand. Any number may run at once."""
     if webhook:
         check_webhook(webhook)
 
@@ -37,7 +38,9 @@ def serve(client: Client, webhook: str | None) -> None:
             return _TICK_SECONDS
 
     logging.getLogger("celery.beat").setLevel(logging.WARNING)
-    client.observer.message(f"Watching {counted(len(client.schedules()), 'schedule')}.")
     app = Celery("trtq-beat", set_as_current=False, fixups=[])
-    beat.Service(app, max_interval=_TICK_SECONDS, scheduler_cls=SqlScheduler).start()
+    service = beat.Service(app, max_interval=_TICK_SECONDS, scheduler_cls=SqlScheduler)
+    with stop_requests(service.stop):
+        client.observer.message(f"Watching {counted(len(client.schedules()), 'schedule')}.")
+        service.start()
     client.observer.message("Stopped.")

@@ -12,10 +12,12 @@ import signal
 import socket
 import threading
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 
 from celery import signals
+from celery.worker import state as celery_state
 
 from trtq.client.broker import SHARED_QUEUE, TASK, Broker, queue_of
 from trtq.client.private_fleet import start_time
@@ -30,6 +32,7 @@ from trtq.storage.schema import ensure_current
 from trtq.storage.store import Store
 from trtq.workers.folders import remove_abandoned
 from trtq.workers.station import Station
+from trtq.workers.stopping import stop_requests
 
 logger = logging.getLogger("trtq.worker")
 
@@ -142,8 +145,7 @@ def _refuse_twin(fleet: Fleet, offer: Offer) -> None:
             )
 
 
-def serve(settings: Settings, offer: Offer) -> None:
-    """Works until SIGTERM or Ctrl-C, then finishes the job in hand."""
+def _log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Redacting("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
@@ -151,17 +153,20 @@ def serve(settings: Settings, offer: Offer) -> None:
     logging.captureWarnings(True)
     logging.getLogger("py.warnings").setLevel(logging.ERROR)
 
-    open_blobs(settings.artifacts_url)  # Refuses a bad URL before the worker registers.
-    broker = Broker(settings)
-    broker.publish({})
-    with closing(Database(settings.database_url)) as database:
-        ensure_current(database)
-        fleet = Fleet(database, settings.lease)
-        _refuse_twin(fleet, offer)
-        fleet.register(offer, os.getpid())
 
-    pool = _Pool(settings, offer)
+@contextmanager
+def _stdout_kept_clear() -> Iterator[None]:
+    """Celery writes its shutdown notices straight to descriptor 1, which is for results."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(results, 1)
+        os.close(results)
 
+
+def _consume(broker: Broker, pool: _Pool, name: str) -> None:
     def wake(job_id: str = "") -> None:
         pool.work()
 
@@ -170,11 +175,10 @@ def serve(settings: Settings, offer: Offer) -> None:
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_process_init.connect(pool.start, weak=False)
     signals.worker_shutting_down.connect(pool.drain, weak=False)
-    logger.info("Ready: %s", offer.describe())
-    try:
+    with _stdout_kept_clear():
         app.Worker(
-            hostname=f"{offer.name}@{socket.gethostname()}",
-            queues=[queue_of(offer.name), SHARED_QUEUE],
+            hostname=f"{name}@{socket.gethostname()}",
+            queues=[queue_of(name), SHARED_QUEUE],
             pool_cls="prefork",
             concurrency=1,
             quiet=True,
@@ -182,8 +186,32 @@ def serve(settings: Settings, offer: Offer) -> None:
             without_mingle=True,
             without_heartbeat=True,
         ).start()
-    finally:
-        with suppress(TrtqError):
-            fleet.heartbeat(offer, os.getpid(), "offline")
+
+
+def serve(settings: Settings, offer: Offer) -> None:
+    """Works until SIGTERM or Ctrl-C, then finishes the job in hand."""
+    _log_to_stderr()
+    open_blobs(settings.artifacts_url)  # Refuses a bad URL before the worker registers.
+    broker = Broker(settings)
+    broker.publish({})
+    database = Database(settings.database_url)
+    fleet, pool = Fleet(database, settings.lease), _Pool(settings, offer)
+
+    def stop() -> None:
+        pool.drain()
+        celery_state.should_stop = 0  # Celery's exit code.
+
+    # Others see the worker, and may stop it, before Celery has taken over the signals.
+    with stop_requests(stop):
+        with closing(database):
+            ensure_current(database)
+            _refuse_twin(fleet, offer)
+            fleet.register(offer, os.getpid())
+        logger.info("Ready: %s", offer.describe())
+        try:
+            _consume(broker, pool, offer.name)
+        finally:
+            with suppress(TrtqError):
+                fleet.heartbeat(offer, os.getpid(), "offline")
     ensure_current(database)
     logger.info("Stopped.")

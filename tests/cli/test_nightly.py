@@ -3,10 +3,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import onnx
+import pytest
 
 from support.models import T, const, model, node, value
 from support.processes import wait_until
+from trtq.client import Client, Observer
 from trtq.storage.schedules import Schedules
+from trtq.workers.scheduler import serve
 
 SUITE = """
 rounds = 3
@@ -43,14 +46,31 @@ def test_heavier_model_fails_a_real_suite_run_through_the_queue(queued, trtq, tm
     assert first.id[:8] in trtq("history", "model").stdout
 
 
-def test_celery_beat_starts_a_due_suite_and_stops_on_sigterm(client, redis, trtq, tmp_path):
+@pytest.fixture
+def overdue(client, tmp_path):
     (tmp_path / "nightly.toml").write_text(SUITE + 'runtime = "onnxruntime"')
     save_identity(tmp_path / "model.onnx", layers=1)
     schedule = client.add_schedule("nightly.toml", "0 2 1 1 *")
     overdue = schedule.model_copy(update={"next_at": schedule.next_at.replace(year=2020)})
     Schedules(client._store.database).put(overdue)
+
+
+def test_celery_beat_starts_a_due_suite_and_stops_on_sigterm(client, overdue, redis, trtq):
     scheduler = trtq.start("schedule", "run", TRTQ_BROKER_URL=redis.url)
     run_id = wait_until(lambda: client.schedules()[0].last_run_id, "the scheduled run")
     scheduler.send_signal(signal.SIGTERM)
     assert scheduler.wait(30) == 0
     assert [job.status for job in client.run(run_id).jobs] == ["queued"] * 3
+
+
+def test_scheduler_stopped_while_it_starts_a_suite_keeps_that_turn(overdue, redis):
+    class StopsMidTurn(Observer):
+        def message(self, text):
+            if text.startswith("Suite nightly: 1 cell"):
+                signal.raise_signal(signal.SIGINT)
+
+    before = signal.getsignal(signal.SIGINT)
+    with Client(broker_url=redis.url, observer=StopsMidTurn()) as client:
+        serve(client, None)
+        assert client.schedules()[0].last_run_id == client.run("last").id
+    assert signal.getsignal(signal.SIGINT) is before
