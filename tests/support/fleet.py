@@ -147,6 +147,8 @@ class Fleet:
                 self.client.cancel(job.id)
         for name in self.workers.keys() - {keep}:
             self.kill(name)
+        scratch = self.home(keep) / "scratch"
+        wait_until(lambda: not list(scratch.glob("*")), f"{keep} to drop what was cancelled")
         self.messages.seen.clear()
 
     def close(self):

@@ -116,9 +116,10 @@ def test_restored_backup_has_the_results_and_the_engines(fleet, cases, tmp_path)
 def test_build_outlasts_a_frozen_store(fleet):
     log = fleet.workers["steady"].log
     run, gate = fleet.begin()
+    seen = len(log.read_text())
     with fleet.s3.frozen():
         gate.open()
-        wait_until(lambda: "Waiting: cannot use the artifact" in log.read_text(), "the wait")
+        wait_until(lambda: "Waiting: cannot use the artifact" in log.read_text()[seen:], "the wait")
     assert_ran_once(fleet, run)
 
 
