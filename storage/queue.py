@@ -49,6 +49,7 @@ class NewRun:
     request: Json
     notes: Sequence[str] = ()
     id: str = field(default_factory=new_id)
+    decision: Json | None = None
 
 
 class Queue:
@@ -75,6 +76,7 @@ class Queue:
                         "submitter": printable(run.user),
                         "created_at": now,
                         "request": run.request,
+                        "decision": run.decision,
                         "notes": list(run.notes),
                     },
                 )

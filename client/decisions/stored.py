@@ -40,8 +40,7 @@ def saved(client: Running, result: Comparison) -> Comparison:
     request = {"baseline": baseline, "candidate": candidate, "threshold": result.threshold}
     run = client._new_run("compare", f"{candidate} against {baseline}", request)
     result = result.model_copy(update={"id": run.id})
-    client._store.queue.add(run, [])
-    client._store.queue.decide(run.id, result.to_json())
+    client._store.queue.add(replace(run, decision=result.to_json()), [])
     return result
 
 
