@@ -7,12 +7,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
 
+from trtq.client.markdown import as_text
 from trtq.shared.text import printable
 from trtq.shared.values import Json
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\n]")
-_MARKUP = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\t": " "})
 
 
 def csv_cell(value: object) -> object:
@@ -31,7 +30,7 @@ def markdown_cell(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return _MARKUP.sub(r"\\\g<0>", printable(str(value))).translate(_ENTITIES)
+    return as_text(str(value))
 
 
 def json_line(row: Json, columns: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from trtq.client.decisions.webhook import check_webhook, notify
+from trtq.client.markdown import as_text
 from trtq.client.session import Observer
 from trtq.shared.decisions import CellResult, SuiteResult, exit_code_of
 from trtq.shared.errors import Exit
@@ -14,7 +15,6 @@ from trtq.shared.units import format_ms
 
 _MOST_POSTED = 20
 _MOST_LAYERS = 3
-_MARKUP = re.compile(r"[\\`*_\[\]|~#!$@]|^[=+-]|:(?=//)")
 _TAGS = {Exit.REGRESSION: "failure", Exit.UNDECIDED: "error"}
 
 
@@ -49,13 +49,6 @@ def deliver(
     notify(observer, webhook, "\n".join(lines), details)
 
 
-def _plain(text: str) -> str:
-    """Markdown that shows as this very text."""
-    text = " ".join(printable(text).split())
-    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return _MARKUP.sub(r"\\\g<0>", text)
-
-
 def _explanation(cell: CellResult) -> list[str]:
     if not (comparison := cell.comparison):
         return []
@@ -69,7 +62,7 @@ def _explanation(cell: CellResult) -> list[str]:
 
 def as_markdown(result: SuiteResult) -> str:
     lines = [
-        f"# Suite {_plain(result.name)}",
+        f"# Suite {as_text(result.name)}",
         "",
         f"Run `{result.id[:8]}`: {tally(result.counts)}. Exit code {int(result.exit_code)}.",
         "",
@@ -80,7 +73,7 @@ def as_markdown(result: SuiteResult) -> str:
     for cell in result.worst_first:
         passed = not exit_code_of(cell.verdict)
         row = [
-            _plain(cell.name),
+            as_text(cell.name),
             cell.verdict if passed else f"**{cell.verdict}**",
             *(format_ms(ms) if ms else "" for ms in (cell.baseline_ms, cell.ms)),
             "" if cell.change is None else f"{cell.change:+.1%}",
@@ -88,9 +81,9 @@ def as_markdown(result: SuiteResult) -> str:
         ]
         lines.append(f"| {' | '.join(row)} |")
         if not passed:
-            details.append(f"- **{_plain(cell.name)}**: {_plain(cell.reason)}")
-            details += [f"  - {_plain(line)}" for line in _explanation(cell)]
-    details += [f"- Note: {_plain(note)}" for note in result.notes]
+            details.append(f"- **{as_text(cell.name)}**: {as_text(cell.reason)}")
+            details += [f"  - {as_text(line)}" for line in _explanation(cell)]
+    details += [f"- Note: {as_text(note)}" for note in result.notes]
     return "\n".join([*lines, "", *details]).rstrip() + "\n"
 
 
