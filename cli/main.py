@@ -102,11 +102,8 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in COMMANDS.items():
-            if commands:
-                with formatter.section(title):
-                    formatter.write_dl(
-                        [(name.ljust(10), text) for name, (_, text) in commands.items()]
-                    )
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(10), text) for name, (_, text) in commands.items()])
 
 
 trtq = click.version_option(VERSION, prog_name="trtq")(

@@ -114,10 +114,14 @@ def _where_it_loads(engine: Engine, route: Route) -> Route:
     return route.narrowed(parse_route(engine.route))
 
 
+def _takes_other_weights(options: Options) -> bool:
+    return bool(options.refittable or options.refit_individual or options.refittable_weights)
+
+
 def _identical_only(engine: Engine) -> bool:
     options = engine.spec.options
-    free = options.refittable or options.refit_individual or options.refittable_weights
-    return bool(options.refit_identical or (options.strip_weights and not free))
+    implied = options.strip_weights and not _takes_other_weights(options)
+    return bool(options.refit_identical or implied)
 
 
 def bench_request(
@@ -144,17 +148,12 @@ def refit_request(planner: Planner, given: PathLike, source: PathLike, options: 
     )
     if not options.verify:
         raise BadInput("TensorRT reports success for wrong refits.", "leave out --no-verify")
-    if isinstance(engine, Engine):
-        built = engine.spec.options
-        if not (
-            built.refittable
-            or built.refit_individual
-            or built.refittable_weights
-            or _identical_only(engine)
-        ):
-            raise BadInput(
-                f"the engine {engine.id[:8]} is not refittable.", "build it with --refittable"
-            )
+    if isinstance(engine, Engine) and not (
+        _takes_other_weights(engine.spec.options) or _identical_only(engine)
+    ):
+        raise BadInput(
+            f"the engine {engine.id[:8]} is not refittable.", "build it with --refittable"
+        )
     if Path(source).suffix.lower() in (".npz", ".safetensors"):
         return _with_named_weights(planner, engine, readable(source, "weights file"), options)
     local = planner.open(source)

@@ -9,6 +9,7 @@ from trtq.client import toolchains
 from trtq.client.doctor import Finding, examine
 from trtq.client.host import worker_offer
 from trtq.client.private_fleet import PrivateFleet, Service
+from trtq.client.reporting import WEB_EXTRA
 from trtq.client.repro import Repro, reproduce
 from trtq.client.running import Running
 from trtq.client.toolchains import InstalledToolchain
@@ -26,7 +27,7 @@ from trtq.storage.gc import Collected, collect
 class Operating(Running):
     def up(self, *, dashboard: bool = True) -> list[Service]:
         """Starts a private Redis, one worker per GPU and the dashboard. Later runs use them."""
-        if dashboard and not all(map(find_spec, ("flask", "prometheus_client", "waitress"))):
+        if dashboard and not all(map(find_spec, WEB_EXTRA)):
             self.observer.message("The dashboard is left out: it needs trtq's web extra.")
             dashboard = False
         try:

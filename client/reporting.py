@@ -13,7 +13,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, check_writable, replacing
 from trtq.shared.values import Json
 
-_WEB_EXTRA = ("flask", "prometheus_client", "waitress", "werkzeug")
+WEB_EXTRA = ("flask", "prometheus_client", "waitress", "werkzeug")
 
 
 class Reporting(Running):
@@ -84,7 +84,7 @@ class Reporting(Running):
         try:
             serve = pkgutil.resolve_name("trtq.web.server:serve")
         except ModuleNotFoundError as error:
-            if (error.name or "").partition(".")[0] not in _WEB_EXTRA:
+            if (error.name or "").partition(".")[0] not in WEB_EXTRA:
                 raise
             raise BadInput(
                 "the dashboard needs trtq's web extra, which is not installed.",

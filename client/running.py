@@ -1,6 +1,6 @@
 """Starting runs, following them, and reading their results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from trtq.client.deliveries import OUTPUT_OPTIONS, PARTS, read_samples, write_part
@@ -15,6 +15,10 @@ from trtq.shared.peers import slow_peers
 from trtq.shared.results import Engine, Job, LogLine, Run, Worker
 from trtq.shared.routing import Route
 from trtq.storage.records import JobFilter, Reference
+
+
+def _jobs_of(found: Run | Job) -> Sequence[Job]:
+    return found.jobs if isinstance(found, Run) else [found]
 
 
 class Running(Session):
@@ -157,7 +161,7 @@ class Running(Session):
     def samples(self, id: str) -> dict[str, list[float]]:
         """A benchmark's raw times in milliseconds, by series: compute, enqueue, h2d, d2h."""
         found = self.show(id)
-        jobs = [job for job in (found.jobs if isinstance(found, Run) else [found]) if job.benchmark]
+        jobs = [job for job in _jobs_of(found) if job.benchmark]
         if len(jobs) != 1:
             raise BadInput(f"{found.id} has {len(jobs)} benchmarks.", "name one benchmark job")
         return read_samples(self._store, jobs[0].id)
@@ -196,15 +200,13 @@ class Running(Session):
     def download(self, id: str, output: PathLike, *, part: str = "engine") -> None:
         """Writes the engine, or: timing-cache, times, profile, layer-info, outputs, debug, network."""
         found = self.show(id)
-        if not write_part(
-            self._store, found.jobs if isinstance(found, Run) else [found], part, output
-        ):
+        if not write_part(self._store, _jobs_of(found), part, output):
             raise NotFound(f"{found.id[:8]} has no {part}.", f"trtq show {found.id[:8]}")
 
     def network_text(self, id: str) -> str:
         """The network as TensorRT parsed it, layer by layer."""
         found = self.show(id)
-        for job in found.jobs if isinstance(found, Run) else [found]:
+        for job in _jobs_of(found):
             if digest := job.files.get("network"):
                 return self._store.artifacts.fetch(digest, "network").read_text("utf-8")
         raise NotFound(f"{found.id[:8]} has no parsed network.", "name a build")

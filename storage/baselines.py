@@ -71,11 +71,6 @@ class Baselines:
             taken = {*session.exec(select(BaselineRow.cell).where(*current))}
             _set(session, [baseline for baseline in first if baseline.cell not in taken])
 
-    def reopen(self, run_id: str) -> None:
-        """Forgets the decision of a run whose jobs are about to run again."""
-        with self._database.write() as session:
-            session.exec(update(RunRow).where(col(RunRow.id) == run_id).values(decision=None))
-
     def points(self, suite: str, cell: str, limit: int) -> Sequence[HistoryPoint]:
         """The latest `limit` points of a cell, the oldest first."""
         query = select(PointRow.point).where(PointRow.suite == suite, PointRow.cell == cell)

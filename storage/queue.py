@@ -83,7 +83,8 @@ class Queue:
             if rows:
                 connection.execute(insert(JobRow), rows)
 
-    def decide(self, run_id: str, decision: Json) -> None:
+    def decide(self, run_id: str, decision: Json | None) -> None:
+        """None forgets the decision, for a run whose jobs are about to run again."""
         with self._database.write() as session:
             session.exec(update(RunRow).where(col(RunRow.id) == run_id).values(decision=decision))
 

@@ -86,7 +86,7 @@ class Nightly(Running):
             )
         asked = [job for job in run.jobs if found.job_id in (None, job.id)]
         if run.decision and any(job.error and job.status != "succeeded" for job in asked):
-            self._baselines().reopen(run.id)
+            self._store.queue.decide(run.id, None)
         return super().retry(id, detach=detach)
 
     def _baselines(self) -> Baselines:

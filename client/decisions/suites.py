@@ -78,7 +78,7 @@ def suite_run_id(client: Running, id: str) -> str:
 def requeue(client: Running, run_id: str) -> None:
     broker = client._broker()
     if client._store.records.activity(run_id).counts.keys() & {*LIVE, "cancelled"}:
-        Baselines(client._store.database).reopen(run_id)
+        client._store.queue.decide(run_id, None)
         client._wake(broker, run_id, client._store.queue.resume(run_id))
 
 
