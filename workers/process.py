@@ -97,8 +97,10 @@ class Runner:
         """Yields events until the runner dies. `tick` is called often, and may raise."""
         while self._selector.get_map():
             tick()
+            # In this order: only a poll after the exit shows that nothing is left to read.
+            exited = not self.alive
             ready = self._selector.select(_TICK)
-            if not ready and not self.alive:
+            if exited and not ready:
                 return
             for key, _ in ready:
                 key.data.extend(chunk := os.read(key.fd, 1 << 16))
