@@ -200,7 +200,7 @@ def _levels(axes: Axes, places: Sequence[int], shifts: Mapping[int, LevelShift])
     for edge, shift in zip(edges[1:], shifts.values(), strict=False):
         colour, top = BAD if shift.change > 0 else GOOD, axes.get_xaxis_transform()
         axes.axvline(edge, color=colour, lw=1, linestyle="--")
-        axes.text(edge, 0.95, f"{shift.change:+.1%} ", transform=top, ha="right", color=colour)
+        axes.text(edge, 0.95, f"{shift.change:+z.1%} ", transform=top, ha="right", color=colour)
 
 
 def history(found: History) -> Markup:

@@ -88,7 +88,7 @@ def environment(served: bool) -> Environment:
         "when": _when,
         "ago": lambda moment, now: format_seconds(max(now - moment, 0)),
         "change": lambda change: f"{change:+z.1%}",
-        "span": lambda ends: f"{ends[0]:+.1%} to {ends[1]:+.1%}",
+        "span": lambda ends: f"{ends[0]:+z.1%} to {ends[1]:+z.1%}",
         "ms_span": lambda ends: f"{format_ms(ends[0])} to {format_ms(ends[1])}",
         "share": lambda share: f"{share:z.1%}",
         "small": lambda error: f"{error:.2e}" if error else "0",

@@ -19,6 +19,7 @@ from trtq.shared.model.protocol import (
     ProgressEvent,
     Report,
     ReportEvent,
+    SwitchedEvent,
     Task,
     TextEvent,
     Turn,
@@ -190,6 +191,8 @@ class Attempt:
                         runner.send(self._clearance())
                     case TurnEvent(alone=alone):
                         runner.send(self._turn(alone))
+                    case SwitchedEvent():
+                        self.turns.mark_switch()
                     case ReportEvent(report=report):
                         self._asleep = action == "benchmark" and not report.error
                         return _completed(report, runner, paused_building)
@@ -209,7 +212,9 @@ class Attempt:
         if self.turns.out_of_order:
             self.note("Measured ahead of an earlier round, which was still queued.")
         return Turn(
-            own_processes=self.turns.other_contexts(), had_neighbours=self.turns.shared_the_device
+            own_processes=self.turns.other_contexts(),
+            had_neighbours=self.turns.shared_the_device,
+            switched=self.turns.switched,
         )
 
     def _clearance(self) -> Clearance:

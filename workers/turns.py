@@ -41,6 +41,8 @@ class Turns:
         """Whether other jobs held memory there at any time."""
         self.out_of_order = False
         """It was measured ahead of an earlier round of its series."""
+        self.switched = False
+        """Another job switched the GPU's state while this one waited for its turn."""
 
     @property
     def held(self) -> bool:
@@ -112,12 +114,18 @@ class Turns:
     def take_turn(self, on_gpu: bool, in_order: bool) -> None:
         if self.alone:
             return
+        earlier_switches = self._lock.switches()
         self._lock.leave()
         if in_order and not self._lined_up:
             self._wait_for_earlier_rounds()
         with self._waiting("its turn") as waiting:
             self._lock.take_turn(on_gpu, self._claim.priority, waiting, self._line_up)
         self.turn_taken_at = self.turn_taken_at or time.time()
+        self.switched = bool(self._lock.switches() - earlier_switches)
+
+    def mark_switch(self) -> None:
+        """Creating a context takes about 0.2 s, which the jobs in line can now spare."""
+        self._lock.mark_switch()
 
     def _line_up(self) -> None:
         self._lined_up = True

@@ -65,7 +65,7 @@ def ms(value: float | None) -> str:
 
 
 def percent(change: float | None) -> str:
-    return "" if change is None else f"{change:+.1%}"
+    return "" if change is None else f"{change:+z.1%}"
 
 
 def span(interval: Interval | None) -> str:

@@ -32,8 +32,6 @@ from trtq.storage.queue import NewJob
 DEFAULT_BUDGET = 10
 # The most pairs that are queued at once. Those that are left when the verdict is in are skipped.
 _MOST_AHEAD = 8
-# A worker that prepares rounds together takes a few more at no cost, and a second wave costs a wait.
-_SPARE = 2
 # A GPU that spoils this many pairs in a row will spoil the next one too.
 _MOST_SPOILT = 3
 
@@ -159,7 +157,7 @@ class Series:
         new = self._next_pairs(pin.worker, len(pairs), count, last_round)
         if new and latest and latest.change is not None:
             return MoreJobs(
-                new, (), [f"Round {len(ended)}: {latest.change:+.1%} so far; measuring on."]
+                new, (), [f"Round {len(ended)}: {latest.change:+z.1%} so far; measuring on."]
             )
         return MoreJobs(new)
 
@@ -213,9 +211,7 @@ class Series:
         else:
             known = [each for side in sides for each in side.known or [NOTHING_KNOWN]]
             likely = first_wave(informed(self.terms.policy, *known), budget)
-        ahead = max(likely - counted, fewest)
-        ahead = max(ahead, min(ahead + _SPARE, slots // 2))
-        return min(ahead, _MOST_AHEAD, budget - counted) - queued
+        return min(max(likely - counted, fewest), _MOST_AHEAD, budget - counted) - queued
 
     def _next_pairs(self, worker: str, before: int, count: int, last_round: int) -> list[NewJob]:
         """`count` pairs, to follow the `before` pairs that count so far."""

@@ -56,8 +56,8 @@ def as_markdown(result: SuiteResult) -> str:
             as_text(cell.name),
             cell.verdict if passed else f"**{cell.verdict}**",
             *(format_ms(ms) if ms else "" for ms in (cell.baseline_ms, cell.ms)),
-            "" if cell.change is None else f"{cell.change:+.1%}",
-            "{:+.1%} to {:+.1%}".format(*cell.interval) if cell.interval else "",
+            "" if cell.change is None else f"{cell.change:+z.1%}",
+            "{:+z.1%} to {:+z.1%}".format(*cell.interval) if cell.interval else "",
         ]
         lines.append(f"| {' | '.join(row)} |")
         if passed and cell.key_metrics:

@@ -36,8 +36,12 @@ class ElementTotals:
         for name, check in self._checks.items():
             if failures := self._failures.get(name):
                 count = f" (wrong in {failures:,} of {self.batches:,} batches)"
-                launches = checks[name].wrong_launches if name in checks else 0
-                changes = {"problem": f"{check.problem}{count}", "wrong_launches": launches}
+                launched = checks.get(name, OutputCheck(name=name, passed=None))
+                changes = {
+                    "problem": f"{check.problem}{count}",
+                    "wrong_launches": launched.wrong_launches,
+                    "erratic": launched.erratic,
+                }
                 checks[name] = check.model_copy(update=changes)
             elif name not in checks or checks[name].badness[0] <= check.badness[0]:
                 checks[name] = check

@@ -49,6 +49,8 @@ class OutputCheck(Value):
     not_finite: int = 0
     """Infinities and NaN that the reference has too."""
     wrong_launches: int = 0
+    erratic: bool = False
+    """It is wrong on every launch, and the launches disagree with each other too."""
 
     @property
     def badness(self) -> tuple[int, int, float]:

@@ -69,6 +69,8 @@ class Turn(Value):
     """Other runners that have the GPU open. They sleep until the turn is over."""
     had_neighbours: bool = False
     """Other jobs were at work on the device while this one was prepared."""
+    switched: bool = False
+    """An earlier turn has switched the GPU's state since this job's engine was loaded."""
 
 
 class Facts(Value):
@@ -114,6 +116,12 @@ class TurnEvent(Value):
     alone: bool
 
 
+class SwitchedEvent(Value):
+    """In its turn it has switched the GPU's state, for every engine that was loaded by then."""
+
+    event: Literal["switched"] = "switched"
+
+
 class PausableEvent(Value):
     """The task is a long one. If it has a GPU, it has a CUDA context by now."""
 
@@ -125,7 +133,16 @@ class ReportEvent(Value):
     report: Report
 
 
-Event = ReadyEvent | ProgressEvent | TextEvent | GateEvent | TurnEvent | PausableEvent | ReportEvent
+Event = (
+    ReadyEvent
+    | ProgressEvent
+    | TextEvent
+    | GateEvent
+    | TurnEvent
+    | SwitchedEvent
+    | PausableEvent
+    | ReportEvent
+)
 
 
 @cache

@@ -49,11 +49,12 @@ class Symptom(Value):
     relative_error: float | None = None
     """Only where it is a measure of the fault: for floats that are wrong on every launch."""
     intermittent: bool = False
+    """It is wrong on only some launches, or in another way from one to the next."""
 
     def describe(self) -> str:
         if self.output is not None:
             how = {"not_finite": "has NaN or infinities", "shape": "has the wrong shape"}
-            when = " on some launches" * self.intermittent
+            when = ", and not alike on every launch" * self.intermittent
             return f"output '{self.output}' {how.get(self.wrongness or '', 'is wrong')}{when}"
         details = self.complaint.describe() if self.complaint else self.signal or ""
         where = f" while {self.phase.lower()}" if self.phase else ""

@@ -47,7 +47,7 @@ class RepairSearch:
         return Necessity.OUT_OF_RANGE if name in self._certain else Necessity.UNTESTED
 
     def _find_enough(self) -> bool:
-        if self.sets.holds(self._order):
+        if self._passes_with(()):
             return True
         taken = set(self._order)
         rest = [node for node in self._survey.nodes if node.name not in taken]
@@ -69,7 +69,18 @@ class RepairSearch:
 
     def _passes_with(self, nodes: Sequence[str]) -> bool:
         self._order += nodes
+        if self.sets.holds(self._order):
+            return True
+        if self.sets.answers[frozenset(self._order)] is not None:
+            return False
+        # TensorRT may fail to compile a kernel that it has fused a cast into. This moves the casts.
+        self._order += self._neighbours()
         return self.sets.holds(self._order)
+
+    def _neighbours(self) -> list[str]:
+        kept, tensors = set(self._order), self._survey.tensors.values()
+        around = (each.suspects for each in tensors if kept.intersection(each.suspects[:1]))
+        return list(dict.fromkeys(name for names in around for name in names if name not in kept))
 
     def _locate(self) -> list[str]:
         """The nodes around a tensor that a real engine gets wrong from right inputs.

@@ -34,7 +34,7 @@ def symptoms_of(job: Job, integers: Container[str] = ()) -> list[Symptom]:
     checked = job.accuracy.launches.checked if job.accuracy and job.accuracy.launches else 0
     found = []
     for check in job.accuracy.wrong_outputs if job.accuracy else ():
-        intermittent = 0 < check.wrong_launches < checked
+        intermittent = check.erratic or 0 < check.wrong_launches < checked
         measurable = check.wrongness == "values" and not (intermittent or check.name in integers)
         changes = {
             "output": check.name,

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 # A position in the compiled graph or a kernel's hash: both change from build to build.
-_BUILD_SUFFIX = re.compile(r"(?:_myl\d+(?:_\d+)*|_0x[0-9a-fA-F]+)+$")
+_BUILD_SUFFIX = re.compile(r"(?:_myl\d+(?:_\d+)*|_0x[0-9a-fA-F]+)+(?=$| \+ )")
 _FUSION = re.compile(r"\+|\|\|")
 # Brackets and commas separate names only here: `(Unnamed Layer* 3) [Shuffle]` is one name.
 _POINTWISE_FUSION = re.compile(r"\+|\|\||\bPWN\(|,|\)(?! \[)")

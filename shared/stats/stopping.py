@@ -46,7 +46,7 @@ def judge_look(
         return replace(
             judgement,
             verdict="inconclusive",
-            reason=f"One round a side shows {judgement.change:+.1%}. A second would confirm it.",
+            reason=f"One round a side shows {judgement.change:+z.1%}. A second would confirm it.",
             rounds_needed=2,
         )
     return judgement

@@ -8,6 +8,8 @@ from trtq.shared.model.measurements import Accuracy, Cause, Launches, OutputChec
 from trtq.shared.verification.accuracy import summarize
 from trtq.shared.verification.tolerance import Array, Arrays
 
+Check = Callable[[Arrays], Accuracy]
+
 
 def _same_bits(ours: Arrays, theirs: Arrays) -> bool:
     def bits(array: Array) -> Array:
@@ -20,8 +22,8 @@ def _same_bits(ours: Arrays, theirs: Arrays) -> bool:
 
 
 class LaunchTally:
-    def __init__(self, first: Arrays, check: Callable[[Arrays], Accuracy]) -> None:
-        self._first, self._check = first, check
+    def __init__(self, first: Arrays, check: Check, check_against_first: Check) -> None:
+        self._first, self._check, self._check_against_first = first, check, check_against_first
         self._verdict = check(first)
         self.outputs = first
         """Those of the first launch that was wrong, or else of the first."""
@@ -29,6 +31,7 @@ class LaunchTally:
         self._differed = False
         self._worst: dict[str, OutputCheck] = {}
         self._failures: dict[str, int] = {}
+        self._erratic: set[str] = set()
         self.add(first)
 
     def add(self, outputs: Arrays) -> None:
@@ -46,6 +49,15 @@ class LaunchTally:
             self._failures[check.name] = self._failures.get(check.name, 0) + (check.passed is False)
             worst = self._worst.setdefault(check.name, check)
             self._worst[check.name] = check if check.badness > worst.badness else worst
+        if not same:
+            self._find_erratic(outputs)
+
+    def _find_erratic(self, outputs: Arrays) -> None:
+        """A race can be lost on every launch, and is then still no steady fault."""
+        never_right = {name for name, count in self._failures.items() if count == self._count}
+        if names := (never_right - self._erratic) & outputs.keys():
+            found = self._check_against_first({name: outputs[name] for name in names})
+            self._erratic |= {check.name for check in found.wrong_outputs}
 
     @property
     def wrong(self) -> bool:
@@ -67,6 +79,10 @@ class LaunchTally:
 
     def _with_count(self, check: OutputCheck) -> OutputCheck:
         failures, problem = self._failures[check.name], check.problem
-        if 0 < failures < self._count:
+        erratic = check.name in self._erratic and failures == self._count
+        if erratic:
+            problem = f"is wrong on all {failures:,} launches, in different ways: it {problem}"
+        elif 0 < failures < self._count:
             problem = f"is wrong on {failures:,} of {self._count:,} launches: it {problem}"
-        return check.model_copy(update={"problem": problem, "wrong_launches": failures})
+        changes = {"problem": problem, "wrong_launches": failures, "erratic": erratic}
+        return check.model_copy(update=changes)

@@ -11,6 +11,7 @@ import pytest
 
 from support import mending, real_models
 from trtq.cli.flags import read_config
+from trtq.shared.searches.symptoms import symptoms_of
 
 RUNTIMES = [
     pytest.param({}, marks=pytest.mark.gpu, id="tensorrt"),
@@ -38,7 +39,7 @@ def repaired(client, record_property, model, runtime):
 
 def shrunk(client, record_property, job):
     started = time.monotonic()
-    found = client.shrink(job.id, max_builds=40)
+    found = client.shrink(job.id)
     record_property("seconds", round(time.monotonic() - started, 1))
     record_property("nodes", [(node.name, node.op) for node in found.nodes])
     record_property("trials", [(trial.nodes, trial.same) for trial in found.trials])
@@ -48,9 +49,8 @@ def shrunk(client, record_property, job):
     client.download(found.id, "small.onnx")
     options = read_config("small.toml") | {"reuse": False}
     again = [client.submit("small.onnx", **options) for _ in range(3)]
-    launches = [run.jobs[-1].accuracy.launches for run in again]
-    record_property("wrong launches", [(each.wrong, each.checked) for each in launches])
-    assert any(0 < each.wrong < each.checked for each in launches)
+    record_property("again", [run.jobs[-1].accuracy.reason for run in again])
+    assert any(seen.intermittent for run in again for seen in symptoms_of(run.jobs[-1]))
     return found
 
 
@@ -67,7 +67,9 @@ def test_two_separate_faults_are_repaired(client, record_property, runtime):
     size = {} if runtime else {"width": 1024, "rows": 2048}
     onnx.save(mending.two_overflows(**size), "model.onnx")
     found = repaired(client, record_property, "model.onnx", runtime)
-    assert {"large0", "large1"} <= set(found.keep_fp32) and len(found.keep_fp32) <= 4
+    # On Hopper, TensorRT-RTX 1.4 cannot compile the four products alone, and needs their neighbours.
+    most = 4 if runtime else 7
+    assert {"large0", "large1"} <= set(found.keep_fp32) and len(found.keep_fp32) <= most
 
 
 @pytest.mark.gpu

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from trtq.shared.model.routing import Offer
 from trtq.workers.host.gpus import visible_gpus
-from trtq.workers.host.lock_file import POSITIONS, LockFile, Topic
+from trtq.workers.host.lock_file import POSITIONS, LockFile, Mark, Topic
 
 Waiting = Callable[[], None]
 """Is called again and again during a wait. It may raise, to end the wait."""
@@ -124,6 +124,14 @@ class DeviceLock:
     def other_contexts(self) -> int:
         """How many other runners of trtq's have the GPU open. It is exact during a turn."""
         return len(self.gpu.marks(Topic.CONTEXT)) if self.gpu else 0
+
+    def mark_switch(self) -> None:
+        if self.gpu:
+            self.gpu.mark(Topic.SWITCH, int.from_bytes(os.urandom(6)))
+
+    def switches(self) -> set[Mark]:
+        """Those by other jobs that have not yet ended. None is added while this lock is held."""
+        return set(self.gpu.marks(Topic.SWITCH)) if self.gpu else set()
 
     def close(self) -> None:
         self.leave()

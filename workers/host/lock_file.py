@@ -36,6 +36,8 @@ class Topic(IntEnum):
     """The worker at this position has a job in hand."""
     LINED_UP = 6
     """The job at this position has taken its place in the line."""
+    SWITCH = 7
+    """A job has switched the GPU's state in its turn."""
 
 
 class Mark(NamedTuple):

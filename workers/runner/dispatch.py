@@ -29,8 +29,9 @@ from trtq.workers.runner.tensorrt.backend import TensorRTBackend
 from trtq.workers.runner.work import Work
 
 _BACKENDS: dict[Runtime, Backend] = {TENSORRT: TensorRTBackend(), ONNXRUNTIME: OnnxRuntimeBackend()}
-_SHORT_SECONDS = 3
-"""A measurement waits for a shorter task to end, rather than pause it."""
+_SHORT_SECONDS = 8
+"""A measurement waits for a shorter task to end. To be paused it would need a CUDA context, and the
+driver makes only a few of those a second."""
 
 
 def serve(events: int, runtime: str, package: str, on_gpu: bool) -> None:

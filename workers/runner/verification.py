@@ -48,7 +48,7 @@ class Verification:
             self._first_checks: dict[str, OutputCheck] = {}
             self._evaluation = Evaluation(work, session, self._first, expected)
             self._unsteady = 0
-            self._tally = LaunchTally(self._first, self._check_launch)
+            self._tally = LaunchTally(self._first, self._check_launch, self._like_first)
             self._launched_before = self._launch_more(others, done=1)
         if self._tally.wrong:
             self.finish()  # The metrics tell how wrong it is.

@@ -96,4 +96,4 @@ def test_all_pairs_that_same_will_take_are_queued_at_once_and_fewer_once_the_spr
     # Other shapes are other work, of which only the toolchain's spread is known.
     assert to_same(dim="batch=2") == (3, 3)
     replay.workers[0] = replay.workers[0].model_copy(update={"slots": 16})
-    assert to_same() == (4, 2)
+    assert to_same() == (2, 2)

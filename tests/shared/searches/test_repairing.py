@@ -107,3 +107,19 @@ def test_an_engine_that_was_not_checked_neither_passes_nor_shows_a_need():
 def test_nothing_is_found_where_nothing_passes():
     search = searched(chain(300), lambda kept: False)
     assert search.finished and search.sets.best is None and names(range(300)) in search.sets.answers
+
+
+def test_a_set_that_cannot_be_compiled_is_tried_again_with_its_neighbours():
+    needed = sorted(names([20, 21]))
+    tensors = {
+        f"t{i}": Markable(inputs=[f"t{i - 1}"], suspects=[f"n{i}", f"n{i - 1}", f"n{i + 1}"])
+        for i in range(1, 39)
+    }
+    survey = chain(40, overflows=[Overflow(nodes=needed, certain=needed)])
+
+    def passes(kept):
+        return kept >= set(needed) and ("n22" in kept or None)
+
+    search = searched(survey.model_copy(update={"tensors": tensors}), passes, builds=6)
+    assert search.finished and search.sets.best == names([20, 21, 22])
+    assert search.need_of("n22") == Necessity.UNTESTED

@@ -53,6 +53,16 @@ def test_repeated_kernels_are_counted_once_however_many_rounds(with_sources):
     assert {(group.baseline_ms, group.candidate_ms) for group in groups} == {(12, 24)}
 
 
+def test_layers_that_were_timed_as_one_are_counted_once_too():
+    def build(ms):
+        return [
+            Layer(f"__myl_Fc_myl0_{block} + /layer.{block}/MatMul_myl0_9", ms, (f"n{block}",))
+            for block in range(6)
+        ]
+
+    assert labels(build(1), build(2)) == ["6 x __myl_Fc + /layer.*/MatMul"]
+
+
 def test_a_common_kernel_name_does_not_join_unrelated_work():
     baseline = [Layer("__myl_Add_myl0_1", 1, ("a",)), Layer("__myl_Add_myl0_2", 1, ("b",))]
     candidate = [Layer("gemm", 3, ("a",)), Layer("norm", 1, ("b",))]

@@ -14,7 +14,10 @@ def tally_of(*launches):
         checked.append(outputs)
         return compare_outputs(outputs, RIGHT, "fp32")
 
-    tally = LaunchTally(launches[0], check)
+    def against_first(outputs):
+        return compare_outputs(outputs, {name: launches[0][name] for name in outputs}, "fp32")
+
+    tally = LaunchTally(launches[0], check, against_first)
     for outputs in launches[1:]:
         tally.add(outputs)
     return tally, len(checked)
@@ -40,3 +43,15 @@ def test_differences_in_the_last_bits_pass_with_a_note():
 def test_launches_that_repeat_the_first_bit_for_bit_are_not_compared_again():
     tally, checks = tally_of(*[{name: a.copy() for name, a in RIGHT.items()} for _ in range(9)])
     assert (tally.accuracy().launches.checked, checks) == (9, 1)
+
+
+def test_a_fault_of_every_launch_is_erratic_only_if_the_launches_disagree_beyond_rounding():
+    wrong, other = (RIGHT | {"y": RIGHT["y"] + shift} for shift in (1, 2))
+    rounded = wrong | {"y": np.nextafter(wrong["y"], 9)}
+    steady, erratic, mixed = (
+        tally_of(wrong, *later)[0].accuracy()
+        for later in ([rounded], [rounded, other], [other, RIGHT])
+    )
+    assert [each.outputs[0].erratic for each in (steady, erratic, mixed)] == [False, True, False]
+    assert "is wrong on all 3 launches, in different ways" in erratic.reason
+    assert "is wrong on 2 of 3 launches" in mixed.reason and "launches" not in steady.reason

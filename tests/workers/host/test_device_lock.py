@@ -134,6 +134,17 @@ def test_a_turn_on_one_gpu_leaves_another_alone_and_counts_its_own_sleeping_runn
     assert measuring.other_contexts() == 1
 
 
+def test_a_switch_of_the_gpus_state_is_told_from_every_earlier_one(new):
+    first, second, waiting, elsewhere = (new(DeviceLock, name) for name in "aaab")
+    first.mark_switch()
+    earlier = waiting.switches()
+    elsewhere.mark_switch()
+    assert len(earlier) == 1 and waiting.switches() == earlier
+    first.close()
+    second.mark_switch()
+    assert len(waiting.switches() - earlier) == 1
+
+
 def test_memory_goes_in_order_of_arrival_and_a_job_too_big_for_any_share_runs_alone(new):
     card = gpu("H100").model_copy(update={"memory_bytes": 100 << 30})
     jobs = [new(Reservation, card) for _ in range(5)]

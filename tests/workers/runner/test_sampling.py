@@ -50,11 +50,12 @@ class Driver:
         return lambda *_: (OK, 0)
 
 
-def sample(driver, monkeypatch, **options):
+def sample(driver, monkeypatch, switched=False, **options):
     for module in (cuda, sampling):
         monkeypatch.setattr(module, "driver", driver)
     execution = SimpleNamespace(launch=driver.launch, stream=0, wait=lambda: None)
-    return sampling.sample([execution], Options(iterations=50, **options), True, lambda: None)
+    options = Options(iterations=50, **options)
+    return sampling.sample([execution], options, True, switched, lambda: None)
 
 
 @pytest.mark.parametrize("version", [12060, 13000])
@@ -68,6 +69,13 @@ def test_samples_are_taken_after_the_switch_and_both_speeds_are_kept(monkeypatch
 def test_state_is_switched_even_with_no_warm_up(monkeypatch):
     sampled = sample(Driver(), monkeypatch, warmup_ms=0)
     assert (sampled.series["compute"][0], sampled.two_speeds) == (pytest.approx(0.39), None)
+
+
+def test_state_that_was_switched_in_an_earlier_turn_takes_one_warm_up_and_no_context(monkeypatch):
+    driver = Driver(status=real.CUresult.CUDA_ERROR_OUT_OF_MEMORY)
+    sampled = sample(driver, monkeypatch, switched=True)
+    assert (sampled.not_switched, sampled.two_speeds) == (None, None)
+    assert driver.now == pytest.approx(200 + 50 * 0.42 + 60, abs=25)
 
 
 def test_context_that_cannot_be_created_is_named(monkeypatch):

@@ -134,22 +134,27 @@ def back_to_back(
 
 
 def sample(
-    executions: Sequence[Execution], options: Options, graphs: bool, observe: Callable[[], None]
+    executions: Sequence[Execution],
+    options: Options,
+    graphs: bool,
+    switched: bool,
+    observe: Callable[[], None],
 ) -> Sampled:
-    """Warms up in both of the GPU's states, samples latency, then measures throughput.
+    """Warms up, samples latency, then measures throughput.
 
-    `observe` is called under load.
+    Unless the GPU's state is `switched` already, it warms up in both. `observe` is called under load.
     """
     copies, started, result = options.include_copies, time.perf_counter(), Sampled()
     gc.disable()
     run_turns = partial(back_to_back, executions, copies=copies)
-    as_loaded = warm_up(run_turns, options.warmup_ms)
-    result.not_switched = cuda.switch_context()
-    # The GPU has idled only for a moment, and is still warm.
-    switched = warm_up(run_turns, min(options.warmup_ms, _SECOND_WARM_UP_MS))
-    turn_ms = switched.turn_ms
-    if turn_ms >= _OUTRUNS_THE_CPU_MS and switched.differs_from(as_loaded):
-        result.two_speeds = TwoSpeeds(as_loaded_ms=as_loaded.turn_ms, switched_ms=turn_ms)
+    first = last = warm_up(run_turns, options.warmup_ms)
+    if not switched:
+        result.not_switched = cuda.switch_context()
+        # The GPU has idled only for a moment, and is still warm.
+        last = warm_up(run_turns, min(options.warmup_ms, _SECOND_WARM_UP_MS))
+    turn_ms = last.turn_ms
+    if turn_ms >= _OUTRUNS_THE_CPU_MS and last.differs_from(first):
+        result.two_speeds = TwoSpeeds(as_loaded_ms=first.turn_ms, switched_ms=turn_ms)
     # Only a graph is sure never to wait for the GPU, which under a hold would be for ever.
     hold = _Hold(executions) if graphs and not copies and turn_ms < _OUTRUNS_THE_CPU_MS else None
     size = min(int(_BATCH_MS / turn_ms) + 1, _HELD_BATCH if hold else _MOST_PER_BATCH)

@@ -6,7 +6,7 @@ from trtq.shared.formats.arrays import Array, read_batch, shapes_of, write_array
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.measurements import Memory, Mode
 from trtq.shared.model.profiles import plan_for_engine
-from trtq.shared.model.protocol import RESULT_FILES, Facts
+from trtq.shared.model.protocol import RESULT_FILES, Facts, SwitchedEvent
 from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.nvml import read_state
 from trtq.shared.stats.kernels import EngineLayer, Untraceable, times_in_graph
@@ -85,6 +85,8 @@ class EngineSession(Session):
         if work.task.describe_engine:
             work.facts = Facts(engine=self.describe())
         self._loaded.save_runtime_cache()
+        if work.task.gpu:
+            read_state(work.task.gpu)  # The first reading starts NVML, which need not take a turn.
 
     def launch(self) -> list[Outputs]:
         for execution in self._executions:
@@ -113,8 +115,12 @@ class EngineSession(Session):
         assert gpu
         state = read_state(gpu)
         others = state.get("other_processes")
-        executions = self._executions
-        sampled = sample(executions, options, self._graphs, lambda: state.update(read_state(gpu)))
+        executions, switched = self._executions, self._work.turn.switched
+        sampled = sample(
+            executions, options, self._graphs, switched, lambda: state.update(read_state(gpu))
+        )
+        if not (switched or sampled.not_switched):
+            self._work.channel.send(SwitchedEvent())
         if others:
             state["other_processes"] = max(others, state["other_processes"] or 0)
         if sampled.not_switched:
