@@ -50,7 +50,7 @@ def neighbour() -> Iterator[Neighbour]:
 
 def one_state(bench: Bench) -> Iterator[Row]:
     """Needs two toolchains. With several slots, the other rounds' contexts would hide any effect."""
-    rounds = 3
+    rounds = 2
 
     def change(observer: Observer | None) -> float:
         with Client(observer=observer) as client:

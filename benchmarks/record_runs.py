@@ -60,7 +60,7 @@ def parts(
     own = client.toolchains()[0].toolchain
     added = [client.add_toolchain(path=path).name for path in toolchain_paths]
     toolchains = [*(added or [own.version]), own.name]
-    batches, rounds = ([1, 4], 1) if rehearse else ([1, 4, 16], 3)
+    batches, rounds, most_rounds = ([1, 4], 1, 2) if rehearse else ([1, 4, 16], 3, None)
     if not rehearse:
         on["on"] = {"toolchain": own.name}
 
@@ -69,7 +69,7 @@ def parts(
 
     return {
         "sweep": lambda: client.sweep(swept, batches=batches, rounds=rounds, **on).headline,
-        "bisect": lambda: client.bisect(bisected, toolchains, max_rounds=rounds + 1).headline,
+        "bisect": lambda: client.bisect(bisected, toolchains, max_rounds=most_rounds).headline,
         "submit": lambda: client.submit(overflowing, precision="fp16", **on).status,
         "repair": lambda: client.repair(overflowed()).headline,
         "locate": lambda: client.locate(overflowed()).headline,

@@ -12,6 +12,7 @@ from trtq.service.decisions.evidence import find_measured
 from trtq.service.planning.placement import FleetView, Place
 from trtq.shared.errors import BadInput
 from trtq.shared.model.results import Job, Run
+from trtq.shared.model.routing import Offer
 from trtq.storage.plans import MoreJobs
 from trtq.storage.queue import NewJob
 
@@ -25,9 +26,16 @@ class Unanswered(Exception):
         self.step = MoreJobs(jobs, messages=messages)
 
 
-def width_for(place: Place, fleet: FleetView) -> int:
-    """How many questions the fleet can work on at once."""
-    return min(max(sum(map(place.route.admits, fleet.live)), 1), _WIDEST)
+def width_for(place: Place, fleet: FleetView, by_slots: bool = False) -> int:
+    """How many questions the fleet can work on at once: one for each worker, or for each slot."""
+    route = place.route
+
+    def room(offer: Offer) -> int:
+        # TensorRT 10 and 11 build one engine at a time on a GPU.
+        side_by_side = not route.tensorrt or route.toolchains(offer)[0].family == "rtx"
+        return offer.slots if by_slots and side_by_side else 1
+
+    return min(max(sum(room(offer) for offer in fleet.live if route.admits(offer)), 1), _WIDEST)
 
 
 def check_budget(max_builds: int, fewest: int) -> None:

@@ -1,7 +1,7 @@
 """Looks for a small set of which something holds, where each question costs a build."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item", bound=Hashable)
@@ -83,7 +83,9 @@ class SubsetSearch(Generic[Item]):
         """
         pending = _halves(self._present(groups))
         while pending:
-            rests = (self._without(chunk) for chunk in pending)
+            # Any room that is left goes to single groups, each of which must be tried in the end.
+            singles = ([group] for chunk in pending if len(chunk) > 1 for group in chunk[::-1])
+            rests = map(self._without, chain(pending, singles))
             if self._is_open(self._without(pending[0])):
                 self.ask(list(islice(filter(self._is_open, rests), self.budget.width)))
             chunk = pending.pop(0)

@@ -57,11 +57,15 @@ def test_a_job_that_no_part_of_a_model_failed_is_refused_with_the_next_step(clie
         client.shrink(passed.id, anonymize=True, max_builds=4)
 
 
-def test_500_nodes_with_one_that_cannot_be_built_shrink_to_it(client, record_property):
+@pytest.mark.parametrize("slots", [1, pytest.param(4, marks=pytest.mark.slow)])
+def test_500_nodes_with_one_that_cannot_be_built_shrink_to_it(client, record_property, slots):
+    client.settings = client.settings.with_slots(slots)
     run = client.build(saved(mending.branching(500, {311: mending.dilated_deconvolution})))
     found = client.shrink(run.id)
     record_property("builds", found.builds)
     assert (found.exit_code, found.original_nodes) == (0, 500) and found.builds <= 25
+    cuts = [job for job in client.run(found.id).jobs if job.kind == "cut"]
+    assert (len({job.created_at for job in cuts}) < len(cuts)) == (slots > 1)
     client.download(found.id, "small.onnx")
     assert [node.name for node in onnx.load("small.onnx").graph.node] == ["deconvolution"]
     assert "in the same way" in client.report(found.id, "page.html").read_text()

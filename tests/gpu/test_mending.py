@@ -39,7 +39,7 @@ def repaired(client, record_property, model, runtime):
 
 def shrunk(client, record_property, job):
     started = time.monotonic()
-    found = client.shrink(job.id)
+    found = client.shrink(job.id, max_builds=100)
     record_property("seconds", round(time.monotonic() - started, 1))
     record_property("nodes", [(node.name, node.op) for node in found.nodes])
     record_property("trials", [(trial.nodes, trial.same) for trial in found.trials])

@@ -75,3 +75,15 @@ def test_each_node_comes_after_those_that_it_reads_and_a_cycle_does_no_harm(seed
     order = leading_to(sources, [end])
     assert all(set(sources[node]) <= set(order[:at]) for at, node in enumerate(order))
     assert shrunk([[1], [0], [2]], lambda nodes: nodes >= {0, 1})[0] == {0, 1}
+
+
+def test_nodes_that_are_all_needed_are_tried_a_full_width_at_a_time():
+    waves, needed = [], set(range(34, 55))
+
+    def ask(sets):
+        waves.append(len(sets))
+        return [needed <= nodes for nodes in sets]
+
+    sets = SubsetSearch(ask, BuildBudget(64, 3))
+    shrink([[node - 1] * bool(node) for node in range(128)], sets)
+    assert sets.best == needed and len(waves) <= 18
