@@ -8,7 +8,7 @@ from trtq.shared.stats.policy import Policy
 from trtq.shared.stats.spread import UNKNOWN, pool, spread_of
 
 # Builds that spread by more than this part of the threshold would keep a cell from showing `same`.
-_CALM = 0.25
+_CALM = 0.5
 
 
 def is_kept(job: Job) -> bool:

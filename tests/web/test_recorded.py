@@ -34,7 +34,6 @@ def every_page(client, packed):
     return by_kind
 
 
-@pytest.mark.skipif(not ON_A_GPU.exists(), reason="benchmarks/record_runs.py has not run on a GPU")
 def test_runs_from_a_real_gpu_render_with_their_engines_and_samples(client):
     pages = every_page(client, ON_A_GPU)
     assert "trtq download " in pages["sweep"] and "NVIDIA" in pages["sweep"]

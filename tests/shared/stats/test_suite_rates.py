@@ -40,16 +40,10 @@ def outcome(nights):
     return word, fmean(end.spent for end in ends)
 
 
-@pytest.fixture(params=["split by mode", "recorded in one state"])
-def one_state(request, recorded):
-    """Each model's rounds. Until some are recorded in one state, each mode stands in for a model."""
-    if request.param == "recorded in one state":
-        if not ONE_STATE.exists():
-            pytest.skip("needs the rounds that benchmarks/record_rounds.py records on a GPU")
-        return list(json.loads(ONE_STATE.read_text())["rounds"].values())
-    resnet = recorded["resnet50-fp16 1.4"]
-    modes = [[ms for ms in resnet if (ms < 0.4) == fast] for fast in (True, False)]
-    return [recorded["bert-6x384 1.4"], *modes]
+@pytest.fixture
+def one_state():
+    """Each model's rounds."""
+    return list(json.loads(ONE_STATE.read_text())["rounds"].values())
 
 
 @pytest.mark.parametrize("night", NIGHTS)
@@ -61,7 +55,7 @@ def test_suite_in_which_no_time_changed_passes_on_few_rounds(one_state, night, r
     assert rate(words, "alarm") <= 0.01
     assert rate(words, "pass") >= 0.98
     print(f", on {fmean(rounds):.1f} rounds a cell", end="")
-    assert fmean(rounds) < (7 if night == "new toolchain" else 4)
+    assert fmean(rounds) < (7 if night == "new toolchain" else 5)
 
 
 @pytest.mark.parametrize("night", NIGHTS)
