@@ -8,7 +8,8 @@ from itertools import groupby, zip_longest
 from trtq.shared.text import one_line, redact
 
 MOST = 32
-_PART = re.compile(r"[^/_ ]+[/_ ]*|[/_ ]+")
+_SHORTEST_END = 12
+_PART = re.compile(r"^\d+ x |[^/_ ]+[/_ ]*|[/_ ]+")
 
 
 def in_full(name: str) -> str:
@@ -39,6 +40,10 @@ def _shortened(parts: list[str], everyone: Sequence[list[str]]) -> str:
     if len(whole := "".join(parts)) <= MOST:
         return whole
     kept.discard(len(parts))
+    # A fused kernel's name ends in one long word, of which a piece says more than nothing.
+    last = len(parts) - 1
+    if (room := MOST - len(_joined([*parts[:last], ""], kept | {last}))) >= _SHORTEST_END:
+        parts = [*parts[:last], _cut(parts[last], room)]
     for index in reversed(range(len(parts))):
         if kept and len(_joined(parts, kept | {index})) > MOST:
             break

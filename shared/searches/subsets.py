@@ -92,12 +92,13 @@ class SubsetSearch(Generic[Item]):
             if len(chunk) > 1 and self._present(chunk):
                 pending[:0] = _halves(self._present(chunk))
         # So far a larger set's failure has stood for a smaller one's, which rounding can belie.
-        while untried := [
-            rest
-            for group in reversed(self._present(groups))
-            if (rest := self._without([group])) not in self.answers
-        ]:
-            self.ask(untried[: self.budget.width])
+        line = self._present(groups)[::-1]
+        while untried := [g for g in self._present(line) if self._without([g]) not in self.answers]:
+            rests = {group: self._without([group]) for group in untried[: self.budget.width]}
+            self.ask(rests.values())
+            # One that was needed just now is the least likely to go after the next drop.
+            needed = [group for group, rest in rests.items() if not self.answers[rest]]
+            line = [group for group in self._present(line) if group not in needed] + needed
 
     def _is_open(self, items: frozenset[Item]) -> bool:
         return items not in self.answers and not self.ruled_out(items)

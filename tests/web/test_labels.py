@@ -22,3 +22,11 @@ def test_labels_are_short_and_never_alike(names):
     found = labels(names)
     assert len(set(found)) == len(names)
     assert max(map(len, found)) <= MOST
+
+
+def test_a_name_that_ends_in_one_long_word_keeps_a_piece_of_it():
+    names = [
+        "5 x __myl_AddMaxrSubExpSumDivMulIsnaSele",
+        "__myl_CastReshOrGathReshAndSeleAddMaxrSub",
+    ]
+    assert labels(names) == ["5 x …AddMaxrSubExp…ivMulIsnaSele", "__…CastReshOrGath…SeleAddMaxrSub"]

@@ -38,6 +38,7 @@ def test_runs_from_a_real_gpu_render_with_their_engines_and_samples(client):
     pages = every_page(client, ON_A_GPU)
     assert "trtq download " in pages["sweep"] and "NVIDIA" in pages["sweep"]
     assert "The latency distribution" in pages["sweep"]
+    assert re.search(r"the baseline</td>(\s*<td[^>]*>(</td>)?)+0\.3779<", pages["bisect"])
 
 
 @pytest.mark.slow

@@ -87,3 +87,17 @@ def test_nodes_that_are_all_needed_are_tried_a_full_width_at_a_time():
     sets = SubsetSearch(ask, BuildBudget(64, 3))
     shrink([[node - 1] * bool(node) for node in range(128)], sets)
     assert sets.best == needed and len(waves) <= 18
+
+
+def test_a_drop_does_not_send_the_search_back_over_the_nodes_that_were_just_needed():
+    """Nine nodes can go only once the first has gone, as the nodes around a race may."""
+    needed = set(range(10, 30))
+
+    def fails(nodes):
+        dropped = sets.best - nodes
+        return needed <= nodes and (dropped == {0} or 0 not in sets.best)
+
+    sets = SubsetSearch(lambda asked: list(map(fails, asked)), BuildBudget(1000))
+    sets.record(frozenset(range(30)), True)
+    sets.drop_unneeded([(node,) for node in range(30)])
+    assert sets.best == needed and sets.budget.spent <= 110
