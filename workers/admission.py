@@ -11,7 +11,6 @@ from enum import Enum, auto
 from pydantic import ValidationError
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.routing import Gpu, Offer, Toolchain
 from trtq.shared.model.specs import ENGINE_FILE, Spec
 from trtq.shared.settings import Settings
@@ -30,15 +29,7 @@ _LONG_MEASUREMENT_SECONDS = 10
 
 def builds_alone(spec: Spec, toolchain: Toolchain | None, gpu: Gpu | None) -> bool:
     """Whether the builder may time kernels on the GPU, and so needs quiet and all its memory."""
-    if spec.kind != "build" or not (toolchain and gpu):
-        return False
-    options = spec.options
-    return bool(
-        toolchain.family != "rtx"
-        or any(getattr(options, name) for name in options.NEED_A_GPU)
-        or options.plugin_files
-        or (spec.precision in QUANTIZED and toolchain.order < (1, 7))
-    )
+    return bool(spec.kind == "build" and toolchain and gpu and spec.may_time_kernels(toolchain))
 
 
 def need_of(spec: Spec, toolchain: Toolchain | None, gpu: Gpu | None, weights: int) -> Need:

@@ -13,6 +13,7 @@ from trtq.service.planning.placement import FleetView, Place
 from trtq.shared.errors import BadInput
 from trtq.shared.model.results import Job, Run
 from trtq.shared.model.routing import Offer
+from trtq.shared.model.specs import Spec
 from trtq.storage.plans import MoreJobs
 from trtq.storage.queue import NewJob
 
@@ -26,14 +27,20 @@ class Unanswered(Exception):
         self.step = MoreJobs(jobs, messages=messages)
 
 
-def width_for(place: Place, fleet: FleetView, by_slots: bool = False) -> int:
-    """How many questions the fleet can work on at once: one for each worker, or for each slot."""
+def width_for(place: Place, fleet: FleetView, in_slots: Spec | None = None) -> int:
+    """How many questions the fleet can work on at once: one for each worker.
+
+    It is one for each slot where builds like those of `in_slots` run side by side.
+    """
     route = place.route
 
     def room(offer: Offer) -> int:
-        # TensorRT 10 and 11 build one engine at a time on a GPU.
-        side_by_side = not route.tensorrt or route.toolchains(offer)[0].family == "rtx"
-        return offer.slots if by_slots and side_by_side else 1
+        if in_slots is None:
+            return 1
+        on_gpu = route.tensorrt and offer.gpu
+        return (
+            1 if on_gpu and in_slots.may_time_kernels(route.toolchains(offer)[0]) else offer.slots
+        )
 
     return min(max(sum(room(offer) for offer in fleet.live if route.admits(offer)), 1), _WIDEST)
 

@@ -76,7 +76,7 @@ def propose(
         place=place,
         anonymize=anonymize,
         max_builds=max_builds,
-        width=width_for(place, fleet, by_slots=True),
+        width=width_for(place, fleet, in_slots=request.spec),
     )
     asked = {"job": job.id, "about": about, "anonymize": anonymize, "max_builds": max_builds}
     run = context.new_run(ShrinkPlan.kind, job.model, context.options(given), asked)

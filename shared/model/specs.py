@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
-from trtq.shared.model.conversion import REVISION
+from trtq.shared.model.conversion import QUANTIZED, REVISION
 from trtq.shared.model.cuts import Cut
 from trtq.shared.model.profiles import Profile, ShapePlan
 from trtq.shared.model.routing import AMPERE, Gpu, Route, Toolchain
@@ -113,6 +113,15 @@ class Spec(Value):
             self.options.given(*BUILD_GROUPS) | conversion,
             self.plan and self.plan.profiles,
             self.files_in("calibration/", "plugins/", "caches/"),
+        )
+
+    def may_time_kernels(self, toolchain: Toolchain) -> bool:
+        """Whether a builder that has a GPU may time kernels on it."""
+        return bool(
+            toolchain.family != "rtx"
+            or any(getattr(self.options, name) for name in self.options.NEED_A_GPU)
+            or self.options.plugin_files
+            or (self.precision in QUANTIZED and toolchain.order < (1, 7))
         )
 
     def engine_key(self, toolchain: Toolchain, gpu: Gpu | None) -> str:

@@ -1,7 +1,7 @@
 """Looks for a small set of which something holds, where each question costs a build."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item", bound=Hashable)
@@ -83,9 +83,7 @@ class SubsetSearch(Generic[Item]):
         """
         pending = _halves(self._present(groups))
         while pending:
-            # Any room that is left goes to single groups, each of which must be tried in the end.
-            singles = ([group] for chunk in pending if len(chunk) > 1 for group in chunk[::-1])
-            rests = map(self._without, chain(pending, singles))
+            rests = (self._without(chunk) for chunk in pending)
             if self._is_open(self._without(pending[0])):
                 self.ask(list(islice(filter(self._is_open, rests), self.budget.width)))
             chunk = pending.pop(0)
@@ -94,10 +92,10 @@ class SubsetSearch(Generic[Item]):
         # So far a larger set's failure has stood for a smaller one's, which rounding can belie.
         line = self._present(groups)[::-1]
         while untried := [g for g in self._present(line) if self._without([g]) not in self.answers]:
-            rests = {group: self._without([group]) for group in untried[: self.budget.width]}
-            self.ask(rests.values())
+            without = {group: self._without([group]) for group in untried[: self.budget.width]}
+            self.ask(without.values())
             # One that was needed just now is the least likely to go after the next drop.
-            needed = [group for group, rest in rests.items() if not self.answers[rest]]
+            needed = [group for group, rest in without.items() if not self.answers[rest]]
             line = [group for group in self._present(line) if group not in needed] + needed
 
     def _is_open(self, items: frozenset[Item]) -> bool:

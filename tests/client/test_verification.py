@@ -57,6 +57,15 @@ def test_a_random_output_is_not_verified_by_name_and_the_others_are(submit):
     assert {check.name: check.passed for check in job.accuracy.outputs} == {"y": None, "mean": True}
 
 
+def test_a_steady_overflow_behind_random_values_is_not_called_erratic(submit):
+    g = hard.Graph(0, x=[16, 16])
+    large = g.MatMul("x", g.weight(16, 16, size=20_000))
+    back = g.Div(large, g.constant(20_000))
+    g.Add(back, g.RandomNormalLike(back, dtype=T.FLOAT), out="y")
+    [check] = submit(g.model(y=(T.FLOAT, [16, 16])), precision="fp16").accuracy.outputs
+    assert (check.passed, check.wrong_launches > 1, check.erratic) == (False, True, False)
+
+
 def test_bf16_inputs_and_outputs_are_verified(submit):
     job = submit(hard.bf16_io())
     assert job.accuracy.passed is True and job.accuracy.outputs[0].elements == 24

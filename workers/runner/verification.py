@@ -48,7 +48,7 @@ class Verification:
             self._first_checks: dict[str, OutputCheck] = {}
             self._evaluation = Evaluation(work, session, self._first, expected)
             self._unsteady = 0
-            self._tally = LaunchTally(self._first, self._check_launch, self._like_first)
+            self._tally = LaunchTally(self._first, self._check_launch, self._steady_like_first)
             self._launched_before = self._launch_more(others, done=1)
         if self._tally.wrong:
             self.finish()  # The metrics tell how wrong it is.
@@ -143,7 +143,7 @@ class Verification:
         if not (required := self._evaluation.required_outputs):
             return accuracy
         checks = {check.name: check for check in excused(accuracy.outputs, required)}
-        steady = required - expected.ties.choices.keys() - expected.random.keys()
+        steady = required - self._free_to_vary
         for check in self._like_first({name: outputs[name] for name in steady}).outputs:
             if check.passed is False:
                 problem = f"{check.problem}, against the first launch"
@@ -155,6 +155,15 @@ class Verification:
             if check.name in required - steady and check.passed is False and worse:
                 checks[check.name] = check
         return summarize(accuracy, tuple(checks.values()))
+
+    @property
+    def _free_to_vary(self) -> set[str]:
+        """The outputs that a random operator or a near tie may change from launch to launch."""
+        return {*self._expected.ties.choices, *self._expected.random} if self._expected else set()
+
+    def _steady_like_first(self, outputs: Arrays) -> Accuracy:
+        free = self._free_to_vary
+        return self._like_first({name: outputs[name] for name in outputs if name not in free})
 
     def _like_first(self, outputs: Arrays) -> Accuracy:
         options, first = self._options, {name: self._first[name] for name in outputs}

@@ -77,18 +77,6 @@ def test_each_node_comes_after_those_that_it_reads_and_a_cycle_does_no_harm(seed
     assert shrunk([[1], [0], [2]], lambda nodes: nodes >= {0, 1})[0] == {0, 1}
 
 
-def test_nodes_that_are_all_needed_are_tried_a_full_width_at_a_time():
-    waves, needed = [], set(range(34, 55))
-
-    def ask(sets):
-        waves.append(len(sets))
-        return [needed <= nodes for nodes in sets]
-
-    sets = SubsetSearch(ask, BuildBudget(64, 3))
-    shrink([[node - 1] * bool(node) for node in range(128)], sets)
-    assert sets.best == needed and len(waves) <= 18
-
-
 def test_a_drop_does_not_send_the_search_back_over_the_nodes_that_were_just_needed():
     """Nine nodes can go only once the first has gone, as the nodes around a race may."""
     needed = set(range(10, 30))
