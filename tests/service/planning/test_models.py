@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -12,6 +13,13 @@ from support.models import T, light, model, node, save_external, value
 from support.processes import COMMAND
 from trtq.client import BadInput, Client
 from trtq.service.planning.models import open_model
+
+# A child's peak starts at its parent's, so the parent must not be pytest.
+PEAK_KIB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def opened(path):
@@ -102,13 +110,12 @@ def test_three_gigabytes_of_weights_are_submitted_in_little_memory(redis, monkey
     with Path("w.bin").open("wb") as file:
         file.truncate(3 << 30)
     monkeypatch.setenv("TRTQ_BROKER_URL", redis.url)
-    process = subprocess.Popen([*COMMAND, "submit", "big.onnx", "--detach"])
-    _, status, usage = os.wait4(process.pid, 0)
+    command = [sys.executable, "-c", PEAK_KIB, *COMMAND, "submit", "big.onnx", "--detach"]
+    peak_kib = int(subprocess.check_output(command).split()[-1])
     stored = sum(path.stat().st_size for path in (home / "artifacts").glob("*/*"))
     shutil.rmtree(home)
-    print(f"peak {usage.ru_maxrss / 1024:.0f} MiB")
-    assert status == 0 and stored > 3 << 30
-    assert usage.ru_maxrss * 1024 < 300e6
+    print(f"peak {peak_kib / 1024:.0f} MiB")
+    assert stored > 3 << 30 and peak_kib * 1024 < 300e6
 
 
 @pytest.mark.slow
