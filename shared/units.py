@@ -50,3 +50,12 @@ def format_joules(joules: float) -> str:
 
 def format_ms(ms: float) -> str:
     return f"{ms:.4f}" if ms < 1 else f"{ms:.3f}" if ms < 100 else f"{ms:.1f}"
+
+
+def format_change(change: float) -> str:
+    """0.05 is `+5.0%`, and what rounds to nothing has no minus sign."""
+    return f"{change:+z.1%}"
+
+
+def format_interval(ends: tuple[float, float]) -> str:
+    return f"{format_change(ends[0])} to {format_change(ends[1])}"

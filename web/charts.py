@@ -16,7 +16,7 @@ from trtq.shared.model.measurements import LayerTime
 from trtq.shared.model.results import Phase
 from trtq.shared.model.suites import History, LevelShift
 from trtq.shared.stats.bulk import Bulk
-from trtq.shared.units import format_ms
+from trtq.shared.units import format_change, format_ms
 from trtq.web.labels import in_full, labels
 from trtq.web.svg import BAD, FIRST, GOOD, GRID, INK, MUTED, SECOND, WIDTH, Tip, chart
 
@@ -200,7 +200,8 @@ def _levels(axes: Axes, places: Sequence[int], shifts: Mapping[int, LevelShift])
     for edge, shift in zip(edges[1:], shifts.values(), strict=False):
         colour, top = BAD if shift.change > 0 else GOOD, axes.get_xaxis_transform()
         axes.axvline(edge, color=colour, lw=1, linestyle="--")
-        axes.text(edge, 0.95, f"{shift.change:+z.1%} ", transform=top, ha="right", color=colour)
+        label = f"{format_change(shift.change)} "
+        axes.text(edge, 0.95, label, transform=top, ha="right", color=colour)
 
 
 def history(found: History) -> Markup:

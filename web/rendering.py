@@ -13,7 +13,14 @@ from trtq.shared import VERSION
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.requirements import format_metric, format_metrics
 from trtq.shared.text import counted, in_order, printable, redact
-from trtq.shared.units import format_joules, format_ms, format_seconds, format_size
+from trtq.shared.units import (
+    format_change,
+    format_interval,
+    format_joules,
+    format_ms,
+    format_seconds,
+    format_size,
+)
 from trtq.storage.leases import parse_route
 from trtq.storage.lists import MOST_CHOICES
 from trtq.web import charts
@@ -87,8 +94,8 @@ def environment(served: bool) -> Environment:
         "shapes": format_shapes,
         "when": _when,
         "ago": lambda moment, now: format_seconds(max(now - moment, 0)),
-        "change": lambda change: f"{change:+z.1%}",
-        "span": lambda ends: f"{ends[0]:+z.1%} to {ends[1]:+z.1%}",
+        "change": format_change,
+        "span": format_interval,
         "ms_span": lambda ends: f"{format_ms(ends[0])} to {format_ms(ends[1])}",
         "share": lambda share: f"{share:z.1%}",
         "small": lambda error: f"{error:.2e}" if error else "0",

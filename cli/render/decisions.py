@@ -22,7 +22,7 @@ from trtq.shared.model.requirements import format_metrics
 from trtq.shared.model.results import Run
 from trtq.shared.model.shrinking import Shrinking
 from trtq.shared.text import counted
-from trtq.shared.units import format_ms, format_seconds, format_size
+from trtq.shared.units import format_change, format_interval, format_ms, format_seconds, format_size
 
 _MOST_LAYERS = 5
 _MOST_EXPLAINED = 20
@@ -65,11 +65,11 @@ def ms(value: float | None) -> str:
 
 
 def percent(change: float | None) -> str:
-    return "" if change is None else f"{change:+z.1%}"
+    return "" if change is None else format_change(change)
 
 
 def span(interval: Interval | None) -> str:
-    return f"{percent(interval[0])} to {percent(interval[1])}" if interval else ""
+    return format_interval(interval) if interval else ""
 
 
 def _notes(notes: tuple[str, ...]) -> None:

@@ -25,6 +25,7 @@ from trtq.shared.stats.comparison import weigh
 from trtq.shared.stats.evidence import Evidence
 from trtq.shared.stats.known import NOTHING_KNOWN, KnownSpread, informed, informed_about
 from trtq.shared.stats.stopping import first_wave, next_wave
+from trtq.shared.units import format_change
 from trtq.shared.values import Value
 from trtq.storage.plans import Drop, MoreJobs
 from trtq.storage.queue import NewJob
@@ -156,9 +157,8 @@ class Series:
         count = self._pairs_to_add(slots, pairs, ended, latest)
         new = self._next_pairs(pin.worker, len(pairs), count, last_round)
         if new and latest and latest.change is not None:
-            return MoreJobs(
-                new, (), [f"Round {len(ended)}: {latest.change:+z.1%} so far; measuring on."]
-            )
+            said = f"Round {len(ended)}: {format_change(latest.change)} so far; measuring on."
+            return MoreJobs(new, (), [said])
         return MoreJobs(new)
 
     def _sides(self, pairs: Sequence[Pair]) -> list[Evidence]:

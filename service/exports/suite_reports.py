@@ -10,7 +10,7 @@ from trtq.shared.model.decisions import CellResult, SuiteResult, exit_code_of
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.stats.evidence import tally
 from trtq.shared.text import printable
-from trtq.shared.units import format_ms
+from trtq.shared.units import format_change, format_interval, format_ms
 
 _MOST_LAYERS = 3
 _TAGS = {Exit.REGRESSION: "failure", Exit.UNDECIDED: "error"}
@@ -56,8 +56,8 @@ def as_markdown(result: SuiteResult) -> str:
             as_text(cell.name),
             cell.verdict if passed else f"**{cell.verdict}**",
             *(format_ms(ms) if ms else "" for ms in (cell.baseline_ms, cell.ms)),
-            "" if cell.change is None else f"{cell.change:+z.1%}",
-            "{:+z.1%} to {:+z.1%}".format(*cell.interval) if cell.interval else "",
+            "" if cell.change is None else format_change(cell.change),
+            format_interval(cell.interval) if cell.interval else "",
         ]
         lines.append(f"| {' | '.join(row)} |")
         if passed and cell.key_metrics:

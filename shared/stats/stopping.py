@@ -6,6 +6,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
 from trtq.shared.stats.spread import Rounds
 from trtq.shared.stats.verdict import Judgement, judge_at, rounds_to_decide
+from trtq.shared.units import format_change
 
 # Noisy builds may need the whole budget to show `same`, but a large change is clear by then.
 _LARGEST_FIRST_WAVE = 6
@@ -43,10 +44,11 @@ def judge_look(
     rate = policy.false_alarm_rate * _share(spent, budget)
     judgement = judge_at(baseline_rounds, candidate_rounds, policy, rate)
     if spent == 1 < budget and judgement.verdict != "inconclusive":
+        change = format_change(judgement.change)
         return replace(
             judgement,
             verdict="inconclusive",
-            reason=f"One round a side shows {judgement.change:+z.1%}. A second would confirm it.",
+            reason=f"One round a side shows {change}. A second would confirm it.",
             rounds_needed=2,
         )
     return judgement

@@ -8,6 +8,7 @@ from typing import Literal
 from trtq.shared.stats.interval import Noise, SpreadSource, hidden_mode, one_tick
 from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
 from trtq.shared.stats.spread import CAUTIOUS, UNKNOWN, Level, Rounds, Spread, pool, summarise
+from trtq.shared.units import format_change, format_interval
 
 TimeVerdict = Literal["same", "faster", "slower", "inconclusive"]
 
@@ -158,18 +159,20 @@ _SOURCE_NOTES: dict[SpreadSource, str] = {
 def _finding(
     verdict: TimeVerdict, change: float, interval: tuple[float, float], policy: Policy
 ) -> str:
-    span = f"{interval[0]:+z.1%} to {interval[1]:+z.1%}"
+    span = format_interval(interval)
     threshold = f"the {policy.threshold * 100:g}% threshold"
     if verdict == "slower":
         return f"The candidate takes {change:.1%} longer ({span}), beyond {threshold}."
     if verdict == "faster":
         return f"The candidate takes {-change:.1%} less time ({span}), beyond {threshold}."
     if verdict == "same":
-        return f"The change, {change:+z.1%} ({span}), is within {threshold}."
+        return f"The change, {format_change(change)} ({span}), is within {threshold}."
     if abs(change) <= policy.threshold:
-        return f"The change, {change:+z.1%} ({span}), may be within {threshold} or beyond it."
+        return (
+            f"The change, {format_change(change)} ({span}), may be within {threshold} or beyond it."
+        )
     among = f" among {policy.cells} comparisons" if policy.cells > 1 else ""
-    return f"The change, {change:+z.1%} ({span}), may be chance{among}."
+    return f"The change, {format_change(change)} ({span}), may be chance{among}."
 
 
 def _remedy(needed: int | None, difference: Contrast, policy: Policy) -> str:
