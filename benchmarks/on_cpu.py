@@ -1,5 +1,6 @@
 """The rows that need no GPU."""
 
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -15,7 +16,7 @@ import psutil
 from harness import TRTQ, Bench, Row, at_most, run, timed
 
 from support.models import T, const, linear, model, node, value
-from support.processes import Cli, descendants, wait_until
+from support.processes import Cli, descendants, peak_mib, wait_until
 from support.seeding import Seeder
 from support.servers import Redis
 from trtq.client import Client
@@ -114,8 +115,6 @@ def large_model(bench: Bench) -> Iterator[Row]:
         tensors = [value("x", T.FLOAT, [1, 1000])], [value("y", T.FLOAT, [1, columns])]
         weight = const("w", np.ones((1000, columns), "f"))
         onnx.save(model([node("MatMul", ["x", "w"], ["y"])], *tensors, [weight]), path)
-    # A child's peak counts what its parent held when it forked, so a small process starts it.
-    peak = "from os import *; from sys import argv; print(wait4(spawnv(1, argv[1], argv[1:]), 0)[2][2])"
     with broker(bench) as env:
 
         def seconds(path: Path) -> float:
@@ -123,14 +122,8 @@ def large_model(bench: Bench) -> Iterator[Row]:
             return timed(*TRTQ, "submit", path, "--detach", **env)
 
         def memory(path: Path) -> float:
-            return (
-                int(
-                    run(
-                        sys.executable, "-c", peak, *TRTQ, "submit", path, "--detach", **env
-                    ).split()[-1]
-                )
-                / 1024
-            )
+            environment = os.environ | {name: str(value) for name, value in env.items()}
+            return peak_mib([*TRTQ, "submit", path, "--detach"], environment)
 
         times = bench.alternate(*(partial(seconds, path) for path in paths))
         yield at_most("Submitting 1 GB against 100 MB: time", *times, 10)

@@ -11,6 +11,19 @@ import psutil
 import pytest
 
 COMMAND = [sys.executable, "-P", "-m", "trtq.cli"]
+_PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def peak_mib(command, env=None):
+    """A child's peak counts what its parent held when it forked, so a small process starts it."""
+    starter = [sys.executable, "-c", _PRINT_PEAK]
+    done = subprocess.run([*starter, *command], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout.split()[-1]) / 1024
 
 
 def wait_until(condition, what="the condition", seconds=90):

@@ -2,24 +2,15 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import onnx
 import pytest
 
 from support.models import T, light, model, node, save_external, value
-from support.processes import COMMAND
+from support.processes import COMMAND, peak_mib
 from trtq.client import BadInput, Client
 from trtq.service.planning.models import open_model
-
-# A child's peak starts at its parent's, so the parent must not be pytest.
-PEAK_KIB = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def opened(path):
@@ -110,12 +101,11 @@ def test_three_gigabytes_of_weights_are_submitted_in_little_memory(redis, monkey
     with Path("w.bin").open("wb") as file:
         file.truncate(3 << 30)
     monkeypatch.setenv("TRTQ_BROKER_URL", redis.url)
-    command = [sys.executable, "-c", PEAK_KIB, *COMMAND, "submit", "big.onnx", "--detach"]
-    peak_kib = int(subprocess.check_output(command).split()[-1])
+    peak = peak_mib([*COMMAND, "submit", "big.onnx", "--detach"])
     stored = sum(path.stat().st_size for path in (home / "artifacts").glob("*/*"))
     shutil.rmtree(home)
-    print(f"peak {peak_kib / 1024:.0f} MiB")
-    assert stored > 3 << 30 and peak_kib * 1024 < 300e6
+    print(f"peak {peak:.0f} MiB")
+    assert stored > 3 << 30 and peak * 2**20 < 300e6
 
 
 @pytest.mark.slow
