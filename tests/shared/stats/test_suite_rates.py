@@ -55,7 +55,7 @@ def test_suite_in_which_no_time_changed_passes_on_few_rounds(one_state, night, r
     assert rate(words, "alarm") <= 0.01
     assert rate(words, "pass") >= 0.98
     print(f", on {fmean(rounds):.1f} rounds a cell", end="")
-    assert fmean(rounds) < (7 if night == "new toolchain" else 5)
+    assert fmean(rounds) < (7 if night == "new toolchain" else 4)
 
 
 @pytest.mark.parametrize("night", NIGHTS)
