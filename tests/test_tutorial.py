@@ -28,12 +28,12 @@ def general(text):
 def test_the_commands_print_and_exit_as_the_tutorial_shows(tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = "".join(
-        f"{{ {command}\n}} >$OUT/{number}.txt; echo $? >$OUT/{number}.status\n"
+        f"{{ {command}\n}} >$PRINTED/{number}.txt; echo $? >$PRINTED/{number}.status\n"
         for number, (command, _) in enumerate(STEPS)
         if command != STATUS
     )
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = os.environ | {"PATH": path, "OUT": str(tmp_path), "COLUMNS": "200"}
+    env = os.environ | {"PATH": path, "PRINTED": str(tmp_path), "COLUMNS": "200"}
     shell = subprocess.run(["bash", "-c", script], env=env, stderr=subprocess.PIPE, text=True)
     assert "Traceback" not in shell.stderr
 
