@@ -601,7 +601,7 @@ class Client:
         *,
         about: str | None = None,
         anonymize: bool = False,
-        max_builds: int = 64,
+        max_builds: int = 128,
         detach: bool = False,
         commit: str | None = None,
         tag: Mapping[str, str] | None = None,

@@ -80,7 +80,7 @@ def repair(
 @click.option(
     "--anonymize", is_flag=True, help="Replace names, weights and inputs, if it still fails then."
 )
-@_budget_flag(64)
+@_budget_flag(128)
 @detach_flag
 def shrink(
     call: Call,

@@ -39,13 +39,14 @@ def repaired(client, record_property, model, runtime):
 
 def shrunk(client, record_property, job):
     started = time.monotonic()
-    found = client.shrink(job.id, max_builds=100)
+    found = client.shrink(job.id)
     record_property("seconds", round(time.monotonic() - started, 1))
     record_property("nodes", [(node.name, node.op) for node in found.nodes])
     record_property("trials", [(trial.nodes, trial.same) for trial in found.trials])
     record_property("builds", found.builds)
     record_property("minimal", found.minimal)
     assert found.symptom.intermittent and 0 < len(found.nodes) < found.original_nodes, found.reason
+    assert found.minimal, found.notes
     client.download(found.id, "small.onnx")
     options = read_config("small.toml") | {"reuse": False}
     again = [client.submit("small.onnx", **options) for _ in range(3)]
@@ -100,4 +101,4 @@ def test_a_fault_planted_in_fcns_graph_is_shrunk_and_still_shows(
     onnx.save(mending.fcn(), "fcn.onnx")
     job = client.submit("fcn.onnx", runtime="onnxruntime", iterations=1).jobs[-1]
     found = shrunk(client, record_property, job)
-    assert [node.name for node in found.nodes] == ["classify", "resize"] and found.minimal
+    assert [node.name for node in found.nodes] == ["classify", "resize"]
