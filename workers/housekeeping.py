@@ -1,6 +1,7 @@
 """What a worker does beside its jobs, five times a lease."""
 
 import logging
+import math
 import os
 import signal
 import threading
@@ -25,6 +26,7 @@ class Housekeeping:
     def __init__(self, worker: Identity, open_slot: Callable[[], Slot]) -> None:
         self._worker, self._open_slot = worker, open_slot
         self._keeps_house = False
+        self._had_work = True
         self._in_touch_since = time.monotonic()
 
     def start(self) -> None:
@@ -47,7 +49,11 @@ class Housekeeping:
     def _catch_up(self) -> None:
         worker, slot = self._worker, self._open_slot()
         slot.catch_up()
-        if worker.idle_for_too_long and not worker.draining and not slot.has_work():
+        if worker.draining or math.isinf(worker.leaving.when_idle):
+            return
+        # It looks twice, since a decision has no job between two steps, or until it sees a worker.
+        had_work, self._had_work = self._had_work, slot.has_work()
+        if worker.idle_for_too_long and not (had_work or self._had_work):
             logger.info("Leaving: no job for %g s.", worker.leaving.when_idle)
             with worker.messages.edit() as last:
                 last["left_unhealthy"] = slot.unfit_because

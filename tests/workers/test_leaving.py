@@ -55,6 +55,19 @@ def test_a_signal_to_every_process_costs_no_attempt_and_the_next_worker_leaves_w
     assert (job.status, job.attempts) == ("succeeded", 1)
 
 
+def test_a_worker_that_may_not_idle_still_takes_a_decision_that_waits_for_it(
+    client, trtq, cases, monkeypatch
+):
+    # With this lease, the worker is ready before the decision is due to be looked at again.
+    monkeypatch.setenv("TRTQ_LEASE", "20")
+    sides = [{"precision": "fp32"}, {"precision": "fp16"}]
+    options = {"runtime": "onnxruntime", "iterations": 5, "warmup_ms": 0, "max_rounds": 2}
+    run = client.compare_paired(cases / "linear.onnx", configs=sides, detach=True, **options)
+    assert not client.run(run.id).jobs
+    trtq("worker", "--exit-when-idle", "0")
+    assert client.run(run.id).decision
+
+
 @pytest.mark.slow
 def test_a_job_that_outlasts_the_drain_time_is_handed_back(client, trtq):
     run, gate, worker = at_work(client, trtq, "--drain-time", "1s")
