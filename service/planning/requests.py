@@ -19,7 +19,7 @@ from trtq.shared.model.routing import AMPERE, Route
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Files, Kind, Model, Spec
 from trtq.shared.model.tensors import Tensor
-from trtq.shared.options import TENSORRT_GROUPS, AccuracyOptions, Options, flag_of
+from trtq.shared.options import DECLARATIONS, TENSORRT_GROUPS, AccuracyOptions, Options, flag_of
 from trtq.shared.options.conflicts import refuse_conflicts
 from trtq.shared.settings import Settings
 from trtq.storage.store import Store
@@ -52,10 +52,15 @@ class Request:
 def refuse_given(options: Options, names: Sequence[str], reason: str) -> None:
     """Names them all at once, since a line from trtexec may hold many."""
     given = options.given()
-    if flags := [flag_of(name) for name in dict.fromkeys(names) if name in given]:
-        first, *rest = flags
-        also = f" The same goes for {', '.join(rest)}." * bool(rest)
-        raise BadInput(f"{first} {reason}.{also}", f"leave {'them' if rest else 'it'} out")
+    if not (refused := [name for name in dict.fromkeys(names) if name in given]):
+        return
+    first, *rest = flags = [
+        flag_of(name).replace("--", "--no-" if given[name] is False else "--") for name in refused
+    ]
+    also = f" The same goes for {', '.join(rest)}." * bool(rest)
+    theirs = [flag for name in refused if (flag := DECLARATIONS[name].trtexec) not in ("", *flags)]
+    pasted = f" (in trtexec's spelling: {', '.join(theirs)})" * bool(theirs)
+    raise BadInput(f"{first} {reason}.{also}", f"leave {'them' if rest else 'it'} out{pasted}")
 
 
 def check_energy(options: Options) -> None:

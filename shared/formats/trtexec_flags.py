@@ -226,7 +226,10 @@ def _take_precision(words: list[_Word], found: Translation) -> list[_Word]:
         asked.remove("fp16")
         found.pass_over("--fp16", f"--{min(asked)} puts what it does not quantize in FP16")
     if len(asked) > 1:
-        raise BadInput("more than one precision was given.", "keep one; trtq sweep tries several")
+        first, *others = (f"--{name}" for name in sorted(asked))
+        found.lacking[f"{first} with {' and '.join(others)}"] = (
+            "keep one precision, or try each with trtq sweep"
+        )
     ours = {word.value for word in words if word.flag == "--precision"}
     by_layer = [word for word in words if word.flag in _LAYER_TYPES]
     for word in by_layer:

@@ -113,9 +113,13 @@ def test_a_line_that_loads_an_engine_is_for_bench():
 
 
 def test_options_that_do_not_apply_are_all_named_at_once(client, cases):
-    with pytest.raises(BadInput, match=r"(?=.*--memory-pools)(?=.*--optimization-level)"):
-        options = {"memory_pools": "workspace:1G", "optimization_level": 5}
+    options = {"memory_pools": "workspace:1G", "optimization_level": 5, "tf32": False}
+    with pytest.raises(BadInput) as refusal:
         client.submit(cases / "linear.onnx", runtime="onnxruntime", **options)
+    for flag in ("--memory-pools", "--optimization-level", "--no-tf32"):
+        assert flag in refusal.value.message
+    for flag in ("--memPoolSize", "--builderOptimizationLevel"):
+        assert flag in refusal.value.hint
 
 
 def test_each_harmless_flag_is_passed_over_with_a_note(capsys):
@@ -135,6 +139,11 @@ def test_all_that_remain_are_named_in_one_message():
     for flag in ("--best", "--idleTime", "--calib", "--layerPrecisions", "--exposeDMA", "--oops"):
         assert flag in refusal.value.message and flag in refusal.value.hint
     assert "--calibration-data" in refusal.value.hint
+
+
+def test_two_precisions_are_named_with_the_other_flags_that_remain():
+    with pytest.raises(BadInput, match="--bf16 with --fp16, --calib"):
+        read("--fp16 --bf16 --calib=c.cache")
 
 
 def test_a_flag_of_the_command_itself_is_left_alone():
