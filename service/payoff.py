@@ -62,7 +62,7 @@ def _notes(records: Records, run: Run) -> Iterator[str]:
                 f"Quantizing did not pay: {job.cell or job.model} takes {result.ms:.4g} ms in "
                 f"{job.precision}, and {rival.ms:.4g} ms in {rival.job.precision} (job "
                 f"{rival.job.id[:8]})."
-            )
+            ) + " That is another run; trtq compare gives a verdict." * (rival is not beside)
         elif rival is None and run.kind in ("submit", "bench"):
             yield (
                 f"No {_rival(job)} result is stored to show whether {job.precision} pays. This "

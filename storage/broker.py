@@ -17,7 +17,10 @@ from trtq.storage.queue import ReadyJob
 
 SHARED_QUEUE = "trtq"
 _TIMEOUT_SECONDS = 3
-_URL_HINT = "set TRTQ_BROKER_URL to redis://:PASSWORD@HOST:6379/0, rediss://… or unix:///PATH"
+_URL_HINT = (
+    "set TRTQ_BROKER_URL to unix:///PATH, rediss://… or redis://HOST:6379/0, "
+    "with :PASSWORD@ before HOST"
+)
 
 
 def task_name(kind: str) -> str:

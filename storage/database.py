@@ -140,7 +140,10 @@ def clock(session: Session) -> float:
 
 
 def _parse(url: str) -> URL:
-    hint = "set TRTQ_DATABASE_URL to sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
+    hint = (
+        "set TRTQ_DATABASE_URL to sqlite:///PATH or postgresql://HOST/NAME, "
+        "with USER:PASSWORD@ before HOST"
+    )
     if url.startswith("sqlite:///") and url[10:] not in ("", ":memory:"):
         # Taken as a plain path, so that a folder's name may hold ? or %.
         return URL.create("sqlite", database=str(Path(url[10:]).absolute()))

@@ -34,7 +34,8 @@ def shared_places(context: Context, requests: Sequence[Request], patient: bool) 
     if _able(fleet.live, routes):
         return found
     wanted = " and ".join(dict.fromkeys(f"({route.describe()})" for route in routes))
-    lacking = f"the sides must share one GPU, and no live worker has {wanted}."
+    why = f"no live worker has {wanted}" if fleet.live else "no worker is live"
+    lacking = f"the sides must share one GPU, and {why}."
     has = lines("The fleet has:", describe_fleet(fleet.live))
     if fleet.this_machine_only or not patient:
         raise BadInput(

@@ -32,6 +32,7 @@ def test_the_note_names_a_command_until_an_fp16_result_is_stored(replay, model, 
     [note] = notes_on(client.show(run.id))
     assert f"{run.benchmark.median_ms:.4g} ms in int8" in note
     assert f"{half.benchmark.median_ms:.4g} ms in fp16 (job {half.jobs[-1].id[:8]})" in note
+    assert "another run" in note
 
 
 def test_another_model_of_the_same_name_is_no_rival(replay, model, cases, int8):
@@ -53,6 +54,7 @@ def test_a_sweep_and_a_comparison_say_it_of_their_own_results(replay, model, int
     for result in (sweep, comparison):
         [note] = notes_on(result)
         assert "did not pay" in note and note in replay.client.show(result.id).decision["notes"]
+        assert "another run" not in note
 
 
 def test_sweeps_and_suites_give_calibration_options_to_the_precisions_that_take_them(
