@@ -1,5 +1,6 @@
 """One verdict from the element checks of many batches, and from the requirements."""
 
+import math
 from collections.abc import Collection, Sequence
 
 from trtq.shared.model.measurements import Accuracy, OutputCheck, RequirementCheck
@@ -8,20 +9,29 @@ from trtq.shared.text import quoted
 from trtq.shared.verification.accuracy import summarize
 
 _MOST_PROBLEMS = 3
+_NO_ERROR = -1.0
 
 
 class ElementTotals:
     """Keeps each output's first failure, its largest errors, and its counts."""
 
-    def __init__(self) -> None:
+    def __init__(self, required: Collection[str]) -> None:
+        """A requirement judges the `required` outputs, so their element checks fail nothing."""
+        self._required = required
         self._checks: dict[str, OutputCheck] = {}
         self._failures: dict[str, int] = {}
+        self._gravest = _NO_ERROR
         self.batches = 0
         self.first_wrong: int | None = None
+        self.worst: int | None = None
+        """The batch with the gravest error, excused or not."""
 
     def add(self, batch: str, checks: Sequence[OutputCheck]) -> None:
+        checks = excused(checks, self._required)
         if self.first_wrong is None and any(check.passed is False for check in checks):
             self.first_wrong = self.batches
+        if (gravest := max(map(_gravity, checks), default=_NO_ERROR)) > self._gravest:
+            self._gravest, self.worst = gravest, self.batches
         self.batches += 1
         for check in checks:
             if check.passed is False:
@@ -52,8 +62,18 @@ def _largest(*values: float | None) -> float | None:
     return max((value for value in values if value is not None), default=None)
 
 
+def _gravity(check: OutputCheck) -> float:
+    """A NaN or a wrong shape is graver than any difference in values."""
+    if check.wrongness is None:
+        return _NO_ERROR
+    return (check.relative_error or 0) if check.wrongness == "values" else math.inf
+
+
 def _joined(earlier: OutputCheck, later: OutputCheck) -> OutputCheck:
-    worse = min(earlier, later, key=lambda check: (False, None, True).index(check.passed))
+    if earlier.passed and later.passed:
+        worse = max(earlier, later, key=_gravity)
+    else:
+        worse = min(earlier, later, key=lambda check: (False, None, True).index(check.passed))
     return worse.model_copy(
         update={
             "max_abs_error": _largest(earlier.max_abs_error, later.max_abs_error),

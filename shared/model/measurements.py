@@ -124,7 +124,10 @@ class Accuracy(Value):
     """The rows that the metrics are computed over."""
     batches: int | None = None
     wrong_batch: int | None = None
-    """The first to fail the element check, counted from 0, where the timed batch passed it."""
+    """The first to fail the element check, counted from 0, where the timed batch passed it.
+
+    If a requirement replaced that check and failed, it is the batch with the gravest error.
+    """
     data_digest: str | None = None
     """Equal where metrics come from the same data set and labels. None without either."""
 
@@ -144,13 +147,17 @@ class Accuracy(Value):
 
     @property
     def wrong_outputs(self) -> list[OutputCheck]:
-        """With those that a requirement excused, but not those that failed only a requirement."""
+        """With those that a requirement excused, but not those that failed only a requirement.
+
+        Excused differences in values come last, since they may be harmless.
+        """
         required = self.required_outputs
-        return [
+        wrong = (
             check
             for check in self.outputs
             if check.mismatched or (check.passed is False and check.name not in required)
-        ]
+        )
+        return sorted(wrong, key=lambda c: c.name in required and c.wrongness == "values")
 
     @property
     def failed_only_requirements(self) -> bool:

@@ -5,7 +5,7 @@ from itertools import repeat
 
 from trtq.shared.datasets.rows import Fit, Piece, all_shapes, count_rows
 from trtq.shared.datasets.scorecard import Scorecard
-from trtq.shared.datasets.totals import ElementTotals, concluded, excused
+from trtq.shared.datasets.totals import ElementTotals, concluded
 from trtq.shared.formats.batches import read_pack
 from trtq.shared.formats.npy import map_npy
 from trtq.shared.model.measurements import Accuracy
@@ -37,13 +37,13 @@ class Evaluation:
 
     def finish(self, timed: Accuracy, check: ElementCheck) -> Accuracy:
         """Adds the other batches, the metrics and the requirements to the `timed` batch's verdict."""
-        work, card, totals = self._work, self._card, ElementTotals()
+        work, card, totals = self._work, self._card, ElementTotals(self.required_outputs)
         card.own = {figure: UserMetric(work, name) for figure, name in card.own_figures().items()}
         if BATCHES_FILE in work.spec.files:
             for piece, outputs, reference in self._runs():
                 card.add(piece, outputs, reference.outputs if reference else None)
                 verdict = check(outputs, reference) if work.options.verify else timed
-                totals.add(piece.name, excused(verdict.outputs, self.required_outputs))
+                totals.add(piece.name, verdict.outputs)
         else:
             feed, inputs = self._session.feed, self._session.inputs
             rows = count_rows(inputs, all_shapes(feed, inputs))
@@ -54,14 +54,16 @@ class Evaluation:
         for figure in (*(["top1"] if work.options.labels else []), *work.options.own_metrics):
             if (why := card.why_lost(figure)) and all(r.metric != figure for r in requirements):
                 work.note(f"The metric {figure} was not computed: {why}.")
-        checks = totals.over(timed.outputs)
+        checks, wrong_batch = totals.over(timed.outputs), totals.first_wrong
+        if wrong_batch is None and not all(check.passed for check in requirements):
+            wrong_batch = totals.worst
         return concluded(timed, checks, requirements, _judged(work, self._outputs)).model_copy(
             update={
                 "metrics": figures,
                 "metric_outputs": {figure: card.covers[figure] for figure in figures},
                 "samples": card.samples,
                 "batches": totals.batches or 1,
-                "wrong_batch": None if timed.passed is False else totals.first_wrong,
+                "wrong_batch": None if timed.passed is False else wrong_batch,
                 "data_digest": work.spec.data_digest,
             }
         )
