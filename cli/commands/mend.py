@@ -1,6 +1,7 @@
 """The commands that start from a failure."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -9,7 +10,8 @@ from trtq.cli.commands.decide import conclude
 from trtq.cli.common import Call, command, detach_flag, id_argument
 from trtq.cli.flags import given_options, option_flags
 from trtq.shared.errors import BadInput
-from trtq.shared.files import check_writable
+from trtq.shared.files import check_writable, readable
+from trtq.shared.model.repairs import CONFIG_START
 from trtq.shared.model.results import Run
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -37,6 +39,19 @@ def _check_output(output: str | None, detach: bool) -> None:
         check_writable(output)
 
 
+def _check_config_output(output: str) -> None:
+    """The file holds no inputs and no requirements, so it must not take the place of a job's own."""
+    if not (path := Path(output).expanduser()).is_file():
+        return
+    start = f"# {CONFIG_START}".encode()
+    with readable(path, "file").open("rb") as file:
+        if file.read(len(start)) not in (start, b""):
+            raise BadInput(
+                f"'{output}' is in the way: -o would replace it, and no repair wrote it.",
+                "give -o another name, such as repair.toml",
+            )
+
+
 @command("trtq repair last", "trtq repair 3f9a -o repair.toml", options=_ABOUT_A_RUN)
 @id_argument
 @click.option("-o", "--output", metavar="FILE", help="Write the --config file.")
@@ -52,6 +67,8 @@ def repair(
     Exits with 0 once an engine passes, 3 if nothing short of FP32 does, and 4 if that is not known.
     """
     _check_output(output, detach)
+    if output:
+        _check_config_output(output)
     found = call.client.repair(id, max_builds=max_builds, detach=detach, **given_options(flags))
     code = conclude(call, found, writing=bool(output))
     if output and not isinstance(found, Run):

@@ -41,8 +41,10 @@ def repair(result: Repair, writing: bool) -> None:
             line(f"Write it with: trtq download {short} --part config -o repair.toml")
     if result.engine_id:
         line(f"Get the engine with: trtq download {short} -o model.plan")
-    if result.outcome == "fp32_fails":
+    if result.shrinkable:
         line(f"Try: trtq shrink {result.job_id[:8]} -o small.onnx")
+    elif result.outcome == "fp32_fails":
+        line("Try: a --require that the fp32 engine meets")
     line(f"It took {counted(result.builds, 'build')}.")
 
 

@@ -159,7 +159,7 @@ class Remote:
 
         files = _typed(dict[str, WrittenFile], reply.get("files", {}))
         if (shrunk := ShrunkPaths.beside(output)).script.name in files:
-            shrunk.make_room()
+            shrunk.make_room(file.sha256 for file in files.values())
         download_all(self._connection, files, Path(output).expanduser().parent, self._tell)
 
     def _run_suite(self, operation: ApiOperation, path: str, given: Json) -> Any:

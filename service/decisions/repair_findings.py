@@ -7,7 +7,7 @@ from typing import Any
 from trtq.service.decisions.replaying import problem_of
 from trtq.service.planning.requests import Request
 from trtq.shared.formats.config_file import config_text
-from trtq.shared.model.repairs import KeptNode, Necessity, Repair, RepairTrial, Survey
+from trtq.shared.model.repairs import CONFIG_START, KeptNode, Necessity, Repair, RepairTrial, Survey
 from trtq.shared.model.results import Job
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.options import BUILD_GROUPS, DECLARATIONS, flag_of
@@ -53,7 +53,9 @@ class RepairFindings:
             f"The fp32 engine fails too, so keeping nodes in fp32 cannot help: "
             f"{problem_of(self.fp32)}"
         )
-        return self._repair(outcome="fp32_fails", reason=reason, builds=builds)
+        accuracy = self.fp32[-1].accuracy
+        wrong = not (accuracy and accuracy.failed_only_requirements)
+        return self._repair(outcome="fp32_fails", reason=reason, shrinkable=wrong, builds=builds)
 
     def conclude(
         self, survey: Survey, search: RepairSearch, tried: Tried, notes: Sequence[str]
@@ -145,7 +147,11 @@ class RepairFindings:
         """Only what decides the engine, so that it suits any command, shapes and inputs."""
         options = self.request.spec.options.given(*BUILD_GROUPS) | {"keep_fp32": list(names)}
         paths = [name for name in options if DECLARATIONS[name].path]
-        comments = [f"Repairs {self.request.name} (trtq run {self.run_id[:8]})."]
+        comments = [f"{CONFIG_START}{self.request.name} (trtq run {self.run_id[:8]})."]
+        if self.request.spec.options.keep_fp32:
+            comments.append(
+                "Leave out --keep-fp32: it would replace this list, which has its nodes."
+            )
         comments += [f"Give {flag_of(name)} too, as before." for name in paths]
         plain = {name: value for name, value in options.items() if name not in paths}
         return config_text(dict(sorted(plain.items(), key=lambda i: i[0] == "keep_fp32")), comments)

@@ -43,6 +43,11 @@ def notes_on(
             f"The {listed} are still your own, since the failure did not show once they were "
             "replaced. Look at the files before you share them."
         )
+    if hidden is not None and (lists := tried.made.attributes_with_data):
+        yield (
+            f"Attributes are not replaced, and these may hold data of yours: {quoted(lists, 6)}. "
+            "Look at them before you share the model."
+        )
     if not minimal:
         yield "Not every node was seen to be needed. The builds ran out, or a cut could not be tried."
     if names := tried.made.made_up:

@@ -36,6 +36,10 @@ _TO_HIDE: tuple[tuple[Secret, ...], ...] = (
     ("names", "inputs"),
     ("names",),
 )
+_REWRITTEN = (
+    "Before it tries a model, shrink gives each node a name of its own, inlines functions and drops "
+    "the stated types of inner tensors. If the original fails every time, look for its fault there."
+)
 
 
 def reserved_builds(anonymize: bool) -> int:
@@ -72,7 +76,7 @@ class ShrinkReplay:
             reason = f"The failure did not happen again: {self._symptom.describe()}. " + (
                 f"This time: {found}" if found else "This time the whole model passed."
             )
-            return self._shrinking(reason=reason)
+            return self._shrinking(reason=reason, notes=[_REWRITTEN] * (not self._symptom.output))
         best, minimal = self._search()
         final = self._anonymous(best) if self._terms.anonymize else best
         tried, converting = self._tried[final], self._converting(final)

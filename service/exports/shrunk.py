@@ -1,8 +1,9 @@
 """Writes a shrunk model, and beside it what a bug report needs."""
 
+import hashlib
 import os
 import shlex
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from trtq.shared.model.shrinking import Shrinking
 from trtq.shared.model.specs import INPUTS_FILE
 from trtq.shared.options import DECLARATIONS
 from trtq.shared.values import Json
-from trtq.storage.artifacts import Artifacts
+from trtq.storage.artifacts import Artifacts, hash_file
 
 _MODEL = "model/model.onnx"
 _EARLIER = (f"{RAW_INPUTS}/*.bin", "calibration/*.npz", "converted/*", "plugins/*")
@@ -39,29 +40,50 @@ class ShrunkPaths(NamedTuple):
         return cls(model, *(model.parent / f"{stem}{ending}" for ending in endings))
 
     def check(self) -> None:
-        """Only an earlier shrink's files are replaced, and so never the model that was shrunk."""
+        """Only an earlier shrink's files are replaced, and only if they are as it wrote them."""
         for path in self[:-1]:
             check_writable(path)
-        with suppress(OSError), self.script.open("rb") as script:
-            if script.read(len(_SCRIPT_START)) == _SCRIPT_START.encode():
-                return
-        if taken := next((path for path in self if os.path.lexists(path)), None):
+        try:
+            taken = self._in_the_way()
+        except OSError as error:
+            raise explain(error, f"read beside '{self.model}'") from None
+        if taken:
             raise BadInput(
-                f"'{taken}' is in the way: -o {self.model} would replace it, and no shrink wrote it.",
+                f"'{taken}' is in the way: -o {self.model} would replace it, and it is not as a "
+                "shrink wrote it.",
                 "give -o another name, or move it away",
             )
 
-    def make_room(self) -> None:
-        """The files of an earlier shrink would be taken for this one's, and may not be anonymous."""
+    def _in_the_way(self) -> Path | None:
+        script = self.script.read_bytes() if self.script.is_file() else b""
+        if not script.startswith(_SCRIPT_START.encode()):
+            return next((path for path in self if os.path.lexists(path)), None)
+        present = filter(Path.exists, self._listed)
+        return next((path for path in present if hash_file(path).encode() not in script), None)
+
+    @property
+    def _listed(self) -> tuple[Path, ...]:
+        """The script has the hashes of these."""
+        return self.model, self.inputs, self.config
+
+    def make_room(self, hashes: Iterable[str]) -> None:
+        """The files of an earlier shrink would be taken for this one's, and may not be anonymous.
+
+        `hashes` are those of the files to come.
+        """
         self.check()
         try:
-            # This comes first, so that a write which is cut off can be repeated.
-            self.script.write_text(_SCRIPT_START, "utf-8")
-            self.folder.mkdir(exist_ok=True)
-            for path in [self.inputs, *(p for each in _EARLIER for p in self.folder.glob(each))]:
+            for path in [*self._listed, *(p for each in _EARLIER for p in self.folder.glob(each))]:
                 path.unlink(missing_ok=True)
+            # This comes before the new files, so that a write which is cut off can be repeated.
+            self.script.write_text(_heading(hashes), "utf-8")
+            self.folder.mkdir(exist_ok=True)
         except OSError as error:
             raise explain(error, f"write beside '{self.model}'") from None
+
+
+def _heading(hashes: Iterable[str]) -> str:
+    return _SCRIPT_START + "".join(f"# Wrote a file with the SHA-256 {each}\n" for each in hashes)
 
 
 def write_shrunk(artifacts: Artifacts, run: Run, output: PathLike) -> str:
@@ -70,7 +92,10 @@ def write_shrunk(artifacts: Artifacts, run: Run, output: PathLike) -> str:
     paths = ShrunkPaths.beside(output)
     for name, digest in found.files.items():
         artifacts.fetch(digest, f"file '{name}'")  # Nothing is replaced if gc has freed one.
-    paths.make_room()
+    config = _config(found, paths)
+    hashes = [found.files[name] for name in (_MODEL, INPUTS_FILE) if name in found.files]
+    hashes.append(hashlib.sha256(config.encode()).hexdigest())
+    paths.make_room(hashes)
     try:
         for name, digest in found.files.items():
             (target := _place_of(name, paths)).parent.mkdir(parents=True, exist_ok=True)
@@ -78,8 +103,8 @@ def write_shrunk(artifacts: Artifacts, run: Run, output: PathLike) -> str:
     except OSError as error:
         raise explain(error, f"write in '{paths.folder}'") from None
     for path, text in (
-        (paths.config, _config(found, paths)),
-        (paths.script, _script(found, paths)),
+        (paths.config, config),
+        (paths.script, _heading(hashes) + _commands(found, paths)),
     ):
         with replacing(path) as draft:
             draft.write_text(text, "utf-8")
@@ -108,8 +133,8 @@ def _config(found: Shrinking, paths: ShrunkPaths) -> str:
     return config_text(options, [f"This shows the failure: {shlex.join(command)}"])
 
 
-def _script(found: Shrinking, paths: ShrunkPaths) -> str:
+def _commands(found: Shrinking, paths: ShrunkPaths) -> str:
     """It runs in the folder, since trtexec takes a comma or a colon in a path for a separator."""
     model = CONVERTED if CONVERTED in found.files else f"../{paths.model.name}"
     command = shlex.join(["trtexec", f"--onnx={model}", *found.trtexec])
-    return f'{_SCRIPT_START}cd "$(dirname "$0")"/{shlex.quote(paths.folder.name)} &&\n{command}\n'
+    return f'cd "$(dirname "$0")"/{shlex.quote(paths.folder.name)} &&\n{command}\n'

@@ -7,6 +7,9 @@ from trtq.shared.errors import Exit
 from trtq.shared.model.decisions import Decision
 from trtq.shared.values import Value
 
+CONFIG_START = "Repairs "
+"""How the comment begins that opens a repair's --config file."""
+
 
 class NarrowNode(Value):
     """A node that the conversion narrows or quantizes, and so one that could be kept."""
@@ -112,6 +115,8 @@ class Repair(Decision):
     fp32_ms: float | None = None
     config: str | None = None
     """The text of a --config file that gives the repaired engine."""
+    shrinkable: bool = False
+    """The fp32 engine has a wrong output, and did not merely miss a requirement."""
     builds: int
     trials: tuple[RepairTrial, ...] = ()
     """In the order tried."""

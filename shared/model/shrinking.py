@@ -30,6 +30,8 @@ class CutModel(Value):
     """Of the nodes and tensors that were renamed."""
     made_up: tuple[str, ...] = ()
     """The cut edges that have generated values, since ONNX Runtime cannot compute theirs."""
+    attributes_with_data: tuple[str, ...] = ()
+    """As OPERATOR.ATTRIBUTE. Anonymizing leaves them."""
     own_precision: str = "fp32"
     """That of the smaller model. Its spec has the original's, so as to keep the tolerance."""
 

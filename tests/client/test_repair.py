@@ -38,6 +38,8 @@ def test_int8_is_repaired_by_its_one_bad_product_and_the_config_repeats_that(cli
     data = {"calibration_data": batches("calibration", 1)}
     id = failed(client, mending.with_an_outlier(), precision="int8", **data)
     assert "(trtq repair " in client.comparison(id, id).reason
+    assert "is in the way" in trtq("repair", id, "-o", "model.onnx", code=2).stderr
+    Path("repair.toml").write_text("# Repairs another model.\n")
     done = trtq("repair", id[:8], "-o", "repair.toml", "--json")
     found = json.loads(done.stdout)
     assert (done.returncode, found["keep_fp32"], found["minimal"]) == (0, ["dense2"], True)
@@ -91,6 +93,7 @@ def test_the_other_precisions_are_repaired_and_earlier_patterns_are_kept(client,
     found = client.repair(id)
     assert found.exit_code == 0 and set(found.keep_fp32) >= set(wanted)
     assert found.nodes[0].need == "requested" and found.minimal
+    assert "Leave out --keep-fp32" in found.config
 
 
 @pytest.mark.slow
@@ -120,11 +123,12 @@ def test_a_requirement_is_met_with_few_products_or_said_to_need_fp32(client):
 
 
 @pytest.mark.slow
-def test_a_requirement_that_fp32_fails_too_ends_the_repair_at_once(client):
+def test_a_requirement_that_fp32_fails_too_ends_the_repair_at_once(client, trtq):
     Path("labels.txt").write_text("0\n" * 32)
     options = {"inputs": batches("data", 1), "labels": "labels.txt", "require": "top1>=0.9"}
     found = client.repair(failed(client, mending.with_an_outlier(), precision="fp16", **options))
     assert (found.outcome, found.exit_code, found.builds) == ("fp32_fails", 3, 2)
+    assert "Try: a --require" in trtq("show", found.id, code=None).stdout
 
 
 def test_shrink_is_suggested_only_for_a_failure_that_it_takes(client, cases, monkeypatch):

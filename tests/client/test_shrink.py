@@ -86,6 +86,38 @@ def test_of_two_different_failures_the_one_asked_about_is_kept_and_no_file_is_lo
     (earlier := Path("small.files/raw/9.bin")).touch()
     client.download(found.id, "small.onnx")
     assert not earlier.exists() and Path("small.files/raw/0.bin").exists()
+    for name in ("small.onnx", "small.toml", "small.inputs.npz"):
+        Path(name).write_text("mine now")
+        with pytest.raises(BadInput, match=f"'{name}' is in the way"):
+            client.download(found.id, "small.onnx")
+        Path(name).unlink()
+    client.download(found.id, "model")
+    with pytest.raises(BadInput, match=r"'model\.onnx' is in the way"):
+        client.download(found.id, "model.onnx")
+
+
+def test_where_a_requirement_fails_on_a_later_nan_that_is_followed_and_not_the_rounding(client):
+    g = Graph(0, x=[8, 16])
+    rounded = g.Sub(g.Add("x", g.constant(256)), g.constant(256), out="noisy")
+    g.Sqrt(g.Mul(rounded, rounded, name="square"), out="y")
+    Path("data").mkdir()
+    for index, size in enumerate([1, 1, 900, 1]):
+        np.savez(f"data/{index}.npz", x=np.random.default_rng(index).uniform(-size, size, (8, 16)))
+    model = saved(g.model(noisy=(T.FLOAT, [8, 16]), y=(T.FLOAT, [8, 16])))
+    run = client.submit(model, precision="fp16", inputs="data", require="cosine>=0.99", **QUICK)
+    assert run.jobs[-1].accuracy.wrong_batch == 2
+    found = client.shrink(run.id)
+    assert (names(found), found.symptom.wrongness) == (["square"], "not_finite")
+
+
+@pytest.mark.slow
+def test_anonymizing_names_the_attributes_that_hold_trained_values(client):
+    g = Graph(0, x=[1, 2])
+    g.LinearRegressor("x", out="y", domain="ai.onnx.ml", coefficients=[0.3, 0.7])
+    model = g.model(y=(T.FLOAT, [1, 1]))
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    found = client.shrink(client.check(saved(model)).id, anonymize=True)
+    assert "'LinearRegressor.coefficients'" in found.notes[0]
 
 
 @pytest.mark.slow
@@ -194,6 +226,7 @@ def test_a_failure_that_does_not_happen_again_gives_no_model(client, cases):
         session.exec(update(JobRow).values(**crashed))
     found = client.shrink(run.id)
     assert (found.exit_code, found.nodes, found.builds) == (4, (), 1)
+    assert "a name of its own" in found.notes[0]
     with pytest.raises(NotFound, match="no model that fails"):
         client.download(found.id, "small.onnx")
 

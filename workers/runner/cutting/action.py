@@ -82,6 +82,7 @@ class _Cutter:
             graph=whole.listed() if self._is_whole else (),
             original_names={n: o for o, n in (*tensors.items(), *nodes.items()) if n != o},
             made_up=self._edges.made_up,
+            attributes_with_data=anonymizing.attributes_with_data(model),
             own_precision=precision,
         )
 

@@ -99,6 +99,17 @@ def replace_weights(model: ModelProto, store: WeightStore, rng: np.random.Genera
             store.write(tensor, lookalike(store.read(tensor), rng), code)
 
 
+def attributes_with_data(model: ModelProto) -> list[str]:
+    """Those that may hold what was trained, as in ai.onnx.ml or a plugin. They are not replaced."""
+    found = (
+        f"{node.op_type}.{each.name}"
+        for node in all_nodes(model)
+        for each in node.attribute
+        if each.floats or each.strings or max(len(each.ints), len(each.s)) > _MOST_SIZES
+    )
+    return list(dict.fromkeys(found))
+
+
 def lookalike(values: Array, rng: np.random.Generator) -> Array:
     """Random values with about the same mean, spread and range, on which an overflow may depend."""
     if values.dtype.kind == "b":
