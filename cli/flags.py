@@ -12,7 +12,7 @@ from trtq.cli.common import Command, Sectioned
 from trtq.shared.errors import BadInput
 from trtq.shared.files import read_toml
 from trtq.shared.formats.grammar import split_list, unquote
-from trtq.shared.options import DECLARATIONS, GROUPS, Options, anchored, declared, flag_of
+from trtq.shared.options import DECLARATIONS, GROUPS, Options, anchored, declared, flag_of, negated
 from trtq.shared.options.declare import Group
 from trtq.shared.text import one_line
 
@@ -60,7 +60,7 @@ def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[cli
             elif re.fullmatch(r"\w+(\|\w+)+", option.metavar):
                 settings["shell_complete"] = partial(_complete, option.metavar.split("|"))
             if field.annotation in (bool, bool | None):
-                flag, settings = f"{flag}/--no-{flag[2:]}", {"default": None}
+                flag, settings = f"{flag}/{negated(flag)}", {"default": None}
             extras = (
                 [f"default: {field.default}"] if field.default and field.default is not True else []
             )

@@ -19,7 +19,14 @@ from trtq.shared.model.routing import AMPERE, Route
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Files, Kind, Model, Spec
 from trtq.shared.model.tensors import Tensor
-from trtq.shared.options import DECLARATIONS, TENSORRT_GROUPS, AccuracyOptions, Options, flag_of
+from trtq.shared.options import (
+    DECLARATIONS,
+    TENSORRT_GROUPS,
+    AccuracyOptions,
+    Options,
+    flag_of,
+    negated,
+)
 from trtq.shared.options.conflicts import refuse_conflicts
 from trtq.shared.settings import Settings
 from trtq.storage.store import Store
@@ -55,7 +62,7 @@ def refuse_given(options: Options, names: Sequence[str], reason: str) -> None:
     if not (refused := [name for name in dict.fromkeys(names) if name in given]):
         return
     first, *rest = flags = [
-        flag_of(name).replace("--", "--no-" if given[name] is False else "--") for name in refused
+        negated(flag_of(name)) if given[name] is False else flag_of(name) for name in refused
     ]
     also = f" The same goes for {', '.join(rest)}." * bool(rest)
     theirs = [flag for name in refused if (flag := DECLARATIONS[name].trtexec) not in ("", *flags)]

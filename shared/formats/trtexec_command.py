@@ -9,7 +9,14 @@ from trtq.shared.formats.trtexec_names import word_for
 from trtq.shared.model.routing import Toolchain
 from trtq.shared.model.specs import Spec
 from trtq.shared.model.tensors import Tensor
-from trtq.shared.options import DECLARATIONS, TENSORRT_GROUPS, BenchmarkOptions, Options, flag_of
+from trtq.shared.options import (
+    DECLARATIONS,
+    TENSORRT_GROUPS,
+    BenchmarkOptions,
+    Options,
+    flag_of,
+    negated,
+)
 from trtq.shared.units import parse_size
 from trtq.shared.values import Json
 
@@ -105,7 +112,7 @@ def _mode_arguments(options: Options, family: str) -> list[str]:
 
 def _words_for(name: str, value: Any) -> list[str] | None:
     theirs, flag = DECLARATIONS[name].trtexec, flag_of(name)
-    ours = flag if value is True else f"--no-{flag[2:]}" if value is False else f"{flag}={value}"
+    ours = flag if value is True else negated(flag) if value is False else f"{flag}={value}"
     if phrase := _WEAK_TYPES.get(ours) or _PHRASES.get(ours):
         return [phrase]
     if value is False or value == _UNSAID.get(name):

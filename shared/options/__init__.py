@@ -58,6 +58,10 @@ def flag_of(name: str) -> str:
     return DECLARATIONS[name].name or "--" + name.replace("_", "-")
 
 
+def negated(flag: str) -> str:
+    return f"--no-{flag[2:]}"
+
+
 class Options(
     ShapeOptions,
     PrecisionOptions,

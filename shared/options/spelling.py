@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from trtq.shared.formats.grammar import format_name, format_shape
-from trtq.shared.options import DECLARATIONS, flag_of
+from trtq.shared.options import DECLARATIONS, flag_of, negated
 
 
 def flags_for(options: Mapping[str, Any]) -> list[str]:
@@ -15,7 +15,7 @@ def flags_for(options: Mapping[str, Any]) -> list[str]:
     for name, value in options.items():
         flag = flag_of(name)
         if isinstance(value, bool):
-            words.append(flag if value else f"--no-{flag[2:]}")
+            words.append(flag if value else negated(flag))
             continue
         for text in _values(name, value):
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
