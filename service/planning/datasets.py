@@ -33,6 +33,7 @@ class DataSet:
     first: Batch = field(init=False)
     batches: int = 0
     rows: int = 0
+    rows_by_file: dict[str, int] = field(default_factory=dict)
     shapes: dict[tuple[Shape, ...], str] = field(default_factory=dict)
     """Each set of shapes that occurs, in the order of `inputs`, and the first batch to have it."""
     beyond_fp16: dict[str, str] = field(default_factory=dict)
@@ -82,7 +83,9 @@ def read_data_set(
 def _each_batch(path: Path, data: DataSet, progress: ReportProgress) -> Iterator[Batch]:
     told = time.monotonic()
     for done, name in enumerate(data.files, 1):
+        before = data.rows
         yield from read_batches(path / name if data.folder else path)
+        data.rows_by_file[name] = data.rows - before
         if time.monotonic() - told > _PROGRESS_SECONDS and done < len(data.files):
             progress(f"Read {done:,} of the {len(data.files):,} files in '{path}'.")
             told = time.monotonic()

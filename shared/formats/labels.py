@@ -1,58 +1,55 @@
-"""Reads labels as users save them: arrays, text, CSV or JSON. A row of labels is one sample's."""
+"""Reads labels: an array, a list of numbers, or a table with a column headed `label`.
+
+Nothing is guessed. A file in any other form is refused, since wrong labels give a wrong accuracy.
+"""
 
 import csv
 import json
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array, read_arrays
 from trtq.shared.formats.npy import map_npy
-from trtq.shared.text import quoted
+from trtq.shared.text import counted, quoted
 from trtq.shared.units import format_size
 
 MAX_TEXT_BYTES = 64 << 20
 MAX_LINES = 2_000_000
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-_LABEL_NAME = re.compile(
-    r"(true|gt)?(label|target|class|category|y|groundtruth)(e?s)?(id|idx|index|true)?"
+_LABEL = re.compile("labels?|targets?|class|classes|y", re.IGNORECASE)
+_FILE, _IDS = "file", ("", "id", "index", "row")
+_BATCH_SUFFIXES = (".npy", ".npz", ".safetensors")
+_FORMS = (
+    "give one class index for each row of the inputs: one a line, as .npy, or in a table whose "
+    "first line heads them 'label'"
 )
-_FORMS = "give one class index for each row of the inputs, one a line or as .npy"
+
+Table = dict[str, Sequence[object]]
+"""Columns by their headings."""
 
 
-class _Table(NamedTuple):
-    labels: Array
-    columns: Sequence[Sequence[object]] = ()
-    """The others, one of which may name each label's batch file."""
-
-
-class _Line(NamedTuple):
-    number: int
-    cells: list[str]
-
-
-def read_labels(path: Path, batch_files: Sequence[str] = ()) -> Array:
-    """Whole numbers come back as integers. Labels that name their `batch_files` follow those."""
+def read_labels(path: Path, rows_by_file: Mapping[str, int]) -> Array:
+    """In the order of the batch files. Whole numbers come back as integers."""
     suffix = path.suffix.lower()
     try:
         if suffix == ".npy":
-            table = _Table(map_npy(path))
-        elif suffix in (".npz", ".safetensors"):
+            return _numbers(map_npy(path))
+        if suffix in _BATCH_SUFFIXES:
             arrays = read_arrays(path)
-            table = _Table(arrays[_label_key(list(arrays))])
-        elif (size := path.stat().st_size) > MAX_TEXT_BYTES:
-            raise ValueError(
-                f"it holds {format_size(size)}, and the limit for text is "
-                f"{format_size(MAX_TEXT_BYTES)}"
-            )
-        else:
-            table = _from_json(path) if suffix == ".json" else _from_text(path)
-        return _in_file_order(_numbers(table.labels), table.columns, batch_files)
+            return _numbers(arrays[_label_key(list(arrays)) if len(arrays) != 1 else min(arrays)])
+        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+            limit = format_size(MAX_TEXT_BYTES)
+            raise ValueError(f"it holds {format_size(size)}, and the limit for text is {limit}")
+        table = _from_json(path) if suffix == ".json" else _from_text(path)
+        labels = _numbers(_listed(table.pop(_label_key(list(table)))))
+        return labels[_order(table, rows_by_file)]
     except json.JSONDecodeError as error:
         raise BadInput(f"'{path}' is not valid JSON: {error}.", _FORMS) from None
     except (ValueError, csv.Error, RecursionError) as error:
@@ -82,158 +79,110 @@ def _whole(values: Array) -> bool:
     return all(((piece == np.rint(piece)) & (abs(piece) < 2**53)).all() for piece in pieces)
 
 
-def _named_as_labels(names: Sequence[str]) -> list[str]:
-    return [name for name in names if _LABEL_NAME.fullmatch(re.sub(r"[\W_]", "", name.lower()))]
-
-
 def _label_key(names: Sequence[str]) -> str:
-    if len(found := names if len(names) == 1 else _named_as_labels(names)) != 1:
-        raise ValueError(f"it holds {quoted(names) or 'nothing'}; name just one of them 'labels'")
+    if len(found := [name for name in names if _LABEL.fullmatch(name)]) != 1:
+        raise ValueError(f"it has {quoted(names) or 'nothing'}; name just one of them 'label'")
     return found[0]
 
 
-def _from_json(path: Path) -> _Table:
-    document = json.loads(path.read_bytes())
-    if isinstance(document, dict):
-        if len(document) > 1 and not _named_as_labels(list(document)):
-            return _by_name(document)
-        document = document[_label_key(list(document))]
-    if isinstance(document, list) and document and all(isinstance(row, dict) for row in document):
-        key = _label_key(list(document[0]))
-        columns = {name: [row.get(name) for row in document] for name in document[0]}
-        return _Table(_listed(columns.pop(key)), list(columns.values()))
-    return _Table(_listed(document))
-
-
-def _by_name(document: dict[str, object]) -> _Table:
-    """A name has one label, or the list of its batch's."""
-    if all(name.isdecimal() for name in document):
-        document = dict(sorted(document.items(), key=lambda item: int(item[0])))
-    pairs = [
-        (name, label)
-        for name, given in document.items()
-        for label in (given if isinstance(given, list) else [given])
-    ]
-    return _Table(_listed([label for _, label in pairs]), [[name for name, _ in pairs]])
-
-
-def _listed(values: object) -> Array:
-    if isinstance(values, list):
-        values = [float(v) if isinstance(v, str) and _NUMBER.fullmatch(v) else v for v in values]
+def _listed(values: Sequence[object]) -> Array:
     try:
-        return np.asarray(values)
+        return np.asarray([float(v) if _is_numeral(v) else v for v in values])  # type: ignore[arg-type]
     except ValueError:
         raise ValueError("its lists differ in length") from None
 
 
-def _from_text(path: Path) -> _Table:
-    # Only digits matter here, so a header in another encoding does no harm.
+def _is_numeral(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_NUMBER.fullmatch(cell))
+
+
+def _from_json(path: Path) -> Table:
+    document = json.loads(path.read_bytes())
+    if isinstance(document, dict) and any(map(_LABEL.fullmatch, document)):
+        document = document[_label_key(list(document))]
+    if isinstance(document, dict):
+        lists = {
+            name: each if isinstance(each, list) else [each] for name, each in document.items()
+        }
+        files = [name for name, labels in lists.items() for _ in labels]
+        return {_FILE: files, "label": [label for labels in lists.values() for label in labels]}
+    if not isinstance(document, list):
+        raise ValueError("it holds no list of labels")
+    if document and all(isinstance(row, dict) for row in document):
+        return {name: [row.get(name) for row in document] for name in document[0]}
+    return {"label": document}
+
+
+def _from_text(path: Path) -> Table:
+    # Only digits and English headings matter here, so another encoding of the rest does no harm.
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError("it is not UTF-8 text; save it as UTF-8, not as UTF-16 or a workbook")
-    if (breaks := text.strip().count("\n")) >= MAX_LINES:
-        raise ValueError(f"it has {breaks + 1:,} lines, and the limit for text is {MAX_LINES:,}")
-    if not breaks:
-        in_a_row = re.split(r"[ \t,;]+", text.strip().strip("[],; "))
-        if all(map(_NUMBER.fullmatch, in_a_row)):
-            return _Table(np.array(in_a_row, np.float64))
-    lines = _lines(text)
-    start = _first_row(lines)
-    header, rows = lines[start - 1].cells if start else [], lines[start:]
-    for line in rows:
-        if len(line.cells) != len(rows[0].cells):
-            _refuse(line, f"which has other columns than line {rows[0].number}")
-    columns = list(zip(*(line.cells for line in rows), strict=True))
-    chosen = _label_column(header, columns)
-    for line in rows:
-        if not _NUMBER.fullmatch(line.cells[chosen]):
-            _refuse(line, "whose label is not a number")
-    if len(rows) > 2 and _counts_rows(columns[0][:-1]) and not _NUMBER.fullmatch(columns[0][-1]):
-        _refuse(rows[-1], "which is not numbered as the lines above are")
-    return _Table(np.array(columns.pop(chosen), np.float64), columns)
-
-
-def _lines(text: str) -> list[_Line]:
-    """Without blank lines and comments."""
-    kept = [
-        (number, line)
+    if (count := text.strip().count("\n") + 1) > MAX_LINES:
+        raise ValueError(f"it has {count:,} lines, and the limit for text is {MAX_LINES:,}")
+    lines = {
+        number: line.strip(" ")
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip().strip(',;\t"') and not line.lstrip().startswith("#")
-    ]
-    last = re.sub('"[^"]*"', "", kept[-1][1].strip()) if kept else ""
-    separator = next((mark for mark in "\t;,|" if mark in last), None)
-    lines = []
-    for number, line in kept:
-        written = line if separator else " ".join(line.split())
-        [cells] = csv.reader([written], delimiter=separator or " ", skipinitialspace=True)
-        while cells and not cells[-1].strip():
-            cells.pop()
-        lines.append(_Line(number, [cell.strip() for cell in cells]))
-    return lines
-
-
-def _refuse(line: _Line, problem: str) -> NoReturn:
-    raise ValueError(f"line {line.number} has '{' '.join(line.cells):.60}', {problem}")
-
-
-def _first_row(lines: Sequence[_Line]) -> int:
-    """It follows a header that names the labels, or has numbers where the last line has."""
+        if line.strip().strip(",;") and not line.startswith("#")
+    }
     if not lines:
         raise ValueError("it is empty")
-    last = [bool(_NUMBER.fullmatch(cell)) for cell in lines[-1].cells]
-    for at, line in enumerate(lines):
-        numbers = [bool(_NUMBER.fullmatch(cell)) for cell in line.cells]
-        if any(numbers) and (numbers == last or all(numbers) or not any(last)):
-            return at
-        wide = at + 1 < len(lines) and len(line.cells) == len(last) > 1
-        if wide and not any(numbers) and _named_as_labels(line.cells):
-            return at + 1
-    _refuse(lines[-1], "which is not a class index")
+    first = next(iter(lines.values()))
+    if len(lines) == 1 and all(map(_is_numeral, row := re.split(r"[\s,;]+", first.strip("[],; ")))):
+        return {"label": row}
+    separator = next((mark for mark in "\t;," if mark in first), " ")
+    rows = {
+        number: [cell.strip() for cell in cells]
+        for number, line in lines.items()
+        for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
+    }
+    headings = next(iter(rows.values()))
+    if any(map(_LABEL.fullmatch, headings)):
+        del rows[min(rows)]
+    else:
+        headings = ["label"]
+    at = headings.index(_label_key(headings))
+    for number, cells in rows.items():
+        if len(cells) != len(headings) or not _is_numeral(cells[at]):
+            wanted = "one number" if len(headings) == 1 else f"a number under '{headings[at]}'"
+            raise ValueError(f"line {number} is '{lines[number]:.60}', and should have {wanted}")
+    columns = [[cells[place] for cells in rows.values()] for place in range(len(headings))]
+    return {name: cells for name, cells in zip(headings, columns, strict=True) if any(cells)}
 
 
-def _label_column(header: Sequence[str], columns: Sequence[Sequence[str]]) -> int:
-    numeric = [at for at, column in enumerate(columns) if _NUMBER.fullmatch(column[0])]
-    if len(columns) == 1:
-        return 0
-    if len(header) == len(columns):
-        # With `label` as a class's name and `label_id` as its index, the index counts.
-        named = [at for at in range(len(columns)) if _named_as_labels([header[at]])]
-        numeric = [at for at in named if at in numeric] or named or numeric
-        if named and len(numeric) == 1:
-            return numeric[0]
-        numeric = [at for at in numeric if header[at].lower() not in ("id", "index")]
-    if numeric[:1] == [0] and _counts_rows(columns[0]):
-        numeric = numeric[1:]
-    if len(numeric) != 1:
-        which = "several columns may hold" if numeric else "no column holds"
-        raise ValueError(f"{which} the class indices; head the right one 'label'")
-    return numeric[0]
+def _order(columns: Table, rows_by_file: Mapping[str, int]) -> Array | slice:
+    """A column that names batch files gives the order. Otherwise the rows must be in order."""
+    stems = {Path(name).stem: rows for name, rows in rows_by_file.items()}
+
+    def stem(cell: object) -> str:
+        name = PureWindowsPath(str(cell))  # It takes both kinds of slash.
+        return name.name if name.name in stems else name.stem
+
+    def names_a_batch(cell: object) -> bool:
+        named = isinstance(cell, str) and not _is_numeral(cell)
+        return named and (str(cell).lower().endswith(_BATCH_SUFFIXES) or stem(cell) in stems)
+
+    for heading, cells in columns.items():
+        if heading.lower() == _FILE or any(map(names_a_batch, cells)):
+            return _by_file([stem(cell) for cell in cells], stems)
+    for heading, cells in columns.items():
+        if heading.lower() in _IDS and (ids := _listed(cells)).dtype.kind in "iuf":
+            for earlier, later in pairwise(ids.ravel().tolist()):
+                if later <= earlier:
+                    raise ValueError(
+                        f"in its column '{heading}', {later:g} comes after {earlier:g}; sort the "
+                        "rows, or remove that column if they are in the inputs' order"
+                    )
+    return slice(None)
 
 
-def _counts_rows(column: Sequence[str]) -> bool:
-    return any(
-        all(cell == str(number) for number, cell in enumerate(column, first)) for first in (0, 1)
-    )
-
-
-def _in_file_order(
-    labels: Array, columns: Sequence[Sequence[object]], batch_files: Sequence[str]
-) -> Array:
-    """A listing by `ls` has batch10 before batch2, so names count for more than the lines' order."""
-    places = {Path(name).stem: place for place, name in enumerate(batch_files)}
-
-    def stem(cell: str) -> str:
-        name = PureWindowsPath(cell)  # It takes both kinds of slash.
-        return name.name if name.name in places else name.stem
-
-    for column in columns if len(places) > 1 else ():
-        stems = [stem(cell) for cell in column if isinstance(cell, str)]
-        if len(stems) != len(labels):
-            continue
-        if set(stems) == places.keys():
-            return labels[np.argsort([places[name] for name in stems], kind="stable")]
-        if any(name in places and not name.isdecimal() for name in stems):
-            odd = min(places.keys() ^ set(stems))
-            lacking = "has no label" if odd in places else "is not among the inputs"
-            raise ValueError(f"it names the batch files, and '{odd}' {lacking}")
-    return labels
+def _by_file(named: Sequence[str], rows_by_stem: Mapping[str, int]) -> Array:
+    counts = Counter(named)
+    for name in {**counts, **rows_by_stem}:
+        if name not in rows_by_stem:
+            raise ValueError(f"it names the file '{name}', which is not among the inputs")
+        if counts[name] != rows_by_stem[name]:
+            found, rows = counted(counts[name], "label"), counted(rows_by_stem[name], "row")
+            raise ValueError(f"it has {found} for '{name}', which holds {rows}")
+    places = {name: place for place, name in enumerate(rows_by_stem)}
+    return np.argsort([places[name] for name in named], kind="stable")
