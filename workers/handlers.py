@@ -108,8 +108,8 @@ def build(attempt: Attempt) -> Ending:
         # TensorRT-RTX times no tactics: it takes a timing cache and leaves it empty.
         None if toolchain.family == "rtx" else CacheName.timing(toolchain, gpu),
         _combiner(attempt),
-        # Timings from another kind of GPU must not reach everyone's builds.
-        publish=not options.ignore_cache_mismatch,
+        # Timings from another kind of GPU, or edited ones, must not reach everyone's builds.
+        publish=not (options.ignore_cache_mismatch or options.editable_timing_cache),
         describe_engine=bool(gpu) and not spec.benchmark_follows,
     )
     files = _kept_files(attempt)
@@ -160,8 +160,8 @@ def _combiner(attempt: Attempt) -> Callable[[Path, Path], Path]:
     def combine(theirs: Path, ours: Path) -> Path:
         folder = attempt.folder
         (folder / CACHE_IN).unlink(missing_ok=True)
-        shutil.copyfile(theirs, folder / CACHE_IN)
-        shutil.copyfile(ours, folder / CACHE_OTHER)
+        shutil.copyfile(ours, folder / CACHE_IN)
+        shutil.copyfile(theirs, folder / CACHE_OTHER)
         if error := attempt.run("merge").error:
             raise JobFailure(error.kind, error.message)
         return folder / CACHE_OUT

@@ -20,14 +20,17 @@ def _load(adapter: TensorRT, config: Any, path: Path, kind: str, hint: str) -> A
 
 
 def attach(adapter: TensorRT, config: Any, brought: Sequence[Path]) -> Any:
-    """Gives the build the store's cache joined with those the user brought."""
+    """Gives the build the cache that the user brought, and the store's entries that it lacks.
+
+    Where two caches have an entry for one layer, `combine` keeps the first's.
+    """
     work = adapter.work
     hint = "use a cache from this version and GPU, or pass --ignore-cache-mismatch"
     parts = [_load(adapter, config, path, "bad_input", hint) for path in brought]
     if (stored := work.folder / CACHE_IN).exists():
         parts.append(_load(adapter, config, stored, "cache_rejected", "trtq cache clear"))
-    cache = parts.pop() if parts else config.create_timing_cache(b"")
-    for part in parts:
+    cache, *others = parts or [config.create_timing_cache(b"")]
+    for part in others:
         if not cache.combine(part, work.options.ignore_cache_mismatch):
             raise adapter.failure("bad_input", "the timing caches do not combine", hint)
     if not config.set_timing_cache(cache, work.options.ignore_cache_mismatch):
@@ -40,6 +43,7 @@ def save(work: Work, config: Any) -> None:
 
 
 def merge(work: Work) -> None:
+    """Adds a job's entries to the store's, which come in as the other cache and so stand."""
     adapter = TensorRT(work)
     builder = adapter.new_builder()
     config = builder.create_builder_config()
