@@ -8,7 +8,13 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo:
 	extra=$$(scripts/choose-extra $(FLAVOUR)) && $(MAKE) --no-print-directory .venv/with-$$extra
 	$(BIN)/python examples/make_model.py examples/convnet.onnx
+ifneq ($(shell nvidia-smi -L 2>/dev/null | grep ^GPU),)
 	$(BIN)/trtq submit examples/convnet.onnx
+else
+	$(BIN)/trtq build examples/convnet.onnx
+	@echo "This host has no GPU to run that engine on. ONNX Runtime verifies and measures the model instead."
+	$(BIN)/trtq submit examples/convnet.onnx --runtime onnxruntime
+endif
 
 dev: .venv/with-dev
 

@@ -55,7 +55,7 @@ def test_the_declared_dependencies_are_enough_for_the_main_job(source, tmp_path,
         run(*pip, "install", "--no-compile", f"trtq[rtx] @ {url}")
         shutil.rmtree(source)
         submit = ["env/bin/trtq", "submit", cases / "convnet.onnx", "--json"]
-        assert json.loads(run(*submit))["jobs"][0]["engine"]["bytes"] > 0
+        assert json.loads(run(*submit, "--no-verify"))["jobs"][0]["engine"]["bytes"] > 0
         measured = json.loads(run(*submit, "--runtime", "onnxruntime"))
         assert measured["jobs"][-1]["benchmark"]["median_ms"] > 0
     finally:
@@ -97,6 +97,6 @@ def test_an_installed_trtq_holds_every_file_and_runs_the_main_job(source, tmp_pa
     where = run("env/bin/python", "-c", "import trtq.cli; print(trtq.cli.__file__)")
     assert where.startswith(str(site))
     result = json.loads(
-        run("env/bin/trtq", "submit", cases / "convnet.onnx", "--json", env=os.environ)
+        run("env/bin/trtq", "build", cases / "convnet.onnx", "--json", env=os.environ)
     )
     assert result["jobs"][0]["engine"]["bytes"] > 0

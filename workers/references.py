@@ -57,6 +57,7 @@ def _name(spec: Spec, with_ties: bool) -> CacheName:
         spec.plan.shapes,
         spec.files_in("inputs/", "weights/"),
         [options.seed, options.raw_inputs, options.mark_outputs, options.mark_shape_outputs],
+        options.input_values,
         # What counts as a near tie depends on the tolerance. Nothing else does.
         with_ties and [spec.tolerated, options.rtol, options.atol],
     )

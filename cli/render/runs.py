@@ -2,22 +2,25 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from rich.text import Text
 
 from trtq.cli.render.accuracy import accuracy_facts
 from trtq.cli.render.metrics import metric_facts
 from trtq.cli.render.terminal import Printable, console, facts, line, status, table, text
-from trtq.shared.formats.grammar import format_shapes
+from trtq.shared.errors import Exit
+from trtq.shared.formats.grammar import Shape, format_shapes
 from trtq.shared.model.measurements import Benchmark, Energy, Environment, Summary
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.model.results import LIVE, Job, Naming, Run, Support, run_status
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.text import counted, lines
+from trtq.shared.text import counted, lines, quoted
 from trtq.shared.units import format_joules, format_ms, format_seconds, format_size
 
 _TOP_LAYERS = 5
+_MOST_OUTPUTS = 6
 _HISTOGRAM_BINS = 32
 _WORTH_A_BUG_REPORT = ("build_failed", "run_failed", "crashed")
 
@@ -42,7 +45,11 @@ def run_or_job(found: Run | Job) -> None:
         line()
     for note in found.notes:
         line(text("Note: ", "yellow"), note)
-    line(f"Run {found.id[:8]} ({found.name}) ", status(found.status), ".")
+    title = f"Run {found.id[:8]} ({found.name}) "
+    if found.unproven and found.exit_code == Exit.UNDECIDED:
+        line(title, text("is not verified", "yellow"), f": {found.unproven}")
+    else:
+        line(title, status(found.status), ".")
     if found.naming:
         _naming(found.naming)
     if (error := found.error) and found.status not in LIVE:
@@ -85,6 +92,10 @@ def job(job: Job) -> None:
         rows.append(("engine", f"{engine.id[:8]}, {format_size(engine.bytes)}, {origin}{stripped}"))
     rows.append(("progress", " > ".join(step.name for step in job.progress)))
     rows.append(("cache", ", ".join(f"{use.kind} {use.state}" for use in job.caches)))
+    if job.benchmark:
+        rows.append(("shapes", format_shapes(job.benchmark.shapes)))
+    rows.append(("generated", quoted(job.generated_inputs)))
+    rows.append(("outputs", _some_shapes(job.output_shapes)))
     if job.accuracy:
         rows += accuracy_facts(job.accuracy)
         rows += metric_facts(job.accuracy)
@@ -104,6 +115,13 @@ def job(job: Job) -> None:
         _support(job.support)
     if job.benchmark:
         _latencies(job.benchmark)
+
+
+def _some_shapes(shapes: Mapping[str, Shape]) -> str:
+    """A decoder has two outputs for each of its layers."""
+    more = len(shapes) - _MOST_OUTPUTS
+    shown = format_shapes(dict(islice(shapes.items(), _MOST_OUTPUTS)))
+    return shown + f", and {more} more" * (more > 0)
 
 
 def _device(environment: Environment) -> str:
@@ -144,7 +162,6 @@ def _benchmark_facts(benchmark: Benchmark) -> list[tuple[str, Printable | None]]
             "throughput",
             f"{benchmark.throughput_qps:,.{0 if benchmark.throughput_qps > 100 else 2}f} queries/s",
         ),
-        ("shapes", format_shapes(benchmark.shapes)),
         ("mode", ", ".join(how)),
         ("device", _device(benchmark.environment)),
         (

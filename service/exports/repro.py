@@ -31,13 +31,13 @@ def _raw_inputs(store: Store, spec: Spec) -> dict[str, bytes]:
     """The very values that the job ran on, as trtexec reads them."""
     if not (spec.model and spec.plan) or spec.options.raw_inputs:
         return {}
-    from trtq.shared.formats.arrays import generate, read_batch
+    from trtq.shared.formats.arrays import generate_batch, read_batch
 
     inputs, options = spec.model.inputs, spec.options
     if options.inputs:
         feed = read_batch(store.artifacts.fetch(spec.files[options.inputs], "inputs file"), inputs)
     else:
-        feed = {t.name: generate(t, spec.plan.shapes[t.name], options.seed) for t in inputs}
+        feed = generate_batch(inputs, spec.plan.shapes, options.seed, options.input_values)
     return {t.name: feed[t.name].tobytes() for t in inputs if not t.holds_shape}
 
 

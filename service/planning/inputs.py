@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from trtq.service.planning.metrics import check_coverage, check_requirements
 from trtq.shared.datasets.coverage import LabelKind
-from trtq.shared.errors import BadInput
+from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import readable
-from trtq.shared.formats.grammar import Shape
+from trtq.shared.formats.grammar import Shape, shell_pair
 from trtq.shared.model.profiles import ShapePlan
 from trtq.shared.model.specs import BATCHES_FILE, INPUTS_FILE, LABELS_FILE, Files, Model
-from trtq.shared.model.tensors import Tensor
+from trtq.shared.model.tensors import Tensor, describe
 from trtq.shared.options import Options
 from trtq.shared.text import counted
 from trtq.shared.values import Json
@@ -49,6 +49,31 @@ class PlannedInputs:
     notes: tuple[str, ...] = ()
 
 
+def _check_values(options: Options, inputs: Sequence[Tensor], plan: ShapePlan) -> None:
+    """What is generated must not set the amount of work: a length of 1 would time next to none."""
+    given = options.input_values
+    if options.inputs and not options.verify_range:
+        if given:
+            raise BadInput("--inputs and --input-values were both given.", "use one of them")
+        return
+    open_ = {tensor.name: tensor for tensor in inputs if not tensor.holds_shape}
+    for name, numbers in given.items():
+        from trtq.shared.formats.arrays import filled
+
+        if name not in open_:
+            problem = f"--input-values cannot fill '{name}'.{suggest(name, list(open_))}"
+            raise BadInput(problem, f"one of {describe(open_.values())}")
+        filled(open_[name], plan.shapes[name], numbers)
+    known = {*given, *options.raw_inputs}
+    if missing := [t for t in inputs if t.sets_work and t.name not in known]:
+        flags = " ".join(f"--input-values {shell_pair(t.name, '=', 'N')}" for t in missing)
+        raise BadInput(
+            f"how much the model computes depends on the values of {describe(missing)}, so trtq "
+            "does not make them up.",
+            f"add {flags}" + ", or give all inputs with --inputs" * (not options.verify_range),
+        )
+
+
 class InputPlanner:
     """Reads and stores a data set once, however many requests name it."""
 
@@ -61,8 +86,8 @@ class InputPlanner:
         self, options: Options, model: Model | None, shaping: Shaping | None, runs: bool = True
     ) -> PlannedInputs:
         """`shaping` is None where only TensorRT knows the inputs. A build alone `runs` nothing."""
-        planned = PlannedInputs(options, notes=check_requirements(options, model))
-        labels = None
+        check_requirements(options, model)
+        planned, labels = PlannedInputs(options), None
         if options.inputs and options.raw_inputs:
             raise BadInput("--inputs and --raw-inputs were both given.", "use one of them")
         if options.inputs:
@@ -72,6 +97,8 @@ class InputPlanner:
                 labels = self._add_labels(planned, data, readable(options.labels, "labels file"))
         elif shaping:
             planned.plan = shaping.plan(options)
+        if runs and shaping and planned.plan:
+            _check_values(options, shaping.inputs, planned.plan)
         if model:
             check_coverage(options, model, labels)
         self._add_own_metrics(planned)
@@ -136,12 +163,12 @@ class InputPlanner:
         from trtq.shared.datasets.scorecard import label_kind
         from trtq.shared.formats.labels import read_labels, write_labels
 
-        labels = read_labels(path, data.files)
+        labels = read_labels(path, data.rows_by_file)
         if len(labels) != data.rows:
             raise BadInput(
                 f"'{path}' holds {counted(len(labels), 'label')}, and the inputs have "
                 f"{counted(data.rows, 'row')} in {counted(len(data.files), 'file')}.",
-                "give one label for each row, in the order of the files; a header must not be a number",
+                "give one label for each row, in the order of the files",
             )
         kind = label_kind(labels)
         notes: tuple[str, ...] = ()

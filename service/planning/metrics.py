@@ -20,8 +20,8 @@ from trtq.shared.options import Options
 from trtq.shared.text import quoted
 
 
-def check_requirements(options: Options, model: Model | None) -> tuple[str, ...]:
-    """What can be told without reading the data. Returns notes."""
+def check_requirements(options: Options, model: Model | None) -> None:
+    """What can be told without reading the data."""
     if options.labels and not options.inputs:
         raise BadInput("--labels needs the samples that it labels.", "add --inputs DIR")
     if options.require and not options.verify:
@@ -35,6 +35,12 @@ def check_requirements(options: Options, model: Model | None) -> tuple[str, ...]
             raise BadInput(
                 f"there is no metric '{wanted.metric}'.{suggest(wanted.metric, known)}",
                 f"one of {', '.join(known)}; --metric FILE.py:FUNCTION adds your own",
+            )
+        if _taken_for_percent(wanted):
+            raise BadInput(
+                f"{wanted.metric} is a fraction of 1, so '{wanted}' "
+                f"{'always' if wanted.holds(0) else 'never'} holds.",
+                f"give a percentage its sign: '{wanted}%'",
             )
         if wanted.metric in NEED_LABELS and not options.labels:
             raise BadInput(
@@ -50,12 +56,6 @@ def check_requirements(options: Options, model: Model | None) -> tuple[str, ...]
         _check_output_names(options, onnx)
     for name, file in options.own_metrics.items():
         _check_function(readable(file, "metric's file"), name, options, bool(onnx))
-    return tuple(
-        f"{wanted.metric} is a fraction of 1, so '{wanted}' "
-        f"{'always' if wanted.holds(0) else 'never'} holds; a percentage takes its sign, %."
-        for wanted in options.requirements
-        if _taken_for_percent(wanted)
-    )
 
 
 def _taken_for_percent(wanted: Requirement) -> bool:

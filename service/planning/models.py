@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
-from trtq.shared.formats.onnx.analysis import inputs_with_roles, own_precision
+from trtq.shared.formats.onnx.analysis import class_outputs, inputs_with_roles, own_precision
 from trtq.shared.formats.onnx.outline import Outline, read_outline
 from trtq.shared.model.specs import Model
 from trtq.shared.text import printable
@@ -61,6 +61,7 @@ def open_model(given: PathLike, max_size: int) -> LocalModel:
         entry=entry,
         inputs=tuple(inputs_with_roles(outline)),
         outputs=tuple(outline.outputs),
+        class_outputs=class_outputs(outline),
         precision=own_precision(outline),
     )
     return LocalModel(model, paths, outline)

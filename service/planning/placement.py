@@ -48,7 +48,6 @@ def places(request: Request, fleet: FleetView, patient: bool = False) -> list[Pl
     """One place, or one for each value of --each. A `patient` run may wait for workers to come."""
     found = _places(request, fleet, patient)
     for place in found if request.spec.options.require else ():
-        # A skipped benchmark exits with 0, which would read as a requirement that was met.
         if skipped := _reason_to_skip(request, place):
             raise BadInput(
                 "--require cannot be evaluated: "

@@ -8,7 +8,7 @@ import numpy as np
 
 from trtq.shared.datasets.coverage import LabelKind, Unmeasurable, covered_outputs
 from trtq.shared.datasets.rows import Piece
-from trtq.shared.formats.arrays import Array
+from trtq.shared.formats.arrays import Array, unmasked_value
 from trtq.shared.formats.grammar import format_shape
 from trtq.shared.model.measurements import RequirementCheck
 from trtq.shared.model.requirements import (
@@ -22,7 +22,8 @@ from trtq.shared.model.requirements import (
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options.accuracy import AccuracyOptions
 from trtq.shared.text import counted
-from trtq.shared.verification.metrics import Agreement, Closeness, TopK, masked_in_both
+from trtq.shared.verification.expected import usual_for
+from trtq.shared.verification.metrics import Agreement, Closeness, TopK, informative, masked_in_both
 from trtq.shared.verification.tolerance import Arrays, is_integer, widened
 
 
@@ -57,14 +58,20 @@ class Scorecard:
         labels: Array | None,
         reference: bool,
         random: Collection[str] = (),
+        classes: Collection[str] = (),
     ) -> None:
-        """`outputs` are those of any one batch. `reference` says whether there is one."""
+        """`outputs` are those of any one batch. `reference` says whether there is one.
+
+        `classes` names the outputs that the model makes as it would make class scores.
+        """
         self._requirements, self._labels = options.requirements, labels
         self.samples = 0
         self.covers: dict[str, tuple[str, ...]] = {}
         """The outputs of each figure."""
         self.own: dict[str, OwnMetric] = {}
         """By figure. The caller loads them, since they are code."""
+        self.usual: Arrays = {}
+        """Rows of the reference's outputs from across the data set."""
         self._lost: dict[str, str] = {}
         self._metric_of: dict[str, str] = {}
         kind = None if labels is None else label_kind(labels)
@@ -80,6 +87,9 @@ class Scorecard:
                 among = (
                     steady if wanted.metric in (*CLOSENESS, AGREEMENT) and not named else outputs
                 )
+                if wanted.metric == AGREEMENT and not named and labels is None:
+                    scores = {name: array for name, array in among.items() if name in classes}
+                    among = scores or (among if wanted in self._requirements else {})
                 self.covers[wanted.figure] = _outputs_covered(options, among, kind, wanted)
             except Unmeasurable as why:
                 self._lost[wanted.figure] = str(why)
@@ -129,8 +139,9 @@ class Scorecard:
         if name in self._closeness and theirs is not None and ours.size:
             with self._losing(piece, name, CLOSENESS):
                 rows = piece.rows if ours.shape[:1] == (piece.rows,) else 1
-                flat = ours.reshape(rows, -1), theirs.reshape(rows, -1)
-                self._closeness[name].add(*flat, masked_in_both(*flat))
+                sides, usual = np.atleast_1d(ours, theirs), usual_for(theirs, self.usual.get(name))
+                found = informative(*sides, _padded(piece, sides[0]), usual)
+                self._closeness[name].add(*(array.reshape(rows, -1) for array in found))
         if name in self._agreement and theirs is not None:
             with self._losing(piece, name, [AGREEMENT]):
                 self._agreement[name].add(ours, theirs, labels)
@@ -201,6 +212,15 @@ def _own_rows(piece: Piece, arrays: Arrays) -> Arrays:
     """Without the rows that only filled the batch."""
     filled = (piece.rows + piece.repeated,)
     return {name: a[: piece.rows] if a.shape[:1] == filled else a for name, a in arrays.items()}
+
+
+def _padded(piece: Piece, output: Array) -> Array:
+    """Marks the positions that a mask among the inputs hides, such as `attention_mask`."""
+    for name, mask in _own_rows(piece, piece.feed).items():
+        unmasked = unmasked_value(name)
+        if unmasked is not None and mask.ndim == 2 and mask.shape == output.shape[:2]:
+            return np.expand_dims(mask == 1 - unmasked, tuple(range(2, output.ndim)))
+    return np.zeros((), bool)
 
 
 def _check_sound(ours: Array | None, reference: Arrays | None, name: str) -> None:

@@ -180,15 +180,20 @@ def check_raw_size(size: int, tensor: Tensor, shape: Shape) -> None:
         )
 
 
+def unmasked_value(name: str) -> int | None:
+    """What hides nothing: 1 in `attention_mask`, 0 in `padding_mask`. None for other inputs."""
+    return int("pad" not in name.lower()) if "mask" in name.lower() else None
+
+
 def generate(tensor: Tensor, shape: Shape, seed: int) -> Array:
     """The values depend on the seed and the tensor alone, not on the other inputs."""
     dtype = numpy_type(tensor.dtype)
     if tensor.holds_shape:
         return np.array(shape, dtype).reshape(tensor.fixed_shape)
     rng = np.random.default_rng([seed, zlib.crc32(tensor.name.encode())])
-    if "mask" in tensor.name.lower() and tensor.index_limit is None:
+    if (unmasked := unmasked_value(tensor.name)) is not None and tensor.index_limit is None:
         # A random mask can hide a whole row, and attention over nothing is NaN.
-        return np.ones(shape, dtype)
+        return np.full(shape, unmasked, dtype)
     if "float" in tensor.dtype:
         return np.asarray(rng.random(shape, np.float32) * 2 - 1).astype(dtype, copy=False)
     limit = 2
@@ -200,6 +205,32 @@ def generate(tensor: Tensor, shape: Shape, seed: int) -> Array:
     if values.size and not values.any():
         values.flat[-1] = limit - 1
     return values
+
+
+def filled(tensor: Tensor, shape: Shape, numbers: str) -> Array:
+    """`numbers` is one for all, or one for each place on the last axis, as in `0.667/1/0.8`."""
+    values = np.array(numbers.split("/"), np.float64)
+    with np.errstate(all="ignore"):
+        cast = values.astype(numpy_type(tensor.dtype))
+    exact = "float" in tensor.dtype or np.array_equal(cast, values)
+    if not exact or (len(values) > 1 and shape[-1:] != values.shape):
+        raise BadInput(
+            f"--input-values gives {numbers} for {describe([tensor])}.",
+            "give one number of that type, or one for each place on the last axis",
+        )
+    return np.resize(cast, shape)
+
+
+def generate_batch(
+    inputs: Sequence[Tensor], shapes: Mapping[str, Shape], seed: int, given: Mapping[str, str]
+) -> dict[str, Array]:
+    """`given` is what --input-values says."""
+    return {
+        t.name: filled(t, shapes[t.name], given[t.name])
+        if t.name in given
+        else generate(t, shapes[t.name], seed)
+        for t in inputs
+    }
 
 
 def digest_of(batch: Mapping[str, Array]) -> str:

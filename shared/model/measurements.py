@@ -22,6 +22,8 @@ class Cause(StrEnum):
     """Both sides gave nothing but NaN. Other inputs may give numbers."""
     EMPTY = "empty"
     """No output has a single value. Other inputs may give some."""
+    UNIFORM = "uniform"
+    """The samples' outputs differ by too little to see beside the error. Other inputs may help."""
     TIES = "ties"
     """The outputs differ, and too many near ties leave open whether they may."""
     SHAPE_CANNOT_RUN = "shape_cannot_run"
@@ -41,7 +43,7 @@ class OutputCheck(Value):
     """In what way it differs from the reference, if it does."""
     max_abs_error: float | None = None
     relative_error: float | None = None
-    """The norm of the difference over the norm of the reference."""
+    """The root mean square of the errors over the output's scale. Fill values are left out."""
     mismatched: int = 0
     elements: int = 0
     ties: int = 0
@@ -110,7 +112,7 @@ class Accuracy(Value):
     precision: str = "fp32"
     rtol: float | None = None
     atol: float | None = None
-    """None means `rtol` times each output's root mean square."""
+    """None means that the limits follow from `rtol` and each output's scale."""
     outputs: tuple[OutputCheck, ...] = ()
     launches: Launches | None = None
     shapes: tuple[ShapeCheck, ...] = ()

@@ -5,8 +5,9 @@ from datetime import datetime
 from typing import Literal
 
 from trtq.shared.errors import Exit
+from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.complaints import Complaint
-from trtq.shared.model.measurements import Accuracy, Benchmark
+from trtq.shared.model.measurements import Accuracy, Benchmark, Cause
 from trtq.shared.model.routing import Offer, Toolchain
 from trtq.shared.model.specs import Files, Kind, Spec
 from trtq.shared.values import Json, Value
@@ -95,6 +96,9 @@ class Outcome(Value):
     engine: EngineUse | None = None
     accuracy: Accuracy | None = None
     benchmark: Benchmark | None = None
+    generated_inputs: tuple[str, ...] = ()
+    """The inputs whose values came from --seed."""
+    output_shapes: dict[str, Shape] = {}
     support: Support | None = None
     snapshots: Json | None = None
     phases: tuple[Phase, ...] = ()
@@ -144,8 +148,18 @@ class Job(Outcome):
         return (self.finished_at - self.started_at).total_seconds()
 
     @property
+    def unproven(self) -> str | None:
+        """Why a job that did not fail is no evidence that its engine is right."""
+        if self.status == "skipped" and self.error and self.error.kind != NOT_NEEDED.kind:
+            return self.error.message
+        accuracy = self.accuracy
+        if accuracy and accuracy.passed is None and accuracy.cause != Cause.NOT_ASKED:
+            return f"{accuracy.reason}."
+        return None
+
+    @property
     def exit_code(self) -> Exit:
-        return _exit_code([self])
+        return _exit_code([self]) or (Exit.UNDECIDED if self.unproven else Exit.OK)
 
 
 class Naming(Value):
@@ -190,7 +204,14 @@ class Run(Value):
         if self.error:
             return Exit.FAILED
         name_stayed = self.naming and self.naming.moved is False
-        return _exit_code(self.jobs) or (Exit.FAILED if name_stayed else Exit.OK)
+        unproven = Exit.UNDECIDED if self.unproven else Exit.OK
+        return _exit_code(self.jobs) or (Exit.FAILED if name_stayed else unproven)
+
+    @property
+    def unproven(self) -> str | None:
+        """Why a run that succeeded has not verified its engine, unless --no-verify was given."""
+        asked = self.status not in LIVE and self.request.get("verify", True)
+        return next((job.unproven for job in self.jobs if asked and job.unproven), None)
 
     @property
     def benchmark(self) -> Benchmark | None:

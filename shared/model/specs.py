@@ -35,6 +35,8 @@ class Model(Value):
     """For a network written in Python, the function that defines it."""
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
+    class_outputs: tuple[str, ...] = ()
+    """The outputs that can be classes, or their scores."""
     precision: str = "fp32"
 
     @property

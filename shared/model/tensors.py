@@ -14,6 +14,8 @@ class Tensor(Value):
     """Per axis a fixed size, the name of a dynamic dimension, or None for an unnamed one."""
     holds_shape: bool = False
     """Its values, not its extents, are what a shape option gives."""
+    sets_work: bool = False
+    """Its values say how much is computed, as a length does, so they are never made up."""
     index_limit: int | None = None
     """The rows of the smallest table that its values index."""
 

@@ -22,6 +22,13 @@ MOST_SAMPLES = 10_000_000  # Every sample is stored.
 GivenTolerance = Annotated[float | None, Field(ge=0)]
 
 
+def _numbers(text: str) -> str:
+    text = {"true": "1", "false": "0"}.get(text.lower(), text)
+    if not all(re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", n) for n in text.split("/")):
+        raise ValueError(f"'{text}' is not a number, or numbers such as 0.667/1/0.8")
+    return text
+
+
 class VerifyOptions(Group):
     title = "Inputs and verification"
 
@@ -38,6 +45,14 @@ class VerifyOptions(Group):
         dict[str, str],
         per_name(),
         Option("Input values as raw binary files.", "--loadInputs", "NAME:FILE,…", path=True),
+    ] = {}
+    input_values: Annotated[
+        dict[str, str],
+        per_name(_numbers, "="),
+        Option(
+            "Fill an input with this number, or with these, and generate only the others.",
+            metavar="NAME=V[/V…]",
+        ),
     ] = {}
     seed: Annotated[int, Field(ge=0, lt=2**63), Option("Seed of the generated inputs.")] = 0
     verify: Annotated[bool, Option("Compare every output with ONNX Runtime's.")] = True

@@ -7,7 +7,7 @@ import numpy as np
 from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck
 from trtq.shared.verification.allowance import allow_ties
 from trtq.shared.verification.elements import check_elements, failed, not_finite, unchecked
-from trtq.shared.verification.expected import Expected
+from trtq.shared.verification.expected import Expected, usual_for
 from trtq.shared.verification.tolerance import TOLERANCES, Array, Arrays, Tolerance, widened
 
 __all__ = ["TOLERANCES", "compare_outputs", "summarize", "unless_empty", "without_reference"]
@@ -23,11 +23,7 @@ def compare_outputs(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Accuracy:
-    """Every element must lie within `atol + rtol * |expected|`, or follow from a near tie.
-
-    Unless it is given, `atol` is `rtol` times the root mean square of that output, so the check
-    is as strict on probabilities near 0.001 as on logits near 100. Integers must be equal.
-    """
+    """Each output must lie within the tolerance of its reference, or follow from a near tie."""
     tolerance = Tolerance.of(precision, rtol, atol)
     if not isinstance(expected, Expected):
         expected = Expected(expected)
@@ -40,8 +36,8 @@ def compare_outputs(
         elif name in expected.random:
             checks[name] = _check_random(name, ours[name], theirs[name], expected.random[name])
         else:
-            size = expected.usual_sizes.get(name, 0)
-            checks[name] = check_elements(name, ours[name], theirs[name], tolerance, None, size)
+            usual = usual_for(theirs[name], expected.usual.get(name))
+            checks[name] = check_elements(name, ours[name], theirs[name], tolerance, None, usual)
     if (ties := expected.ties).choices:
         open_to_ties = [n for n in ties.choices if n in ours and n in theirs]
         checks |= allow_ties({n: checks[n] for n in open_to_ties}, ours, theirs, ties, tolerance)

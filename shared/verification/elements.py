@@ -1,17 +1,12 @@
-"""Compares one output with its reference, element by element."""
+"""Compares one output with its reference: as a whole, row by row, and value by value."""
 
 import numpy as np
 
 from trtq.shared.formats.grammar import format_shape
 from trtq.shared.model.measurements import Cause, OutputCheck, Wrongness
-from trtq.shared.verification.tolerance import (
-    Array,
-    Tolerance,
-    agree,
-    is_integer,
-    root_mean_square,
-    typical_sizes,
-)
+from trtq.shared.verification.deviation import Deviation
+from trtq.shared.verification.scales import as_float
+from trtq.shared.verification.tolerance import Array, Tolerance, agree, is_integer
 
 
 def not_finite(array: Array) -> str | None:
@@ -35,9 +30,9 @@ def check_elements(
     expected: Array,
     tolerance: Tolerance,
     tied: Array | None = None,
-    usual_size: float = 0,
+    usual: Array | None = None,
 ) -> OutputCheck:
-    """`tied` marks the elements that a near tie explains, should they differ."""
+    """`tied` marks the values that a near tie explains, should they differ."""
     if actual.shape != expected.shape:
         shapes = f"{format_shape(actual.shape)}, not {format_shape(expected.shape)}"
         return failed(name, f"has shape {shapes}", "shape")
@@ -45,11 +40,17 @@ def check_elements(
         return OutputCheck(name=name, passed=True)
     if np.isnan(expected).all() and np.isnan(actual).all():
         return unchecked(name, Cause.ONLY_NAN, "is nothing but NaN, as the reference is")
-    differs = ~agree(actual, expected, tolerance.allowed(expected, usual_size))
-    wrong = differs if tied is None else differs & ~tied
+    actual, expected = np.atleast_1d(actual, expected)
+    tied = np.zeros((), bool) if tied is None else tied
     finite = np.isfinite(actual) & np.isfinite(expected)
-    counted = finite & (wrong | ~differs)
-    worst, relative = _errors(actual[counted], expected[counted])
+    with np.errstate(all="ignore"):
+        errors = as_float(as_float(actual) - as_float(expected)) * finite
+    deviation = Deviation(errors * ~tied, expected, tolerance.offset_share, usual)
+    differs = ~agree(actual, expected, tolerance.allowed(expected, deviation.scale, expected.size))
+    by_scale = tolerance.atol is None and not is_integer(expected)
+    wrong = differs & ~tied | (by_scale and deviation.too_large(tolerance.rtol))
+    counted = finite & ~(differs & tied)
+    worst = float(np.abs(errors).max(initial=0, where=counted))
     count, problem = int(np.count_nonzero(wrong)), None
     wrongness: Wrongness | None = "values" if count else None
     if odd := not_finite(actual[wrong]):
@@ -59,31 +60,19 @@ def check_elements(
         problem = f"is finite where the reference has {odd} values"
     elif count:
         problem = f"differs in {count:,} of {actual.size:,} values, by up to {worst:.3g}"
-    return OutputCheck(
+    check = OutputCheck(
         name=name,
         passed=not count,
         problem=problem,
         wrongness=wrongness,
-        max_abs_error=worst,
-        relative_error=relative,
+        max_abs_error=worst if counted.any() else None,
+        relative_error=deviation.relative_error if counted.any() else None,
         mismatched=count,
         elements=actual.size,
-        ties=int(np.count_nonzero(differs)) - count,
+        ties=int(np.count_nonzero(differs & tied)),
         not_finite=int(np.count_nonzero(~finite & ~differs)),
     )
-
-
-def _errors(actual: Array, expected: Array) -> tuple[float | None, float | None]:
-    """The largest error, and the relative error of the kind of values that has the worst."""
-    if not actual.size:
-        return None, None
-    with np.errstate(over="ignore"):
-        errors = np.nan_to_num(np.abs(np.subtract(actual, expected, dtype=np.float64)))
-    sizes = np.abs(expected.astype(np.float64))
-    typical = np.asarray(root_mean_square(sizes)) if is_integer(expected) else typical_sizes(sizes)
-    ratios = [
-        root_mean_square(errors[typical == size] if typical.ndim else errors) / size
-        for size in np.unique(typical).tolist()
-        if size
-    ]
-    return float(errors.max()), float(np.nan_to_num(max(ratios))) if ratios else None
+    if check.passed and by_scale and deviation.drowns_the_differences(tolerance.rtol):
+        why = "is nearly the same for all these inputs, and what differs is lost in the error"
+        return check.model_copy(update={"passed": None, "cause": Cause.UNIFORM, "problem": why})
+    return check

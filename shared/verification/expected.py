@@ -12,12 +12,12 @@ import numpy as np
 from trtq.shared.verification.layouts import Layout
 from trtq.shared.verification.lists import Lists
 from trtq.shared.verification.ties import ElementBounds, Picks, Ties
-from trtq.shared.verification.tolerance import Array, Arrays, is_integer, typical_sizes, widened
+from trtq.shared.verification.tolerance import Array, Arrays, is_integer, widened
 
 _EXTRAS = ""
 """The one name that no tensor can have."""
-_FEW_VALUES = 64
-_ENOUGH_BATCHES = 256
+_ENOUGH_ROWS = 32
+_MOST_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Expected:
     ties: Ties = field(default_factory=Ties)
     random: Mapping[str, str] = field(default_factory=dict)
     """For each output that is random, the node that makes it so."""
-    usual_sizes: Mapping[str, float] = field(default_factory=dict)
-    """Over a data set, for outputs with too few values to show their own size. It is not stored."""
+    usual: Arrays = field(default_factory=dict)
+    """What `usual_rows` found in the data set. It is not stored."""
 
     def without(self, names: Collection[str]) -> "Expected":
         return replace(self, outputs={n: a for n, a in self.outputs.items() if n not in names})
@@ -71,15 +71,26 @@ class Expected:
         return cls(outputs, Ties(**ties), random)
 
 
-def usual_sizes(first: Arrays, batches: Iterable[Arrays]) -> dict[str, float]:
-    """One score a batch will sometimes lie near 0, and is no more exact for that."""
-    seen: dict[str, list[Array]] = {
-        name: []
+def usual_rows(first: Arrays, batches: Iterable[Arrays]) -> dict[str, Array]:
+    """The first rows of a data set's outputs, where one batch has too few to show their scale.
+
+    One score will sometimes lie near 0, and is no more exact for that. One row of scores does not
+    show how much of it is a bias.
+    """
+    few = {
+        name: np.atleast_1d(array)
         for name, array in first.items()
-        if array.size < _FEW_VALUES and not is_integer(array)
+        if not is_integer(array) and 0 < array.size < _MOST_VALUES
     }
-    for batch in islice(batches, _ENOUGH_BATCHES if seen else 0):
-        for name, values in seen.items():
-            values.append(np.abs(widened(batch[name])).ravel()[:_FEW_VALUES])
-    joined = {name: np.concatenate(values) for name, values in seen.items() if values}
-    return {name: float(typical_sizes(sizes).min()) for name, sizes in joined.items()}
+    rows = {name: [a[:0]] for name, a in few.items() if len(a) < _ENOUGH_ROWS}
+    for batch in islice(batches, _ENOUGH_ROWS if rows else 0):
+        for name, found in rows.items():
+            array = np.atleast_1d(batch[name])
+            if array.shape[1:] == found[0].shape[1:] and len(found) * array.size < _MOST_VALUES:
+                found.append(array)
+    return {name: widened(np.concatenate(found))[:_ENOUGH_ROWS] for name, found in rows.items()}
+
+
+def usual_for(expected: Array, usual: Array | None) -> Array | None:
+    """Those rows, unless this batch's are of another shape."""
+    return usual if usual is not None and usual.shape[1:] == expected.shape[1:] else None

@@ -65,10 +65,10 @@ class Lists:
         np.maximum.at(last, numbers, place)
         needed = seen == times_seen[owner]
         last[~needed] = np.iinfo(last.dtype).max  # It passes every later place on its way out.
-        if bounds:
-            first[~needed] = 0  # Such a row may have been seen only among all that are possible.
         real = [run[layouts[0].name].shape[layouts[0].axis] for run in runs[: len(runs) - bounds]]
         rows, lengths = record[at, 1:-1], (min(real), max(real))
+        if bounds or lengths[0] < lengths[1]:
+            first[~needed] = 0  # Such a row may have been seen only among all that are possible.
         return cls(tuple(layouts), rows, owner, first, last, needed, lengths, drifts)
 
     @property

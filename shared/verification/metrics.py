@@ -7,24 +7,51 @@ import numpy as np
 from trtq.shared.datasets.coverage import Unmeasurable, choices_per_label, class_axis
 from trtq.shared.formats.arrays import Array
 from trtq.shared.formats.grammar import format_shape
-from trtq.shared.verification.tolerance import TOLERANCES, is_integer, typical_sizes
+from trtq.shared.verification.scales import (
+    CONSTANT,
+    Scale,
+    as_float,
+    root_mean_square,
+    without_offsets,
+)
+from trtq.shared.verification.tolerance import TOLERANCES, is_integer
 
 HIGHEST_SNR = 200.0
 """In dB. Equal outputs get this, since JSON has no infinity."""
-_HUGE = 9000  # The mildest mask in common use is -10,000, added to a score.
+_MASK = -9000  # The mildest mask in common use is -10,000, added to a score.
+_DROWNING = 3
+"""Offsets that are this many times larger than the rest of an output are taken out."""
 
 
 def masked_in_both(actual: Array, expected: Array) -> Array:
-    """Where both have a mask, a huge value, an infinity or NaN. Those would drown all the rest."""
-    with np.errstate(all="ignore"):
-        masked: Array = (actual <= -_HUGE) & (expected <= -_HUGE)
-        masked |= np.isinf(expected) & (actual == expected)
-        if (huge := np.isfinite(expected) & (expected >= _HUGE)).any():
-            typical = typical_sizes(np.abs(expected))
-            near = np.abs(actual - expected) <= TOLERANCES["fp16"] * expected
-            masked |= huge & (typical > typical.min()) & near
+    """Where both sides have a mask, however deep, or the same infinity, or NaN."""
+    masked: Array = (actual <= _MASK) & (expected <= _MASK)
+    masked |= np.isinf(expected) & (actual == expected)
     masked |= np.isnan(actual) & np.isnan(expected)
     return masked
+
+
+def informative(
+    actual: Array, expected: Array, padded: Array, usual: Array | None
+) -> tuple[Array, Array, Array]:
+    """Both sides without what would drown the rest: padding, fill values and large offsets.
+
+    The third array marks the values that count. An output that has none of these stays as it is.
+    """
+    own, left_out = np.s_[: len(expected)], padded | masked_in_both(actual, expected)
+    values = np.where(left_out, np.nan, expected)
+    scale = Scale.of(values := values if usual is None else np.concatenate([values, usual]))
+    counted, errors = scale.counted, as_float(actual) - as_float(expected)
+    fills = ~counted[own]
+    left_out[fills] |= np.abs(errors[fills]) <= TOLERANCES["bf16"] * np.abs(expected[fills])
+    # Each part weighs the same, so a detector's boxes do not drown its scores.
+    weights = np.broadcast_to(scale.size.min() / scale.size, values.shape)
+    values = as_float(values) * weights
+    rest = without_offsets(values, counted)
+    whole, varying = (root_mean_square(array, counted) for array in (values, rest))
+    if CONSTANT * whole < varying < whole / _DROWNING:
+        values = np.where(counted, rest, values)
+    return values[own] + errors * weights[own], values[own], ~left_out
 
 
 def _dots(ours: Array, theirs: Array) -> Array:
@@ -48,18 +75,12 @@ class Closeness:
         self._cosine_sum, self._cosine_min = 0.0, 1.0
         self._dot = self._power = self._signal = self._noise = 0.0
 
-    def add(self, actual: Array, expected: Array, masked: Array | None = None) -> None:
-        """Takes a row for each sample. What is `masked` in both is left out."""
-        ours, theirs = actual.astype(np.float64), expected.astype(np.float64)
-        if masked is not None:
-            ours[masked] = theirs[masked] = 0
-            counted = ~masked.all(axis=1)
-            ours, theirs = ours[counted], theirs[counted]
-        if not ours.size:
+    def add(self, ours: Array, theirs: Array, counted: Array) -> None:
+        """Takes a row for each sample, as `informative` gives them."""
+        if not (rows := counted.any(axis=1)).any():
             return
+        ours, theirs = ((side * counted)[rows].astype(np.float64) for side in (ours, theirs))
         dot, power, signal = _dots(ours, theirs), _dots(ours, ours), _dots(theirs, theirs)
-        if not np.isfinite(power * signal).all():
-            raise Unmeasurable("has values that are not finite, or too large to square")
         cosines = _cosines(dot, power, signal)
         self._samples, self._widest = self._samples + len(ours), max(self._widest, ours.shape[1])
         self._cosine_sum += float(cosines.sum())

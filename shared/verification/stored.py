@@ -27,7 +27,7 @@ def compare_sides(
     random = {*baseline.reference.random, *candidate.reference.random}
     ours = {name: array for name, array in baseline.outputs.items() if name not in random}
     theirs = {name: array for name, array in candidate.outputs.items() if name in ours}
-    found = compare_outputs(theirs, ours, "fp32", *tolerance)
+    found = compare_outputs(theirs, ours, "fp32", tolerance.rtol, tolerance.atol)
     judges = [side for side in (baseline, candidate) if side.reference.outputs]
     if found.passed is not False or not judges:
         return found
@@ -35,7 +35,7 @@ def compare_sides(
     reference = judge.reference.without(judge.reference.outputs.keys() - theirs.keys())
     judged = theirs if judge is baseline else ours
     again = compare_outputs(
-        {n: judged[n] for n in reference.outputs}, reference, "fp32", *tolerance
+        {n: judged[n] for n in reference.outputs}, reference, "fp32", tolerance.rtol, tolerance.atol
     )
     by_ties = {check.name: check for check in again.outputs}
     if all(check.passed for check in found.outputs if check.name in by_ties):

@@ -1,13 +1,15 @@
 """How far a value may lie from its reference."""
 
-from collections.abc import Iterator, Mapping
-from itertools import pairwise
-from typing import Any, NamedTuple
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from trtq.shared.verification.scales import OFFSET_SHARE, Array, Scale
+
+__all__ = ["TOLERANCES", "Array", "Arrays", "Tolerance", "agree", "is_integer", "widened"]
+
 Arrays = Mapping[str, Array]
 
 TOLERANCES = {
@@ -15,46 +17,52 @@ TOLERANCES = {
     "tf32": 1e-2,
     "fp16": 5e-2,
     "bf16": 0.15,
-    "int8": 0.3,
-    "fp8": 0.3,
+    "int8": 0.2,
+    "fp8": 0.2,
     "int4": 0.3,
 }
-_SMALLEST_ATOL = 1e-7
-_GAP = 30
-"""Values this many times larger than the rest are of another kind, as a mask's are."""
-_LARGE = 10
-"""Nothing below this is set apart. A softmax has wide gaps, and its small values are noisy."""
-_BY_CHANCE = 1e-3
-_FEWEST_IN_A_CHANNEL = 32
-_MASK = 5e3
-"""From here on, values are set apart even from nothing but zeros."""
 
 
 class Tolerance(NamedTuple):
     rtol: float
     atol: float | None = None
-    """None means `rtol` times the size of the values around, as `typical_sizes` gives it."""
+    """If given, each value has the limit `atol + rtol * |expected|`, and there is no other."""
+    offset_share: float = OFFSET_SHARE
 
     @classmethod
     def of(
         cls, precision: str, rtol: float | None = None, atol: float | None = None
     ) -> "Tolerance":
-        return cls(TOLERANCES[precision] if rtol is None else rtol, atol)
+        own = TOLERANCES[precision]
+        # A quantized engine adds its biases in FP16, so they earn only FP16's part of the limit.
+        coarser = own / TOLERANCES["fp16"] if own > TOLERANCES["bf16"] else 1
+        return cls(own if rtol is None else rtol, atol, OFFSET_SHARE / coarser)
 
-    def allowed(self, expected: Array, usual_size: float = 0) -> Array:
-        """The largest error that passes, for each element. It is 0 where that is not finite.
+    def allowed(self, expected: Array, scale: Scale | None = None, among: int = 1000) -> Array:
+        """The largest error that passes for each value, as one `among` so many at most.
 
-        `usual_size` is that of this output's values on other inputs, where that is known.
+        It is 0 where the value is not finite. The default suits near ties, which would hide real
+        faults if they grew ever wider with the output.
         """
         if is_integer(expected):
             return np.full(expected.shape, self.atol or 0.0)
-        sizes = np.abs(widened(expected))
-        floor: Array | float | None = self.atol
-        if floor is None:
-            floor = np.maximum(self.rtol * typical_sizes(sizes), self.rtol * usual_size)
-            floor = np.maximum(floor, _SMALLEST_ATOL)
+        values = widened(expected)
         with np.errstate(all="ignore"):
-            return np.where(np.isfinite(sizes), floor + self.rtol * sizes, 0)
+            if self.atol is None:
+                scale = scale or Scale.of(values, self.offset_share)
+                spread = room(min(values.size, among)) * scale.size
+                limit = self.rtol * (spread + np.abs(values - scale.offset))
+            else:
+                limit = self.atol + self.rtol * np.abs(values)
+        return np.where(np.isfinite(values), limit, 0)
+
+
+def room(count: int) -> float:
+    """The worst of many errors lies further out than the worst of few: 3 for 1,000, 6 for a million.
+
+    That is faster than Gaussian errors need, since a quantized engine also clips its rare values.
+    """
+    return math.log10(max(count, 10))
 
 
 def is_integer(array: Array) -> bool:
@@ -76,66 +84,3 @@ def agree(actual: Array, expected: Array, allowed: Array) -> Array:
             return same  # As floats, large integers would lose their last digits.
         close: Array = np.abs(np.subtract(actual, expected, dtype=np.float64)) <= allowed
     return same | close
-
-
-def root_mean_square(values: Array) -> float:
-    largest = float(np.abs(values).max(initial=0))
-    if not 0 < largest < np.inf:
-        return largest
-    return largest * float(np.sqrt(np.mean(np.square(values / largest), dtype=np.float64)))
-
-
-def typical_sizes(sizes: Array) -> Array:
-    """For each magnitude, the root mean square of those of its kind. It broadcasts to `sizes`.
-
-    Most outputs have one kind. One with a mask has two, so the mask does not loosen the rest.
-    """
-    finite = sizes[np.isfinite(sizes)]
-    if finite.max(initial=0) < _LARGE:
-        return np.asarray(root_mean_square(finite), sizes.dtype)
-    finite.sort()
-    starts = _starts_of_kinds(finite)
-    each = [root_mean_square(finite[a:b]) for a, b in pairwise([0, *starts, finite.size])]
-    typical = np.asarray(each, sizes.dtype)
-    found = np.asarray(typical[np.searchsorted(finite[starts], sizes, "right") if starts else 0])
-    for limit in _sizes_of_small_channels(sizes):
-        found = np.minimum(found, np.broadcast_to(limit, sizes.shape))
-    return found
-
-
-def _sizes_of_small_channels(sizes: Array) -> Iterator[Array]:
-    """A detector joins boxes in pixels to scores under 1. Their values overlap, their channels not.
-
-    For each axis with channels of two such kinds: the size of the small ones, and ∞ for the others.
-    """
-    finite = np.isfinite(sizes)
-    with np.errstate(all="ignore"):
-        squares = np.square(np.where(finite, sizes, 0), dtype=np.float64)
-        for axis, count in enumerate(sizes.shape):
-            if count < 2 or sizes.size < _FEWEST_IN_A_CHANNEL * count:
-                continue
-            others = tuple(other for other in range(sizes.ndim) if other != axis)
-            each = np.sqrt(squares.sum(others, keepdims=True) / finite.sum(others, keepdims=True))
-            ordered = np.sort(each[each > 0])
-            gaps = np.flatnonzero((ordered[1:] / _GAP >= ordered[:-1]) & (ordered[1:] >= _LARGE))
-            if gaps.size:
-                small = ordered[: gaps[0] + 1]
-                # A few small channels may be nearly dead ones, whose errors are those of the rest.
-                size = max(root_mean_square(small), float(2 * small.size < count))
-                yield np.where(each <= small[-1], size, np.inf).astype(sizes.dtype)
-
-
-def _starts_of_kinds(ordered: Array) -> list[int]:
-    zeros = int(np.searchsorted(ordered, 0, "right"))
-    positive = ordered[zeros:]
-    starts = [0] if zeros and positive[0] >= _MASK else []
-    for below in np.flatnonzero((positive[1:] / _GAP >= positive[:-1]) & (positive[1:] >= _LARGE)):
-        # The smallest n of any values lie a factor g under the next one time in g ** n.
-        if (float(positive[below]) / float(positive[below + 1])) ** (below + 1) <= _BY_CHANCE:
-            starts.append(int(below) + 1)
-    # A few outliers may also rise by steps, with no one wide gap.
-    if (end := starts[0] if starts else positive.size) > 1:
-        limit = max(_GAP * float(positive[int(0.99 * (end - 1))]), _LARGE)
-        if limit < float(positive[end - 1]):
-            starts.insert(0, int(np.searchsorted(positive, limit, "right")))
-    return [zeros + start for start in starts]

@@ -10,7 +10,7 @@ from support.processes import is_alive, runners_of, wait_until
 
 
 def test_with_no_gpu_submit_builds_and_skips_the_benchmark(trtq, cases):
-    run = trtq.json("submit", f"--onnx={cases / 'convnet.onnx'}", "--saveEngine=out.plan")
+    run = trtq.json("submit", f"--onnx={cases / 'convnet.onnx'}", "--saveEngine=out.plan", code=4)
     build, benchmark = run["jobs"]
     assert run["status"] == "succeeded" and "batch 1" in run["notes"][0]
     assert (build["kind"], build["status"], build["attempts"], build["error"]) == (

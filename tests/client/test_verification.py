@@ -51,7 +51,7 @@ def test_nothing_but_nan_on_both_sides_is_measured_and_not_verified(submit):
 
 def test_a_random_output_is_not_verified_by_name_and_the_others_are(submit):
     job = submit(hard.noise(), precision="fp16")
-    assert job.benchmark and job.exit_code == Exit.OK
+    assert job.benchmark and job.exit_code == Exit.UNDECIDED
     assert (job.accuracy.passed, job.accuracy.unverifiable) == (None, True)
     assert "output 'y' is random" in job.accuracy.reason and "'draw'" in job.accuracy.reason
     assert {check.name: check.passed for check in job.accuracy.outputs} == {"y": None, "mean": True}

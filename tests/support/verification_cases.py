@@ -223,3 +223,33 @@ def save(make, folder, **options):
     for seed, path in enumerate(paths):
         onnx.save(make(seed, **options), path)
     return paths
+
+
+def erased_scores(fill, size):
+    """Adding 20,000 leaves FP16 no digit for the scores, which stand beside a fill value."""
+    g = Graph(0, x=[8, 400])
+    offset = g.constant(20000)
+    scores = g.Mul(g.Sub(g.Add("x", offset), offset), g.constant(size))
+    g.Where(g.constant(np.arange(400) < 20, "?"), scores, g.constant(fill), out="y")
+    return g.model(y=(T.FLOAT, [8, 400]))
+
+
+def biased_classifier(bias):
+    g = Graph(0, x=["rows", 32])
+    g.Add(g.MatMul("x", g.weight(32, 10, size=0.18)), g.constant(bias), out="y")
+    return g.model(y=(T.FLOAT, ["rows", 10]))
+
+
+def four_products():
+    g, tensor = Graph(0, x=["rows", 32]), "x"
+    for last in (False, False, False, True):
+        tensor = g.MatMul(tensor, g.weight(32, 32, size=0.2), out="y" if last else None)
+    return g.model(y=(T.FLOAT, ["rows", 32]))
+
+
+def frames_up_to_a_length():
+    g = Graph(0, x=[5000, 32])
+    g.inputs.append(value("input_lengths", T.INT64, [1]))
+    valid = g.Less(g.constant(np.arange(5000), "q"), "input_lengths")
+    g.MatMul(g.Compress("x", valid, axis=0), g.weight(32, 32), out="y")
+    return g.model(y=(T.FLOAT, ["kept", 32]))

@@ -31,7 +31,9 @@ class Evaluation:
         options = work.options
         labels = map_npy(work.folder / options.labels) if options.labels else None
         judged, random = _judged(work, outputs), reference.random if reference else ()
-        self._card = Scorecard(options, judged, labels, reference is not None, random)
+        classes = work.spec.model.class_outputs if work.spec.model else ()
+        self._card = Scorecard(options, judged, labels, reference is not None, random, classes)
+        self._card.usual = reference.usual if reference else {}
         self.required_outputs = self._card.required_outputs
         """Those for which a requirement replaces the element check."""
 

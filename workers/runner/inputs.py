@@ -8,12 +8,13 @@ from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import (
     Array,
     check_raw_size,
-    generate,
+    generate_batch,
     numpy_type,
     read_batch,
 )
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.tensors import Tensor, describe
+from trtq.shared.options import Options
 from trtq.workers.runner.work import Work
 
 
@@ -23,15 +24,19 @@ def make_feed(
     options = work.options
     if options.inputs:
         return read_batch(work.folder / options.inputs, inputs, "--inputs", work.note)
-    if unknown := options.raw_inputs.keys() - {tensor.name for tensor in inputs}:
+    if unknown := {*options.raw_inputs, *options.input_values} - {t.name for t in inputs}:
         raise BadInput(f"'{min(unknown)}' is not an input.", f"one of {describe(inputs)}")
-    feed = {}
+    feed = generate_batch(inputs, shapes, options.seed, options.input_values)
     for tensor in inputs:
-        shape = shapes[tensor.name]
         if tensor.name in options.raw_inputs and not tensor.holds_shape:
             data = (work.folder / options.raw_inputs[tensor.name]).read_bytes()
-            check_raw_size(len(data), tensor, shape)
+            check_raw_size(len(data), tensor, shape := shapes[tensor.name])
             feed[tensor.name] = np.frombuffer(data, numpy_type(tensor.dtype)).reshape(shape)
-        else:
-            feed[tensor.name] = generate(tensor, shape, options.seed)
     return feed
+
+
+def generated_inputs(options: Options, inputs: Sequence[Tensor]) -> tuple[str, ...]:
+    """Those whose values trtq made up."""
+    given = {*options.raw_inputs, *options.input_values}
+    names = (t.name for t in inputs if t.name not in given and not t.holds_shape)
+    return () if options.inputs else tuple(names)

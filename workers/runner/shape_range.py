@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.arrays import Array, generate
+from trtq.shared.formats.arrays import Array, generate_batch
 from trtq.shared.formats.batches import Batch, read_pack, write_pack
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck, ShapeCheck
@@ -25,10 +25,8 @@ def range_cases(spec: Spec) -> Iterator[tuple[ShapeCheck, dict[str, Array]]]:
             shapes = {name: bounds[position] for name, bounds in profile.items()}
             if shapes not in seen:
                 seen.append(shapes)
-                every = spec.plan.shapes | shapes
-                feed = {
-                    t.name: generate(t, every[t.name], spec.options.seed) for t in spec.model.inputs
-                }
+                every, seed = spec.plan.shapes | shapes, spec.options.seed
+                feed = generate_batch(spec.model.inputs, every, seed, spec.options.input_values)
                 yield ShapeCheck(profile=index, end=end, shapes=shapes), feed
 
 

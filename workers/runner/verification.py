@@ -16,11 +16,12 @@ from trtq.shared.verification.accuracy import (
     unless_empty,
     without_reference,
 )
-from trtq.shared.verification.expected import Expected, usual_sizes
+from trtq.shared.verification.expected import Expected, usual_rows
 from trtq.shared.verification.findings import notes_on
 from trtq.shared.verification.launches import LaunchTally
 from trtq.shared.verification.tolerance import Arrays
 from trtq.workers.runner.evaluation import Evaluation
+from trtq.workers.runner.inputs import generated_inputs
 from trtq.workers.runner.session import Outputs, Session
 from trtq.workers.runner.shape_range import check_range
 from trtq.workers.runner.work import Work
@@ -42,9 +43,10 @@ class Verification:
         with work.phase("Verifying"):
             self._first, *others = session.launch()
             write_arrays(work.folder / RESULT_FILES["outputs"], self._first)
+            work.found["output_shapes"] = {name: a.shape for name, a in self._first.items()}
+            work.found["generated_inputs"] = generated_inputs(work.options, session.inputs)
             self._clearance = work.channel.gate()
             self._expected = expected = self._read_reference()
-            self._usual_sizes = self._read_usual_sizes()
             self._first_checks: dict[str, OutputCheck] = {}
             self._evaluation = Evaluation(work, session, self._first, expected)
             self._unsteady = 0
@@ -104,12 +106,10 @@ class Verification:
             # Comparisons need it, to judge another run's outputs as this one's are judged.
             path = self._work.folder / RESULT_FILES["ties"]
             write_arrays(path, expected.open_to_ties().to_arrays())
+        if (pack := self._work.folder / REFERENCE_BATCHES).exists():
+            batches = (batch.arrays for batch in read_pack(pack))
+            return replace(expected, usual=usual_rows(expected.outputs, batches))
         return expected
-
-    def _read_usual_sizes(self) -> dict[str, float]:
-        if not (self._expected and (pack := self._work.folder / REFERENCE_BATCHES).exists()):
-            return {}
-        return usual_sizes(self._expected.outputs, (batch.arrays for batch in read_pack(pack)))
 
     def _launch_more(self, launched: list[Outputs], done: int) -> int:
         """Returns how many launches that makes."""
@@ -138,7 +138,8 @@ class Verification:
         accuracy, expected = self._check(outputs, self._expected), self._expected
         if expected is None:
             # With no model to read, a difference may come from a random operator or a near tie.
-            self._unsteady += outputs is not self._first and not self._like_first(outputs).passed
+            if outputs is not self._first:
+                self._unsteady += self._like_first(outputs).passed is False
             return accuracy
         if not (required := self._evaluation.required_outputs):
             return accuracy
@@ -179,7 +180,8 @@ class Verification:
         if expected is None:
             assert clearance.cause and clearance.reason
             return without_reference(outputs, precision, clearance.cause, clearance.reason)
-        expected = replace(expected.without(options.unmark_outputs), usual_sizes=self._usual_sizes)
+        usual = self._expected.usual if self._expected else {}
+        expected = replace(expected.without(options.unmark_outputs), usual=usual)
         debug_only = set(options.mark_debug) - expected.outputs.keys()
         outputs = {name: array for name, array in outputs.items() if name not in debug_only}
         accuracy = compare_outputs(outputs, expected, precision, options.rtol, options.atol)

@@ -1,7 +1,9 @@
 """What follows from a model's outline: the roles of its inputs, its precision, its differences."""
 
+import math
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import zip_longest
 
 from trtq.shared.formats.grammar import format_shape
@@ -36,6 +38,24 @@ _KEEP_VALUES = {
     "Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze",
     "Tile", "Transpose", "Unsqueeze",
 }  # fmt: skip
+_WORK_ARGUMENTS = {
+    "GRU": (4,), "If": (0,), "LSTM": (4,), "Loop": (0,), "RNN": (4,), "Resize": (2,),
+    "ReverseSequence": (1,),
+}  # fmt: skip
+_ARITHMETIC = _KEEP_VALUES | {
+    "Add",
+    "Ceil",
+    "Div",
+    "Floor",
+    "Max",
+    "Min",
+    "Mul",
+    "ReduceMax",
+    "Sub",
+}
+_SCORING = {"ArgMax", "Gemm", "LogSoftmax", "MatMul", "Softmax", "TopK"}
+_KEEP_CLASSES = _KEEP_VALUES | {"Add", "Div", "Mul", "Resize", "Sigmoid"}
+_NAMED_AS_SCORES = re.compile("logit|prob|score|class", re.IGNORECASE)
 _REDUCED = (
     ("int4", ("int4", "uint4", "float4_e2m1fn")),
     ("fp8", ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")),
@@ -48,7 +68,7 @@ Use = tuple[Node, int]
 
 
 def inputs_with_roles(outline: Outline) -> list[Tensor]:
-    """Marks the integer inputs whose values are a shape, or index a table."""
+    """Marks the inputs whose values are a shape, set the amount of work, or index a table."""
     uses: dict[str, list[Use]] = defaultdict(list)
     for node in outline.nodes + outline.nested_nodes:
         for position, name in enumerate(node.inputs):
@@ -64,22 +84,28 @@ def inputs_with_roles(outline: Outline) -> list[Tensor]:
                     seen |= fresh
 
     def with_role(tensor: Tensor) -> Tensor:
+        def followed_through(operators: Collection[str]) -> Iterator[Use]:
+            return reached(tensor.name, lambda node, _: node.op in operators)
+
+        def sizes(test: Callable[[Node, int], bool]) -> bool:
+            used = reached(tensor.name, lambda node, _: node.op not in ("Shape", "Size"))
+            return len(tensor.shape) <= 1 and any(test(*use) for use in used)
+
+        count = math.inf if tensor.dynamic else sum(tensor.fixed_shape)
         if "int" not in tensor.dtype:
-            return tensor
-        small = len(tensor.shape) <= 1 and not tensor.dynamic and sum(tensor.fixed_shape) <= 64
-        holds_shape = small and any(
-            _decides_shape(node, position)
-            for node, position in reached(tensor.name, lambda n, _: n.op not in ("Shape", "Size"))
-        )
+            return tensor.model_copy(update={"sets_work": count <= 4 and sizes(_decides_work)})
+        holds_shape = count <= 64 and sizes(_decides_shape)
         copies = reached(
             tensor.name, lambda n, p: n.op == "Concat" or (n.op in _KEEP_VALUES and p == 0)
         )
         limits = [
             rows for node, position in copies if position == 1 and (rows := _rows(node, outline))
         ]
-        return tensor.model_copy(
-            update={"holds_shape": holds_shape, "index_limit": min(limits, default=None)}
-        )
+        one_a_sample = all(extent == 1 for extent in tensor.shape[1:])
+        length = one_a_sample and any(_bounds(*use) for use in followed_through(_ARITHMETIC))
+        sets_work = not (holds_shape or limits) and (length or sizes(_decides_work))
+        roles = {"holds_shape": holds_shape, "sets_work": sets_work}
+        return tensor.model_copy(update=roles | {"index_limit": min(limits, default=None)})
 
     return [with_role(tensor) for tensor in outline.inputs]
 
@@ -89,6 +115,15 @@ def _decides_shape(node: Node, position: int) -> bool:
         # Its count is the length of its stacked outputs, which follow those that it carries.
         return position == 0 and len(node.outputs) > len(node.inputs) - 2
     return position in _SHAPE_ARGUMENTS.get(node.op, ())
+
+
+def _decides_work(node: Node, position: int) -> bool:
+    return _decides_shape(node, position) or position in _WORK_ARGUMENTS.get(node.op, ())
+
+
+def _bounds(node: Node, position: int) -> bool:
+    """Whether it takes a length: positions are compared with it, or a sequence ends there."""
+    return node.op.startswith(("Less", "Greater")) or _decides_work(node, position)
 
 
 def _rows(node: Node, outline: Outline) -> int | None:
@@ -110,6 +145,23 @@ def _rows(node: Node, outline: Outline) -> int | None:
     ):
         return None
     return rows if isinstance(rows := source.shape[axis], int) else None
+
+
+def class_outputs(outline: Outline) -> tuple[str, ...]:
+    """The outputs that end as a classifier's do, or are named so. Hidden states end in a norm."""
+    producers = {name: node for node in outline.nodes for name in node.outputs}
+
+    def scored(name: str) -> bool:
+        while (node := producers.get(name)) and node.op in _KEEP_CLASSES:
+            computed = [i for i in node.inputs if i in producers and producers[i].op != "Constant"]
+            if not computed or (node.op in ("Add", "Mul") and len(computed) > 1):
+                return False
+            name = computed[0]
+        return node is not None and node.op in _SCORING
+
+    return tuple(
+        t.name for t in outline.outputs if _NAMED_AS_SCORES.search(t.name) or scored(t.name)
+    )
 
 
 def own_precision(outline: Outline) -> str:

@@ -13,13 +13,13 @@ from trtq.shared.options import Options
 SEEDS = st.integers(0, 2**32)
 
 
-def score(ours, theirs, labels=None, cuts=(), **options):
+def score(ours, theirs, labels=None, cuts=(), feed=None, **options):
     """Takes one output or several by name, and cuts the rows into batches at `cuts`."""
     ours, theirs = ({"y": a} if isinstance(a, np.ndarray) else a for a in (ours, theirs))
-    card = Scorecard(Options.of(options), ours, labels, theirs is not None)
+    card = Scorecard(Options.of(options), ours, labels, theirs is not None, (), ["y", "indices"])
     for rows in np.split(np.arange(len(next(iter(ours.values())))), cuts):
         part = (side and {name: a[rows] for name, a in side.items()} for side in (ours, theirs))
-        card.add(Piece("b", {}, len(rows)), *part)
+        card.add(Piece("b", feed or {}, len(rows)), *part)
     return card
 
 
@@ -54,7 +54,7 @@ def test_equal_outputs_meet_the_strictest_requirement(seed, dtype):
     assert figures == {"cosine": 1, "cosine_min": 1, "snr": 200, "top1_agreement": 1}
 
 
-@given(SEEDS, st.sampled_from([-1e4, -1e9, np.finfo("f").min, -np.inf, 1e6]))
+@given(SEEDS, st.sampled_from([-30, -100, -1e4, -1e9, np.finfo("f").min, -np.inf, 1e6]))
 def test_masks_do_not_raise_the_cosine_of_the_rest(seed, mask):
     ours, theirs = pair(seed)[1], pair(seed + 1)[1]
     plain = score(ours[:, :6], theirs[:, :6]).figures()
@@ -63,9 +63,28 @@ def test_masks_do_not_raise_the_cosine_of_the_rest(seed, mask):
     assert score(ours, theirs).figures() == pytest.approx(plain | ties)
 
 
-def test_values_that_are_all_large_are_no_mask():
-    ours, theirs = (1e5 * (10 + side) for side in pair(0))
-    assert score(ours, theirs).figures()["snr"] == pytest.approx(26, abs=1)
+@pytest.mark.parametrize("bias", [10, 1e4, 20 * np.arange(12)])
+def test_a_large_bias_does_not_raise_the_cosine(bias):
+    ours, theirs = (side.astype("d") for side in pair(0))
+    assert score(ours + bias, theirs + bias).figures()["snr"] == pytest.approx(6, abs=1)
+    assert score(0 * ours + bias, theirs + bias).figures()["cosine"] < 0.5
+
+
+@pytest.mark.parametrize(("name", "hides"), [("attention_mask", 0), ("key_padding_mask", 1)])
+def test_padded_positions_do_not_count(name, hides):
+    ours, theirs = pair(0, (4, 50, 16))
+    ours[:, 5:] = theirs[:, 5:]
+    mask = np.tile(np.where(np.arange(50) < 5, 1 - hides, hides), (4, 1))
+    real = score(ours[:, :5], theirs[:, :5]).figures()["cosine"]
+    assert score(ours, theirs, feed={name: mask}).figures()["cosine"] == pytest.approx(real)
+
+
+def test_only_what_can_be_class_scores_has_an_agreement_unless_it_is_asked_for():
+    ours, theirs = ({"hidden": side} for side in pair(0))
+    assert "top1_agreement" not in score(ours, theirs).figures()
+    assert "top1_agreement" in score(ours, theirs, require="top1_agreement>0").figures()
+    both = [side | {"y": side["hidden"]} for side in (ours, theirs)]
+    assert score(*both, require="top1_agreement>0").required_outputs == {"y"}
 
 
 def test_a_random_output_is_not_held_to_the_references_draw():

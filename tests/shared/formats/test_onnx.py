@@ -7,8 +7,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from support.models import T, const, convnet, light, model, node, value
+from support.verification_cases import Graph
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.onnx.analysis import first_difference, inputs_with_roles, own_precision
+from trtq.shared.formats.onnx.analysis import (
+    class_outputs,
+    first_difference,
+    inputs_with_roles,
+    own_precision,
+)
 from trtq.shared.formats.onnx.outline import read_outline
 
 WHOLE = convnet(0).SerializeToString()
@@ -121,3 +127,40 @@ def test_only_the_values_of_weights_may_differ_for_a_refit():
     assert "'head' was float32 16x10 and is now float32 16x11" in first_difference(
         original, outline(wider)
     )
+
+
+def roles_of(build, **inputs):
+    g = Graph(0, x=[2, 8])
+    g.inputs += [value(name, *about) for name, about in inputs.items()]
+    build(g)
+    return outline(g.model(y=(T.FLOAT, None)))
+
+
+@pytest.mark.parametrize(
+    ("about", "build", "sets_work"),
+    [
+        ((T.INT64, ["batch"]), lambda g: g.Less("x", g.Unsqueeze("n", g.ints(1)), out="y"), True),
+        ((T.INT32, [2]), lambda g: g.LSTM("x", "x", "x", "", "n", out="y"), True),
+        ((T.FLOAT, [4]), lambda g: g.Resize("x", "", "n", out="y"), True),
+        ((T.INT64, [1]), lambda g: g.Sin(g.Mul("x", g.Cast("n", to=T.FLOAT)), out="y"), False),
+        ((T.INT64, [2, 8]), lambda g: g.Greater("n", g.ints(0), out="y"), False),
+    ],
+    ids=["lengths", "sequence_lens", "scales", "a time step", "tokens"],
+)
+def test_an_input_sets_the_work_where_it_is_a_length_or_a_size(about, build, sets_work):
+    assert inputs_with_roles(roles_of(build, n=about))[1].sets_work == sets_work
+
+
+@pytest.mark.parametrize(
+    ("ending", "scores"),
+    [
+        (lambda g, h: g.Add(h, g.weight(8), out="y"), True),
+        (lambda g, h: g.Softmax(g.Tanh(h), out="y"), True),
+        (lambda g, h: g.LayerNormalization(h, g.weight(8), out="y"), False),
+        (lambda g, h: g.Add(h, g.Relu("x"), out="y"), False),
+    ],
+    ids=["a head", "a softmax", "a norm", "a residual sum"],
+)
+def test_only_an_output_that_ends_as_a_classifiers_can_be_class_scores(ending, scores):
+    found = roles_of(lambda g: ending(g, g.MatMul("x", g.weight(8, 8))))
+    assert class_outputs(found) == ("y",) * scores

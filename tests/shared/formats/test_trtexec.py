@@ -167,7 +167,7 @@ def test_a_pasted_line_builds_and_says_what_it_passed_over(trtq, client, cases):
         "--explicitBatch --workspace=512 --avgRuns=5 --percentile=99 --device=0 --dumpLayerInfo "
         "--preview=+runtimeActivationResize"
     )
-    done = trtq("submit", f"--onnx={cases / 'linear.onnx'}", *line.split())
+    done = trtq("submit", f"--onnx={cases / 'linear.onnx'}", *line.split(), code=4)
     assert done.stderr.count("Passed over") == 3 and "No layers to print" in done.stderr
     read_back = client.engine("last").snapshots["builder"]["read_back"]
     assert read_back["memory_pools"]["WORKSPACE"] == 512 << 20

@@ -108,7 +108,7 @@ def test_boxes_that_nms_lost_or_did_not_suppress_fail(tmp_path):
 
 
 def test_where_any_box_would_find_a_match_other_boxes_are_not_verified(tmp_path):
-    case = Case(hard.suppressed_boxes(), tmp_path, "int8")
+    case = Case(hard.suppressed_boxes(), tmp_path, "int4")
     accuracy = case.judge(case.run(hard.suppressed_boxes(1)))
     assert (accuracy.passed, accuracy.cause) == (None, "ties")
 
