@@ -5,9 +5,12 @@ from collections.abc import Container
 from trtq.service import dispatch, runs
 from trtq.service.context import Context
 from trtq.service.waiting import follow
-from trtq.shared.errors import BadInput, NotAllowed
+from trtq.shared.errors import BadInput, Exit, NotAllowed
 from trtq.shared.model.results import Job, Run
 from trtq.storage.records import Target
+
+SEARCHES = ("locate", "repair", "shrink")
+"""They start from a failure, and those of their jobs that fail are their findings."""
 
 
 def wait(context: Context, id: str, timeout: float | None) -> Run | Job:
@@ -34,19 +37,27 @@ def cancel(context: Context, id: str) -> Run | Job:
     store = context.store
     found = store.records.find(id)
     require_own(context, found.run_id)
-    if found.job_id:
-        cancelled = bool(store.queue.cancel(found.run_id, found.job_id))
-    else:
-        cancelled = store.plans.cancel(found.run_id)
-    if not cancelled:
+    if not store.plans.cancel(found.run_id, found.job_id):
         context.observer.message(f"Nothing to cancel: {found.id[:8]} has already ended.")
     return runs.read(context, found)
 
 
+def has_its_answer(run: Run) -> bool:
+    """Whether it is a search that a retry could only make start over."""
+    return bool(run.kind in SEARCHES and run.decision and run.exit_code != Exit.UNDECIDED)
+
+
 def retry(context: Context, id: str, detach: bool) -> Run | Job:
-    found = context.store.records.find(id)
-    position = context.store.records.log_end(found.run_id)
-    with dispatch.cancelled_on_interrupt(context, found.run_id):
+    records = context.store.records
+    found = records.find(id)
+    if has_its_answer(run := records.run(found.run_id)):
+        raise BadInput(
+            f"the {run.kind} {run.id[:8]} has its answer, and its failed jobs are its findings.",
+            f"trtq {run.kind} {run.id[:8]} searches again, in a new run",
+        )
+    job = next((job for job in run.jobs if job.id == found.job_id), None)
+    position = records.log_end(found.run_id)
+    with dispatch.cancelled_on_interrupt(context, found.run_id, job):
         if not queue_again(context, found, ("failed", "cancelled")):
             raise BadInput(
                 f"nothing in {found.id[:8]} failed or was cancelled.",
@@ -60,7 +71,7 @@ def retry(context: Context, id: str, detach: bool) -> Run | Job:
 
 
 def queue_again(context: Context, found: Target, statuses: Container[str]) -> bool:
-    """A run that decides forgets its decision, and makes it anew. False if nothing was left to do."""
+    """A run that decides makes its decision anew. False if nothing was left to do."""
     require_own(context, found.run_id)
     context.broker()  # A malformed URL is refused before anything changes.
     plans = context.store.plans

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from trtq.service.context import Context
 from trtq.shared.errors import Unreachable
+from trtq.shared.model.results import Job
 from trtq.shared.text import lines
 from trtq.storage.database import CommitInDoubt
 from trtq.storage.leases import parse_route
@@ -24,12 +25,14 @@ def nothing_saved(context: Context) -> Iterator[None]:
 
 
 @contextmanager
-def cancelled_on_interrupt(context: Context, run_id: str) -> Iterator[None]:
+def cancelled_on_interrupt(context: Context, run_id: str, job: Job | None = None) -> Iterator[None]:
+    """With `job`, only its round is cancelled, which may begin with a build."""
     try:
         yield
     except KeyboardInterrupt:
-        context.store.plans.cancel(run_id)
-        context.observer.message(f"Cancelled run {run_id[:8]}.")
+        context.store.plans.cancel(run_id, (job.depends_on or job.id) if job else None)
+        what = f"job {job.id[:8]}" if job else f"run {run_id[:8]}"
+        context.observer.message(f"Cancelled {what}.")
         raise
 
 

@@ -55,3 +55,4 @@ class ScheduleRow(SQLModel, table=True):
     reporting_until: float | None = time_column()
     """Until then, a scheduler is sending that result."""
     files: dict[str, str] | None = json_column(nullable=True)
+    project: str | None = None

@@ -99,9 +99,30 @@ class Plans:
         running = select(JobRow.id).where(own, JobRow.status == "running").exists()
         idle = ~running & (col(PlanRow.stepped_at) < self._database.now - idle_seconds)
         query = select(PlanRow.run_id).join(RunRow).order_by(col(RunRow.seq))
-        query = query.where(PlanRow.state == "open", idle | (ended != PlanRow.ended_jobs))
+        query = query.where(self._awaits_a_step(), idle | (ended != PlanRow.ended_jobs))
         with self._database.read() as session:
             return session.exec(query.where(PlanRow.run_id == run_id) if run_id else query).all()
+
+    def begin_step(self, run_id: str, seconds: float) -> int | None:
+        """Takes the lease on an open run's next step, and returns which attempt at it this is."""
+        begun = {"attempts": PlanRow.attempts + 1, "lease_expires": self._database.now + seconds}
+        return self._change_lease(run_id, self._awaits_a_step(), **begun)
+
+    def renew_step(self, run_id: str, seconds: float) -> None:
+        held = col(PlanRow.lease_expires).is_not(None)
+        self._change_lease(run_id, held, lease_expires=self._database.now + seconds)
+
+    def end_step(self, run_id: str) -> None:
+        self._change_lease(run_id, attempts=0, lease_expires=None)
+
+    def _awaits_a_step(self) -> Any:
+        free = func.coalesce(PlanRow.lease_expires, 0) < self._database.now
+        return (col(PlanRow.state) == "open") & free
+
+    def _change_lease(self, run_id: str, *conditions: Any, **values: Any) -> int | None:
+        statement = update(PlanRow).where(col(PlanRow.run_id) == run_id, *conditions).values(values)
+        with self._database.write() as session:
+            return session.connection().scalar(statement.returning(col(PlanRow.attempts)))
 
     def store_step(
         self, read: StoredPlan, step: MoreJobs | Decided, ended_jobs: int
@@ -128,15 +149,26 @@ class Plans:
             if _change(session, read, **changes):
                 queue.end_live(session, read.run_id, None, "cancelled", CANCELLED)
 
-    def cancel(self, run_id: str) -> bool:
-        """Cancels any run, with its plan if it has one. False if it had already ended."""
+    def cancel(self, run_id: str, job_id: str | None = None) -> bool:
+        """Cancels any run with its plan, or a job with its dependents. False if it had ended.
+
+        Cancelling the run or job that was retried ends the retry, and gives the run its decision back.
+        """
         with self._database.write() as session:
             row = session.get(PlanRow, run_id, with_for_update=True)
-            if was_open := bool(row and row.state == "open"):
-                assert row
+            if row is None or row.state != "open":
+                return bool(queue.end_live(session, run_id, job_id, "cancelled", CANCELLED))
+            before = row.before_retry or {}
+            family = (job.id for job in queue.lock_family(session, run_id, job_id))
+            if job_id and before.get("job") not in family:
+                return bool(queue.end_live(session, run_id, job_id, "cancelled", CANCELLED))
+            queue.end_live(session, run_id, None, "cancelled", CANCELLED)
+            row.revision += 1
+            if before:
+                _store_decision(session, run_id, before["decision"], before["verdict"])
+            else:
                 row.state, row.error = "cancelled", CANCELLED.to_json()
-                row.revision += 1
-            return bool(queue.end_live(session, run_id, None, "cancelled", CANCELLED)) or was_open
+            return True
 
     def retry(self, run_id: str, job_id: str | None, statuses: Container[str]) -> ReadyJobs | None:
         """Queues again the jobs of any run that ended with one of `statuses`, and reopens its plan.
@@ -150,9 +182,18 @@ class Plans:
             if stopped and job_id:
                 return jobs or None  # One job does not bring back the others that were cancelled.
             if row and (jobs or stopped):
-                row.state, row.verdict, row.error, row.stepped_at = "open", None, None, 0
+                run = session.exec(select(RunRow).where(RunRow.id == run_id)).one()
+                if run.decision:
+                    row.before_retry = {
+                        "decision": run.decision,
+                        "verdict": row.verdict,
+                        "job": job_id,
+                    }
+                elif row.before_retry:  # It is now the retry of more than one job.
+                    row.before_retry = row.before_retry | {"job": None}
+                run.decision = row.verdict = row.error = None
+                row.state, row.stepped_at, row.attempts = "open", 0, 0
                 row.revision += 1
-                session.exec(update(RunRow).where(col(RunRow.id) == run_id).values(decision=None))
             return jobs if jobs or stopped else None
 
 
@@ -181,9 +222,12 @@ def _drop(session: Session, run_id: str, drops: Sequence[Drop]) -> None:
 def _decide(session: Session, run_id: str, step: Decided) -> None:
     from trtq.storage.baselines import record_history
 
-    decision = step.decision
     queue.end_live(session, run_id, None, "skipped", NOT_NEEDED)
-    plan = update(PlanRow).where(col(PlanRow.run_id) == run_id)
-    session.exec(plan.values(state="decided", verdict=decision.headline))
-    session.exec(update(RunRow).where(col(RunRow.id) == run_id).values(decision=decision.to_json()))
+    _store_decision(session, run_id, step.decision.to_json(), step.decision.headline)
     record_history(session, run_id, step.points, step.first_baselines)
+
+
+def _store_decision(session: Session, run_id: str, decision: Json, verdict: str) -> None:
+    plan = update(PlanRow).where(col(PlanRow.run_id) == run_id)
+    session.exec(plan.values(state="decided", verdict=verdict, before_retry=None))
+    session.exec(update(RunRow).where(col(RunRow.id) == run_id).values(decision=decision))

@@ -64,6 +64,12 @@ class PlanRow(SQLModel, table=True):
     error: dict[str, Any] | None = json_column(nullable=True)
     plan: dict[str, Any] | None = json_column(nullable=True)
     """None where there is nothing to resume, as for a comparison of stored runs."""
+    attempts: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
+    """How many steps in a row have begun and never ended."""
+    lease_expires: float | None = time_column()
+    """Until then, a process is taking a step."""
+    before_retry: dict[str, Any] | None = json_column(nullable=True)
+    """The `decision` and `verdict` that a retry is to replace, and the `job` that it named."""
 
 
 class JobRow(SQLModel, table=True):

@@ -1,11 +1,13 @@
 """Takes the steps of every decision.
 
-Any process may do so at any time. A step is stored only if its plan is still as it was read, so of
-two that race one counts, and one that dies half way leaves nothing.
+Any process may do so, under a lease as for a job. A step is stored only if its plan is still as it
+was read, so one that comes too late does not count, and one that dies half way leaves nothing.
 """
 
 import logging
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from pydantic import ValidationError
 
@@ -18,7 +20,8 @@ from trtq.shared.errors import DiskFull, JobFailure, TrtqError, Unreachable
 from trtq.shared.model.decisions import Decision
 from trtq.shared.model.results import Error, Run
 from trtq.shared.text import printable, redact
-from trtq.storage.plans import Decided, StoredPlan
+from trtq.storage.plans import Decided, Plans, StoredPlan
+from trtq.storage.queue import MAX_ATTEMPTS
 
 logger = logging.getLogger("trtq.worker")
 
@@ -31,11 +34,45 @@ def preload() -> None:
 
 
 def advance(context: Context, run_id: str) -> None:
-    """Takes the next step of a run, if it has a decision to make."""
+    """Takes the next step of a run, if it has a decision to make and no other process is at it."""
+    plans, lease = context.store.plans, context.settings.lease
+    while attempt := plans.begin_step(run_id, lease):
+        with _keeping_the_lease(plans, run_id, lease):
+            _take_step(context, run_id, attempt)
+        # A job that ended meanwhile found the lease taken, and left its step to this process.
+        if not plans.due(lease / 5, run_id):
+            return
+
+
+@contextmanager
+def _keeping_the_lease(plans: Plans, run_id: str, seconds: float) -> Iterator[None]:
+    ended = threading.Event()
+
+    def renew() -> None:
+        while not ended.wait(seconds / 5):
+            with suppress(Unreachable, DiskFull):
+                plans.renew_step(run_id, seconds)
+
+    threading.Thread(target=renew, name="trtq-step", daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        plans.end_step(run_id)
+
+
+def _take_step(context: Context, run_id: str, attempt: int) -> None:
     plans = context.store.plans
     while (stored := plans.get(run_id)) and stored.state == "open":
         results = Results(context, run_id)
         try:
+            if attempt > MAX_ATTEMPTS:
+                raise JobFailure(
+                    "worker_lost",
+                    f"the process that took its next step died or froze in each of {MAX_ATTEMPTS} "
+                    "attempts.",
+                    f"look at the workers' logs and memory, then trtq retry {run_id[:8]}",
+                )
             step = _typed(stored).step(results)
         except (Unreachable, DiskFull):
             raise  # The fault is not the run's, so its step is taken again later.

@@ -1,6 +1,7 @@
 """Starts, resumes and ends the runs of suites."""
 
 import gc
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -152,4 +153,5 @@ def cut_short(context: Context, run_id: str) -> int:
     while (stored := store.plans.get(run_id)) and stored.state == "open":
         cancelled += store.queue.cancel(run_id)
         advance(context, run_id)
+        time.sleep(0.05)  # Another process may be taking the step.
     return cancelled

@@ -4,7 +4,7 @@ CREATE TABLE alembic_version (
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 );
 
-INSERT INTO "alembic_version" VALUES('0012');
+INSERT INTO "alembic_version" VALUES('0013');
 
 CREATE TABLE artifacts (
 	sha256 VARCHAR NOT NULL, 
@@ -129,7 +129,7 @@ CREATE TABLE plans (
 	ended_jobs INTEGER NOT NULL, 
 	stepped_at DOUBLE NOT NULL, 
 	error JSON, 
-	"plan" JSON, 
+	"plan" JSON, attempts INTEGER DEFAULT '0' NOT NULL, lease_expires DOUBLE, before_retry JSON, 
 	PRIMARY KEY (run_id), 
 	FOREIGN KEY(run_id) REFERENCES runs (id)
 );
@@ -176,7 +176,7 @@ CREATE TABLE schedules (
 	next_at DOUBLE NOT NULL, 
 	reported BOOLEAN NOT NULL, 
 	last_run_id VARCHAR, 
-	last_error VARCHAR, reporting_until DOUBLE, rebuild BOOLEAN DEFAULT 0 NOT NULL, files JSON, 
+	last_error VARCHAR, reporting_until DOUBLE, rebuild BOOLEAN DEFAULT 0 NOT NULL, files JSON, project VARCHAR, 
 	PRIMARY KEY (name)
 );
 

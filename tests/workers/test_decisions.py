@@ -201,3 +201,31 @@ def test_worker_that_cannot_open_its_lock_takes_no_job_until_it_can(empty_fleet,
     assert "cannot open the lock" in fleet.client.workers()[0].problem
     (tmp_path / "locks").mkdir()
     assert (fleet.finished(run).status, fleet.job(run).attempts) == ("succeeded", 1)
+
+
+_DIES_IN_A_STEP = """
+import os, sys, time
+from trtq.client import Client
+from trtq.service.decisions import driver
+from trtq.service.decisions.sweep import SweepPlan
+
+SweepPlan.step = lambda *_: os.kill(os.getpid(), 9)
+context = Client().context
+driver.advance(context, sys.argv[1])
+while context.store.plans.get(sys.argv[1]).state == "open":
+    driver.advance_due(context)
+    time.sleep(0.1)
+"""
+
+
+def test_step_that_kills_its_process_is_tried_as_often_as_a_job(client, cases, monkeypatch):
+    monkeypatch.setattr("trtq.workers.foreground.Foreground.detach", lambda *_: None)
+    quick = {"runtime": "onnxruntime", "iterations": 3, "warmup_ms": 0, "rounds": 1}
+    run_id = client.sweep(cases / "linear.onnx", detach=True, **quick).id
+    command = [sys.executable, "-P", "-c", _DIES_IN_A_STEP, run_id]
+    environment = os.environ | {"TRTQ_LEASE": "2"}
+    endings = [subprocess.run(command, env=environment).returncode for _ in range(4)]
+    assert endings == [-signal.SIGKILL] * 3 + [0]
+    run = client.run(run_id)
+    assert (run.status, run.error.kind) == ("failed", "worker_lost")
+    assert client.retry(run_id).exit_code == 0
