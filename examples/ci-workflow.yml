@@ -45,7 +45,8 @@ jobs:
         env:
           TRTQ_WEBHOOK_URL: ${{ secrets.TRTQ_WEBHOOK_URL }}
 
-      # A trial is judged against the nightly baselines, and changes neither them nor the history.
+      # A trial is judged against the nightly baselines, and by their rules if it loosens its own.
+      # It changes neither them nor the history.
       - name: Judge the pull request
         if: github.event_name == 'pull_request'
         run: >

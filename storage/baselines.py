@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import delete, func, insert, update
 from sqlmodel import Session, col, select
@@ -77,6 +78,26 @@ class Baselines:
             query = query.where(RunRow.trial == trial)
         with self._database.read() as session:
             return session.exec(query.order_by(col(RunRow.seq).desc()).limit(1)).first()
+
+    def project(self, suite: str) -> str | None:
+        """The one that the suite's runs record, trials aside."""
+        project = col(RunRow.request)["project"].as_string()
+        query = select(project).where(*_nights_of(suite), project.is_not(None))
+        with self._database.read() as session:
+            found: str | None = session.exec(
+                query.order_by(col(RunRow.seq).desc()).limit(1)
+            ).first()
+            return found
+
+    def owner(self, suite: str) -> str | None:
+        """Who started its first run that was not a trial."""
+        query = select(RunRow.submitter).where(*_nights_of(suite))
+        with self._database.read() as session:
+            return session.exec(query.order_by(col(RunRow.seq)).limit(1)).first()
+
+
+def _nights_of(suite: str) -> tuple[Any, ...]:
+    return RunRow.kind == "suite", RunRow.name == suite, ~col(RunRow.trial)
 
 
 def record_history(

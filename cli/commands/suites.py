@@ -61,7 +61,8 @@ def suite() -> None:
 @click.option(
     "--trial",
     is_flag=True,
-    help="Judge against the baselines, and change neither them nor the history.",
+    help="Judge against the baselines, by no looser rules than theirs, and change neither them "
+    "nor the history.",
 )
 @click.option(
     "--cell",
@@ -151,7 +152,7 @@ def promote(call: Call, id: str, cells: tuple[str, ...], note: str) -> None:
     This accepts cells that were slower, or whose outputs moved, and names them. Cells that failed to
     build or to verify, or did not finish, keep their baselines.
 
-    ID may be a suite's name, for its newest run that was not a trial. With no ID, it is that of any suite.
+    ID may be a suite's name, for its newest run that was not a trial. With no ID, there must be only one suite.
     """
     from trtq.cli.render.suites import promoted
 

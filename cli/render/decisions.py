@@ -145,11 +145,8 @@ def _suite(result: SuiteResult) -> None:
     times = ["baseline ms>", "ms>", "change>", "interval", "rounds>", "builds>"]
     table(["cell", "verdict", *times, "baseline metrics", "metrics"], rows)
     line()
-    open_cells = [
-        cell
-        for cell in cells
-        if exit_code_of(cell.verdict) and (result.trial or cell.verdict != "new")
-    ]
+    settled = "new" if result.sets_baselines and not result.trial else None
+    open_cells = [cell for cell in cells if exit_code_of(cell.verdict) and cell.verdict != settled]
     regressed = [cell for cell in open_cells if exit_code_of(cell.verdict) == Exit.REGRESSION]
     for cell in open_cells[:_MOST_EXPLAINED]:
         line(text(f"{cell.name}: ", "bold"), cell.reason)
@@ -161,7 +158,7 @@ def _suite(result: SuiteResult) -> None:
         line(f"--json and --markdown explain the other {len(open_cells) - _MOST_EXPLAINED}.")
     if result.trial:
         line("This was a trial: the baselines and the history are as they were.")
-    elif new := result.counts.get("new"):
+    elif settled and (new := result.counts.get(settled)):
         line(
             f"This run becomes the baseline of {counted(new, 'cell')} that had none to be judged by."
         )

@@ -33,7 +33,10 @@ class OutputComparer:
         self._store = store
         self._seen: dict[tuple[_Files, _Files, float, float | None], Accuracy | OutputChange] = {}
 
-    def compare(self, baseline: Evidence, candidate: Evidence) -> OutputChange:
+    def compare(
+        self, baseline: Evidence, candidate: Evidence, as_baseline: bool = False
+    ) -> OutputChange:
+        """`as_baseline` takes only the baseline's tolerance and requirements, not the looser side's."""
         from trtq.shared.verification.accuracy import TOLERANCES
 
         inputs = ("measuring", "inputs")
@@ -47,7 +50,9 @@ class OutputComparer:
         )
         if not (ours and theirs):
             return OutputChange(unchecked=f"the {'candidate' if ours else 'baseline'} stored none")
-        checks = [job.accuracy for job in (ours[0], theirs[0]) if job.accuracy]
+        judges = ours[:1] if as_baseline else [ours[0], theirs[0]]
+        checks = [job.accuracy for job in judges if job.accuracy]
+        required = {each.requirement for check in checks for each in check.requirements}
         rtol = max(
             (TOLERANCES[check.precision] if check.rtol is None else check.rtol for check in checks),
             default=TOLERANCES["fp32"],
@@ -61,7 +66,10 @@ class OutputComparer:
             if key not in self._seen:
                 self._seen[key] = self._differ(*key)
             if isinstance(found := self._seen[key], Accuracy):
-                moved = what_moved(found, ours[0].accuracy, job.accuracy, same_model)
+                if own := job.accuracy:
+                    kept = tuple(each for each in own.requirements if each.requirement in required)
+                    own = own.model_copy(update={"requirements": kept})
+                moved = what_moved(found, ours[0].accuracy, own, same_model)
                 found = OutputChange(moved, found.reason if found.passed is None else None)
             changes.append(found)
         return max(changes, key=lambda change: (bool(change.moved), bool(change.unchecked)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from trtq.service.decisions.plan import Plan
 from trtq.service.decisions.results import Results
@@ -30,6 +31,10 @@ class SuitePlan(Plan):
     """The name of its baselines and history. None where that is the run's name."""
     whole: bool = True
     """False if only some cells of the file were asked for."""
+    left_out: tuple[str, ...] = ()
+    """The cells that a trial would have been judged on, had its file kept them."""
+    sets_baselines: bool = True
+    """False if it is somebody else's suite."""
 
     def step(self, results: Results) -> MoreJobs | Decided:
         if results.live:
@@ -40,8 +45,10 @@ class SuitePlan(Plan):
             for baseline in results.baselines(self.suite or run.name)
             if baseline.cell and baseline.run_id != run.id
         }
-        cells = [_gathered(results, cell, baseline_runs.get(cell.name)) for cell in self.cells]
-        looks = look_at_cells(cells, results.compare_outputs)
+        # A trial is held to the rules of the baselines that it was planned with, and knows no others.
+        current = {} if run.trial else baseline_runs
+        cells = [_gathered(results, cell, current.get(cell.name)) for cell in self.cells]
+        looks = look_at_cells(cells, partial(results.compare_outputs, as_baseline=run.trial))
         more = {cell.name: look.more for cell, look in zip(self.cells, looks, strict=True)}
         # A run that was cancelled only shows what it has.
         if not run.error and (orders := self._orders(results, cells, more)):
@@ -98,11 +105,15 @@ class SuitePlan(Plan):
         left = "It has a baseline, and has left the suite. Promoting this run drops it."
         gone = [
             CellResult(name=name, verdict="missing", reason=left)
-            for name in baseline_runs
-            if self.whole and name not in planned
+            for name in dict.fromkeys([*(baseline_runs if self.whole else ()), *self.left_out])
+            if name not in planned
         ]
-        if run.trial:
-            unjudged = {"reason": "It has no baseline, and a trial sets none."}
+        if run.trial or not self.sets_baselines:
+            stranger = (
+                f"another user started the suite. An admin can: trtq baseline promote {run.id[:8]}"
+            )
+            why = "a trial sets none." if run.trial else f"this run sets none, since {stranger}"
+            unjudged = {"reason": f"It has no baseline, and {why}"}
             judged = [c.model_copy(update=unjudged) if c.verdict == "new" else c for c in judged]
         remarks = [_remark(*each) for each in zip(self.cells, cells, judged, strict=True)]
         result = SuiteResult(
@@ -112,6 +123,7 @@ class SuitePlan(Plan):
             notes=run.notes + _notes(judged, remarks),
             trial=run.trial,
             whole=self.whole,
+            sets_baselines=self.sets_baselines,
             commit=run.commit,
             tags=run.tags,
         )
@@ -125,6 +137,7 @@ class SuitePlan(Plan):
                 Baseline(cell=cell.name, set_at=results.now, **first)
                 for cell, evidence in zip(self.cells, cells, strict=True)
                 if not (cell.against or cell.baseline_run) and can_be_baseline(evidence.builds)
+                if self.sets_baselines
             ],
         )
 
@@ -152,6 +165,9 @@ def _gathered(results: Results, cell: PlannedCell, current_baseline: str | None)
         unchanged=cell.unchanged,
         ignore_outputs=cell.ignore_outputs,
         skipped=cell.skipped,
+        trial=results.run.trial,
+        changed_rules=cell.changed_rules,
+        incomparable=cell.incomparable,
     )
 
 
@@ -208,7 +224,8 @@ def _notes(judged: Sequence[CellResult], remarks: Sequence[str | None]) -> tuple
     """One note for all the cells that have the same remark."""
     cells: dict[str, list[str]] = {}
     for result, remark in zip(judged, remarks, strict=True):
-        for text in filter(None, [remark, _drift_note(result.drift) if result.drift else None]):
+        drift = _drift_note(result.drift) if result.drift else None
+        for text in filter(None, [*result.changed_rules, remark, drift]):
             cells.setdefault(text, []).append(result.name)
     return tuple(f"{quoted(names, 3)}: {text}" for text, names in cells.items())
 

@@ -48,6 +48,10 @@ class PlannedCell(Value):
     measures_its_baseline: bool = False
     """Its own rounds are of the baseline's engines."""
     note: str | None = None
+    changed_rules: tuple[str, ...] = ()
+    """As in `CellResult`."""
+    incomparable: str | None = None
+    """Why a trial cannot pass it."""
 
 
 @dataclass(frozen=True)

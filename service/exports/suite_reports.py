@@ -86,7 +86,8 @@ def as_junit(result: SuiteResult) -> str:
             )
         else:
             child = ElementTree.SubElement(case, "system-out")
-        child.text = _xml_text("\n".join([cell.reason, *_metrics(cell), *_explanation(cell)]))
+        lines = [cell.reason, *cell.changed_rules, *_metrics(cell), *_explanation(cell)]
+        child.text = _xml_text("\n".join(lines))
     for element in (root, suite):
         element.set("tests", str(len(result.cells)))
         for tag in _TAGS.values():

@@ -21,7 +21,7 @@ from trtq.shared.model.suites import Baseline
 from trtq.shared.stats.cells import can_be_baseline
 from trtq.shared.stats.evidence import Evidence
 from trtq.shared.stats.kept import one_round_an_engine
-from trtq.shared.text import printable
+from trtq.shared.text import printable, quoted
 from trtq.storage.baselines import Baselines
 
 
@@ -109,7 +109,13 @@ def _run_to_promote(context: Context, id: str) -> str:
     newest = suite_run_id(context.store, id)
     if id != "last":
         return newest
-    if run_id := Baselines(context.store.database).latest_run(trial=False):
+    baselines = Baselines(context.store.database)
+    if len(suites := sorted({point.suite for point in baselines.latest_points()})) > 1:
+        raise BadInput(
+            f"there are several suites: {quoted(suites)}.",
+            "trtq baseline promote NAME, or its run's id",
+        )
+    if run_id := baselines.latest_run(trial=False):
         if run_id != newest:
             context.observer.message(f"Passing over run {newest[:8]}, which was a trial.")
         return run_id

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from trtq.service.decisions.evidence import by_cell
 from trtq.service.decisions.sources import (
@@ -15,6 +16,8 @@ from trtq.service.decisions.spreads import Spreads, expected_conditions
 from trtq.service.decisions.waves import Order, PlannedCell, Source
 from trtq.service.planning.placement import FleetView, Place
 from trtq.service.planning.requests import Request
+from trtq.service.suites.trial_rules import BaselineRules
+from trtq.shared.formats.suite_file import SuiteCell
 from trtq.shared.model.results import Job
 from trtq.shared.model.routing import Route
 from trtq.shared.model.specs import Spec
@@ -44,6 +47,11 @@ class Wanted:
     rebuild: bool
 
 
+class _StoredRun(NamedTuple):
+    cells: dict[str, PlannedCell]
+    jobs: dict[str, list[Job]]
+
+
 class Keeper:
     def __init__(self, store: Store, fleet: FleetView, suite: str, trial: bool) -> None:
         self._store, self._trial, self._spreads = store, trial, Spreads(store)
@@ -51,7 +59,25 @@ class Keeper:
         baselines = Baselines(store.database)
         self._baseline_runs = {each.cell: each.run_id for each in baselines.list(suite)}
         self.last_points = {point.cell: point for point in baselines.latest_points(suite)}
-        self._runs: dict[str, dict[str, list[Job]]] = {}
+        self._runs: dict[str, _StoredRun] = {}
+
+    def rules(self, cell: SuiteCell) -> BaselineRules | None:
+        """Those that its baseline was run under, or else the baseline of the cell it is held against."""
+        run_id = self._baseline_runs.get(cell.name) or self._baseline_runs.get(cell.against or "")
+        run = self._run(run_id) if run_id else None
+        if not (run and cell.name in run.cells and (jobs := run.jobs.get(cell.name))):
+            return None
+        return BaselineRules(run.cells[cell.name], self._store.records.spec(jobs[-1].id))
+
+    def judged_cells(self) -> list[str]:
+        """Those that have a baseline, and those that its run judged against such a cell."""
+        runs = self._baseline_runs
+        return [
+            name
+            for run_id in dict.fromkeys(runs.values())
+            for name, cell in self._run(run_id).cells.items()
+            if run_id == runs.get(name, runs.get(cell.against or ""))
+        ]
 
     def first_orders(self, cells: Sequence[Wanted]) -> list[Order]:
         """Each cell's plan, with its first wave."""
@@ -163,10 +189,16 @@ class Keeper:
         engine = self._store.records.engine(job.engine_id)
         return can_be_built_again(engine) and engine.spec.recipe == spec.recipe
 
-    def _rounds(self, run_id: str, cell: str) -> Evidence:
+    def _run(self, run_id: str) -> _StoredRun:
         if run_id not in self._runs:
-            self._runs[run_id] = by_cell(self._store.records.run(run_id).jobs)
-        return one_round_an_engine(Evidence(cell, run_id, tuple(self._runs[run_id].get(cell, ()))))
+            run = self._store.records.run(run_id)
+            cells = {cell["name"]: PlannedCell(**cell) for cell in run.request.get("cells", ())}
+            self._runs[run_id] = _StoredRun(cells, by_cell(run.jobs))
+        return self._runs[run_id]
+
+    def _rounds(self, run_id: str, cell: str) -> Evidence:
+        jobs = self._run(run_id).jobs.get(cell, ())
+        return one_round_an_engine(Evidence(cell, run_id, tuple(jobs)))
 
 
 def _noted(cell: PlannedCell, note: str) -> PlannedCell:

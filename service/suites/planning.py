@@ -14,6 +14,8 @@ from trtq.service.planning.placement import for_rounds, places
 from trtq.service.planning.precision import without_unused_calibration
 from trtq.service.planning.requests import Planner, Request, refuse_output_files
 from trtq.service.suites.keeping import Keeper, Wanted
+from trtq.service.suites.projects import checked_project
+from trtq.service.suites.trial_rules import BaselineRules, stricter_rules, why_incomparable
 from trtq.service.suites.workload import suite_work
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
@@ -24,6 +26,7 @@ from trtq.shared.options import Options
 from trtq.shared.stats.references import Budget
 from trtq.shared.text import printable
 from trtq.shared.values import fingerprint
+from trtq.storage.baselines import Baselines
 
 _DEFAULTS = {"priority": 2, "rounds": 10}
 _OF_THE_FILE = ("name", "threshold", "ignore_outputs", "against")
@@ -48,7 +51,8 @@ def propose(context: Context, asked: SuiteRequest) -> Proposal:
     about = {name: suite.cells[0].options.get(name) for name in ("commit", "tag")}
     options = context.options(about, {"label": label}).model_copy(update={"label": label})
     with nothing_saved(context):
-        return _proposal(context, asked, _only(suite, asked.cells), options)
+        suite = replace(suite, project=checked_project(context, suite, asked.file))
+        return _proposal(context, asked, suite, options)
 
 
 def _only(suite: Suite, wanted: Sequence[str]) -> Suite:
@@ -61,18 +65,23 @@ def _only(suite: Suite, wanted: Sequence[str]) -> Suite:
     return replace(suite, cells=tuple(cell for cell in suite.cells if cell.name in chosen))
 
 
+def _left_out(suite: Suite, wanted: Sequence[str], judged: Sequence[str]) -> tuple[str, ...]:
+    """The `judged` cells that were asked for, and that the file no longer has."""
+    present = {cell.name for cell in suite.cells}
+    names = sorted(present.union(judged))
+    asked = chosen_cells(wanted, names, f"suite '{suite.name}'") or names
+    return tuple(name for name in asked if name not in present)
+
+
 def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Options) -> Proposal:
     planner, fleet, file = context.planner(), context.fleet(), asked.file
     keeper = Keeper(context.store, fleet, suite.name, asked.trial)
     by_name: dict[str, PlannedCell] = {}
     wanted, identity = [], []
-    for cell in suite.cells:
-        request = _request(context, planner, cell, file)
+    for cell in _only(suite, asked.cells).cells:
+        baseline = keeper.rules(cell) if asked.trial else None
+        planned, request = _plan_cell(context, planner, cell, file, baseline)
         spec, last = request.spec, keeper.last_points.get(cell.name)
-        budget = Budget(
-            least=min(cell.min_rounds, spec.requested["rounds"]), most=spec.requested["rounds"]
-        )
-        planned = PlannedCell(**{name: getattr(cell, name) for name in _OF_THE_FILE}, budget=budget)
         rebuild = asked.rebuild or cell.rebuild or not spec.options.reuse
         files = spec.files, spec.model and spec.model.files
         identity.append([planned.to_json(), rebuild, spec.requested, *files])
@@ -90,10 +99,18 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
     orders = keeper.first_orders(wanted)
     cells = (by_name | {order.cell.name: order.cell for order in orders}).values()
     notes = dict.fromkeys(f"{o.request.name}: {note}" for o in orders for note in o.request.notes)
-    plan = SuitePlan(cells=tuple(cells), suite=suite.name, whole=not asked.cells)
+    owner = Baselines(context.store.database).owner(suite.name)
+    plan = SuitePlan(
+        cells=tuple(cells),
+        suite=suite.name,
+        whole=not asked.cells,
+        left_out=_left_out(suite, asked.cells, keeper.judged_cells()) if asked.trial else (),
+        sets_baselines=context.caller.may_steer(owner or context.actor),
+    )
     shown = {*_OF_THE_FILE, "skipped"}
     stored = {
         "file": printable(str(file)),
+        "project": suite.project,
         "fingerprint": fingerprint(identity),
         "cells": [cell.model_dump(include=shown, exclude_defaults=True) for cell in cells],
     }
@@ -109,13 +126,31 @@ def dry_run(context: Context, asked: SuiteRequest) -> WorkEstimate:
     return estimate
 
 
-def _request(context: Context, planner: Planner, cell: SuiteCell, file: PathLike) -> Request:
+def _plan_cell(
+    context: Context,
+    planner: Planner,
+    cell: SuiteCell,
+    file: PathLike,
+    baseline: BaselineRules | None,
+) -> tuple[PlannedCell, Request]:
+    """`baseline` is for a trial."""
+    changed_rules: tuple[str, ...] = ()
     try:
         options = without_unused_calibration(context.options(_DEFAULTS, cell.options))
         refuse_output_files(options)
         if options.each:
             raise BadInput("a suite takes no 'each'.", "list its toolchains and gpus")
-        return planner.model_request("submit", cell.model, options, resize=True)
+        if baseline:
+            cell, options, changed_rules = stricter_rules(cell, options, baseline)
+        request = planner.model_request("submit", cell.model, options, resize=True)
     except BadInput as error:
         where = f"'{cell.key}' in '{file}', cell '{cell.name}'"
-        raise BadInput(f"{where}: {error.message}", error.hint) from None
+        held = ", held to its baseline's rules" * bool(changed_rules)
+        raise BadInput(f"{where}{held}: {error.message}", error.hint) from None
+    rounds = request.spec.requested["rounds"]
+    return PlannedCell(
+        **{name: getattr(cell, name) for name in _OF_THE_FILE},
+        budget=Budget(least=min(cell.min_rounds, rounds), most=rounds),
+        changed_rules=changed_rules,
+        incomparable=why_incomparable(cell, request.spec, baseline) if baseline else None,
+    ), request

@@ -9,9 +9,10 @@ from trtq.service.decisions.running import decision_of
 from trtq.service.suites.cron import next_due
 from trtq.service.suites.notifications import notify, notify_result
 from trtq.service.suites.planning import SuiteRequest, propose
+from trtq.service.suites.projects import checked_project
 from trtq.service.suites.runs import announce, cut_short
 from trtq.shared.api.operations import Use
-from trtq.shared.errors import JobFailure, NotFound, TrtqError, suggest
+from trtq.shared.errors import BadInput, JobFailure, NotFound, TrtqError, suggest
 from trtq.shared.files import PathLike
 from trtq.shared.formats.suite_file import read_suite
 from trtq.shared.model.decisions import SuiteResult
@@ -33,8 +34,15 @@ def add(
         file=printable(context.as_given(str(Path(file).expanduser().absolute()))),
         files=dict(received.files) if received else None,
         rebuild=rebuild,
+        project=checked_project(context, suite, file),
         next_at=next_due(cron, timezone, schedules.now()),
     )
+    for old in schedules.list():
+        if old.name == schedule.name and old.project not in (None, schedule.project):
+            raise BadInput(
+                f"the schedule '{old.name}' belongs to the project '{old.project}'.",
+                'give this suite its own name = "…", or end that one: trtq schedule remove NAME',
+            )
     if schedule.files:
         context.store.artifacts.touch(schedule.files.values())
         context.observer.message(

@@ -19,7 +19,7 @@ MOST_CELLS = 20_000
 _AXES = ("shapes", "precisions", "toolchains", "gpus")
 _SWITCHES = ("ignore_outputs", "rebuild")
 _SHARED = (*_AXES, "threshold", "rounds", "min_rounds", "baseline_toolchain", *_SWITCHES, "options")
-_TOP = ("name", "models", *_SHARED)
+_TOP = ("name", "project", "models", *_SHARED)
 _MODEL = ("path", "name", *_SHARED)
 
 
@@ -42,6 +42,8 @@ class SuiteCell:
 class Suite:
     name: str
     cells: tuple[SuiteCell, ...]
+    project: str | None = None
+    """Only where the file states it."""
 
 
 def parse_threshold(given: object) -> float:
@@ -86,7 +88,8 @@ class _Reader:
                 if len(cells) > MOST_CELLS:
                     self.refuse(cell.key, f"takes it past {MOST_CELLS:,} cells.", "split the suite")
         name = self.overrides.get("label") or table.get("name", self.path.stem)
-        return Suite(self.text("name", name), tuple(cells.values()))
+        project = self.text("project", table["project"]) if "project" in table else None
+        return Suite(self.text("name", name), tuple(cells.values()), project)
 
     def text(self, key: str, value: object) -> str:
         if not isinstance(value, str) or not value.strip():

@@ -182,6 +182,8 @@ class CellResult(Value):
     """How many engines this run built for it."""
     drift: float | None = None
     """The change in the baseline itself, measured again, from its stored times, if one is shown."""
+    changed_rules: tuple[str, ...] = ()
+    """Each rule of the baseline's that a trial changes, and the value that it was held to."""
 
 
 class SuiteResult(Decision):
@@ -193,6 +195,8 @@ class SuiteResult(Decision):
     """It changed neither the baselines nor the history."""
     whole: bool = True
     """False if only some cells of the file were asked for."""
+    sets_baselines: bool = True
+    """False if its `new` cells still have none, since another user started the suite."""
     commit: str | None = None
     tags: dict[str, str] = {}
     notes: tuple[str, ...] = ()

@@ -84,5 +84,6 @@ class Schedule(Value):
     last_run_id: str | None = None
     last_error: str | None = None
     rebuild: bool = False
+    project: str | None = None
     files: dict[str, str] | None = None
     """If it was added through a server, the hashes of the suite and of all that it names, by path."""

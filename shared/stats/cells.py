@@ -8,6 +8,7 @@ from trtq.shared.stats.attribution import explained
 from trtq.shared.stats.comparison import OutputChange, weigh
 from trtq.shared.stats.evidence import Evidence
 from trtq.shared.stats.references import CellEvidence, Matchup, time_cell
+from trtq.shared.text import quoted
 
 CompareOutputs = Callable[[Evidence, Evidence], OutputChange]
 
@@ -41,7 +42,7 @@ def _look(cell: CellEvidence, count: int, compare_outputs: CompareOutputs) -> Ce
             comparison = comparison.model_copy(
                 update={"reason": comparison.reason + _NOT_THE_BUILD}
             )
-    verdict, reason = _verdict(own, comparison)
+    verdict, reason = _verdict(own, comparison, cell.incomparable)
     result = CellResult(
         name=cell.name,
         verdict=verdict,
@@ -56,6 +57,7 @@ def _look(cell: CellEvidence, count: int, compare_outputs: CompareOutputs) -> Ce
         rounds=len(cell.own.counted),
         builds=sum(bool(job.engine) for job in own.jobs),
         drift=None if cell.rebuilt else _shown_change(timing.drift),
+        changed_rules=cell.changed_rules,
     )
     hopeless = verdict in ("broken", "incomparable") or own.gap
     return CellLook(result, 0 if hopeless else timing.more)
@@ -64,6 +66,12 @@ def _look(cell: CellEvidence, count: int, compare_outputs: CompareOutputs) -> Ce
 def _outputs(cell: CellEvidence, compare: CompareOutputs) -> OutputChange | None:
     """The stored outputs come first: what changes tonight's outputs may change the baseline's too."""
     assert cell.baseline
+    checks = (job.accuracy for job, _ in cell.own.measured if cell.trial and job.accuracy)
+    wrong = {output.name for check in checks for output in check.wrong_outputs}
+    if excused := wrong & (cell.own.required_outputs - cell.baseline.required_outputs):
+        return OutputChange(
+            f"{quoted(sorted(excused), 3)} is wrong, and passes only by a requirement that the baseline lacks"
+        )
     if cell.ignore_outputs:
         return None
     found = compare(cell.baseline, cell.own)
@@ -95,7 +103,9 @@ def can_be_baseline(cell: Evidence) -> bool:
     return bool(cell.counted) and not (cell.failure or cell.gap or cell.mixed)
 
 
-def _verdict(cell: Evidence, comparison: Comparison | None) -> tuple[CellVerdict, str]:
+def _verdict(
+    cell: Evidence, comparison: Comparison | None, incomparable: str | None
+) -> tuple[CellVerdict, str]:
     if comparison and comparison.verdict in ("slower", "broken"):
         return comparison.verdict, comparison.reason
     if cell.failure:
@@ -108,11 +118,22 @@ def _verdict(cell: Evidence, comparison: Comparison | None) -> tuple[CellVerdict
         return "incomparable", f"The cell's own rounds differ in {cell.mixed}."
     if not cell.counted:
         return "inconclusive", f"There is no round to judge: {cell.why_empty}"
+    if incomparable := incomparable or _other_gpu(comparison):
+        return "incomparable", f"{incomparable} To accept that, promote a run that has it."
     if comparison and comparison.verdict not in ("same", "faster"):
         return comparison.verdict, comparison.reason
-    # With no reference to be had, an unverified cell has done all that it can.
-    if check := next((check for check in cell.unverified if not check.unverifiable), None):
+    # With no reference to be had, now or for its baseline, a cell has done all that it can.
+    had_one = comparison and comparison.baseline.verified
+    if check := next((c for c in cell.unverified if had_one or not c.unverifiable), None):
         return "unverified", f"Its outputs were not verified: {(check.reason or '').rstrip('.')}."
     if comparison:
         return comparison.verdict, comparison.reason
     return "new", "It had no baseline, so this run becomes its baseline."
+
+
+def _other_gpu(comparison: Comparison | None) -> str | None:
+    """A faster one would hide a slower model."""
+    for each in comparison.differences if comparison else ():
+        if (each.group, each.name) == ("environment", "GPU"):
+            return f"The kind of GPU has changed: {each.baseline} against {each.candidate}."
+    return None

@@ -45,6 +45,10 @@ class CellEvidence:
     ignore_outputs: bool = False
     skipped: str | None = None
     """Why it was not run."""
+    trial: bool = False
+    changed_rules: tuple[str, ...] = ()
+    incomparable: str | None = None
+    """Why it cannot pass, whatever its rounds show."""
 
     @cached_property
     def builds(self) -> Evidence:

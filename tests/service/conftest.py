@@ -50,7 +50,7 @@ def offer(name, gpu="NVIDIA H200"):
 
 class Replay(Observer):
     """`script(spec, version)` returns how a job departs from a plain round of the recorded BERT:
-    factor, outputs, fails (an error kind), build_fails, verified, throttled, state or recording.
+    factor, outputs, fails (an error kind), build_fails, verified, cause, throttled, state or recording.
     `luck(engine)` is a factor that stays with one build."""
 
     offer = staticmethod(offer)
@@ -133,7 +133,10 @@ class Replay(Observer):
         outcome = Outcome(
             toolchain=toolchain,
             accuracy=Accuracy(
-                passed=plot.get("verified", True), reason="--no-verify", precision=spec.precision
+                passed=plot.get("verified", True),
+                reason="--no-verify",
+                precision=spec.precision,
+                **{"cause": plot["cause"]} if "cause" in plot else {},
             ),
             benchmark=self.benchmark(spec, plot, worker),
             files={"outputs": store.artifacts.put(path)},
