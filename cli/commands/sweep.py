@@ -109,7 +109,8 @@ def sweep(
 ) -> int:
     """Find the batch size, precision and options that give MODEL the highest throughput.
 
-    Each configuration gets one round. The best is confirmed on --rounds fresh ones (3).
+    Each configuration gets one round. The best, and any that tie with it, are confirmed on --rounds
+    fresh ones (3). Only an engine that was verified can win.
 
     Exits with 0 for a winner, and 4 if none is within the limits or a trial did not run in full.
     """

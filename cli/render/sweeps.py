@@ -15,7 +15,8 @@ def _remark(result: Sweep, trial: Trial) -> Printable:
     slow = result.max_latency_ms and (trial.latency_ms or 0) > result.max_latency_ms
     over = trial.over or ("median",) * bool(slow)
     remarks = {
-        "winner": trial.name == result.winner,
+        "chosen" if result.tied else "winner": trial.name == result.winner,
+        "tied": result.tied and trial.name in (result.winner, *result.tied),
         "frontier": trial.on_frontier,
         "fresh rounds": trial.confirmation,
         f"over the limit ({', '.join(over)})": over,
@@ -26,9 +27,11 @@ def _remark(result: Sweep, trial: Trial) -> Printable:
 
 def render_sweep(result: Sweep) -> None:
     tails = [name for name in result.goal.max_latency_ms if name != "median"]
+    limited = list(result.goal.max_latency_ms)
     rows: list[list[Printable]] = []
     for trial in sorted(result.trials, key=lambda t: (bool(t.dropped), t.latency_ms or 0)):
         times = [trial.latency_ms, *map(trial.latencies_ms.get, tails)]
+        times += map(trial.as_loaded_ms.get, limited)
         rows.append(
             [
                 text(trial.name, "bold green" if trial.name == result.winner else ""),
@@ -41,6 +44,7 @@ def render_sweep(result: Sweep) -> None:
             ]
         )
     latencies = [f"{name} ms>" for name in ("median", *tails)]
+    latencies += [f"{name} as loaded>" for name in limited]
     others = ["samples/s>", "GPU memory>", "a sample>", "metrics", ""]
     table(["configuration", *latencies, *others], rows)
     line()

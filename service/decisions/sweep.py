@@ -27,7 +27,6 @@ from trtq.shared.stats.trials import (
     MOST_CONFIRMED,
     concluded,
     confirmed,
-    doubts,
     next_to_confirm,
     screened,
 )
@@ -58,13 +57,13 @@ class SweepPlan(Plan):
     def step(self, results: Results) -> MoreJobs | Decided:
         if results.live:
             return MoreJobs()
-        if screening := _screening(self.trials, results, "configuration"):
+        if screening := self._screening(self.trials, results, "configuration"):
             return screening
         repairs = repair_trials(self.trials, results) if self.repair else SweepRepairs()
         if repairs.pending:
             jobs = [job for step in repairs.pending for job in step.jobs]
             return MoreJobs(jobs, messages=[m for step in repairs.pending for m in step.messages])
-        if screening := _screening(repairs.trials, results, "repaired configuration"):
+        if screening := self._screening(repairs.trials, results, "repaired configuration"):
             return screening
         return self._confirm(results, repairs)
 
@@ -76,24 +75,22 @@ class SweepPlan(Plan):
         }
         for cut, why in repairs.cut_short.items():
             trials[cut] = trials[cut].model_copy(update={"cut_short": why})
-        while name := next_to_confirm(trials, self.goal):
+        while name := next_to_confirm(trials):
             if not (fresh := planned[name].evidence(results, fresh=True)).jobs:
-                jobs = planned[name].fresh_rounds(results, self.confirming_rounds)
+                jobs = planned[name].fresh_rounds(results, self.confirming_rounds, self.goal)
                 return MoreJobs(jobs, messages=[f"Confirming {name} on fresh rounds."])
             trials[name] = confirmed(trials[name], fresh, self.goal)
         sweep = concluded(results.run_id, self.trials[0].request.name, trials, self.goal)
-        notes = [*results.run.notes, *repairs.notes]
-        if sweep.winner:
-            notes += doubts(planned[sweep.winner].evidence(results, fresh=True), self.goal)
-        return Decided(sweep.model_copy(update={"notes": tuple(notes)}))
+        return Decided(sweep.model_copy(update={"notes": (*results.run.notes, *repairs.notes)}))
 
-
-def _screening(trials: Sequence[PlannedTrial], results: Results, what: str) -> MoreJobs | None:
-    """The first round of those that have had none."""
-    if not (new := [each for each in trials if not results.cell(each.trial.name)]):
-        return None
-    jobs = [job for each in new for job in each.first_round()]
-    return MoreJobs(jobs, messages=[f"Trying {counted(len(new), what)}."])
+    def _screening(
+        self, trials: Sequence[PlannedTrial], results: Results, what: str
+    ) -> MoreJobs | None:
+        """The first round of those that have had none."""
+        if not (new := [each for each in trials if not results.cell(each.trial.name)]):
+            return None
+        jobs = [job for each in new for job in each.first_round(self.goal)]
+        return MoreJobs(jobs, messages=[f"Trying {counted(len(new), what)}."])
 
 
 def propose(
@@ -133,6 +130,7 @@ def propose(
             "GPU memory cannot be judged on a runtime that uses the CPU.",
             "leave out --max-memory and --minimize memory",
         )
+    trials, left_out = _that_can_be_ranked(trials, goal)
     plan = SweepPlan(
         trials=trials,
         goal=goal,
@@ -142,15 +140,37 @@ def propose(
     )
     name = trials[0].request.name
     notes = tuple(dict.fromkeys(note for each in trials for note in each.request.notes))
+    notes += left_out
     if repair and not any(each.request.spec.converts_to for each in trials):
         notes += ("--repair was not used, since no configuration converts the model's precision.",)
     proposal = Proposal(context.new_run(plan.kind, name, options, options.given(), notes), plan)
     return proposal.estimated(_work(context, plan))
 
 
+def _that_can_be_ranked(
+    trials: Sequence[PlannedTrial], goal: Goal
+) -> tuple[tuple[PlannedTrial, ...], tuple[str, ...]]:
+    """Returns those trials, and a note on the others. Refuses a sweep that could have no winner."""
+    imitated = {
+        each.trial.name: spec.converts_to
+        for each in trials
+        if (spec := each.request.spec).converts_to in ("fp16", "bf16", "fp8")
+        and not RUNTIMES[spec.options.runtime].on_gpu
+    }
+    precisions = " and ".join(dict.fromkeys(imitated.values()))
+    why = f"{precisions} cannot be ranked on a CPU, which computes most of that in fp32."
+    if not (kept := tuple(each for each in trials if each.trial.name not in imitated)):
+        raise BadInput(why, "sweep on a GPU, or with --precision fp32,int8")
+    if all(skipped := [each.first_round(goal)[-1].skipped for each in kept]):
+        assert skipped[0]
+        cause = "there is no GPU." if kept[0].place.no_gpu else skipped[0].message
+        raise BadInput(f"the sweep could measure nothing: {cause}", skipped[0].hint or "trtq build")
+    return kept, (f"Left out: {why}",) * bool(imitated)
+
+
 def _work(context: Context, plan: SweepPlan) -> WorkEstimate:
     """Every trial's first round, and the fresh rounds of one winner."""
-    firsts = [each.first_round() for each in plan.trials]
+    firsts = [each.first_round(plan.goal) for each in plan.trials]
     fresh = firsts[-1] * plan.confirming_rounds * (not plan.trials[-1].place.no_gpu)
     builds = sum(job.spec.kind == "build" for job in fresh)
     narrow = [each for each in plan.trials if plan.repair and each.request.spec.converts_to]

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from trtq.service.decisions.again import with_options
 from trtq.service.decisions.results import Results
 from trtq.service.planning.placement import Place, round_jobs
 from trtq.service.planning.requests import Request
 from trtq.shared.model.decisions import Trial
+from trtq.shared.model.goals import Goal
 from trtq.shared.model.results import Job
 from trtq.shared.model.routing import Route
 from trtq.shared.stats.evidence import Evidence
@@ -23,15 +25,21 @@ class PlannedTrial(Value):
         """Equal for the trials that differ only in their batch size."""
         return self.trial.name.removeprefix(f"batch {self.trial.batch}")
 
-    def first_round(self) -> list[NewJob]:
-        return round_jobs(self.request, self.place, self.trial.name, cold=True)
+    def first_round(self, goal: Goal) -> list[NewJob]:
+        request = _alone(self.request) if goal.needs_memory else self.request
+        return round_jobs(request, self.place, self.trial.name, cold=True)
 
-    def fresh_rounds(self, results: Results, count: int) -> list[NewJob]:
-        place = self.as_screened(results)
+    def fresh_rounds(self, results: Results, count: int, goal: Goal) -> list[NewJob]:
+        request, place, first = self.request, self.as_screened(results), self.screening(results)
+        if first.benchmark and goal.fewest_samples > 1:
+            samples = max(first.benchmark.iterations, goal.fewest_samples)
+            request = with_options(request, iterations=samples)
+        if goal.needs_memory or goal.max_latency_ms:
+            request = _alone(request)
         return [
             job
             for number in range(2, 2 + count)
-            for job in round_jobs(self.request, place, self.trial.name, number, cold=True)
+            for job in round_jobs(request, place, self.trial.name, number, cold=True)
         ]
 
     def evidence(self, results: Results, fresh: bool) -> Evidence:
@@ -48,3 +56,8 @@ class PlannedTrial(Value):
         toolchain = {"toolchain": job.toolchain.name} if job.toolchain else {}
         route = self.place.route.narrowed(Route(on=toolchain, gpu_name=job.gpu))
         return replace(self.place, route=route)
+
+
+def _alone(request: Request) -> Request:
+    """Beside other jobs, a round could only estimate its memory, and would see one state of the GPU."""
+    return replace(request, spec=request.spec.model_copy(update={"alone": request.route.tensorrt}))

@@ -235,6 +235,10 @@ class Trial(Value):
     """Samples a second: queries times the batch size."""
     latencies_ms: dict[str, float] = {}
     """By statistic. Over fresh rounds, a percentile or maximum is that of the worst round."""
+    as_loaded_ms: dict[str, float] = {}
+    """The same in the GPU's other state, for the statistics with a limit. Each is the worst round's."""
+    costs: tuple[float, ...] = ()
+    """What it is ranked by, in each round: seconds a sample, or what the goal minimizes."""
     memory_bytes: int | None = None
     joules_per_sample: float | None = None
     over: tuple[str, ...] = ()
@@ -262,7 +266,9 @@ class Sweep(Decision):
     goal: Goal = Goal()
     trials: tuple[Trial, ...]
     winner: str | None = None
-    """The name of the best trial that fresh rounds confirmed."""
+    """The name of the trial that the sweep stands for: the best that fresh rounds confirmed."""
+    tied: tuple[str, ...] = ()
+    """The other trials within the limits that the winner is not shown to beat."""
     reason: str
     notes: tuple[str, ...] = ()
 

@@ -63,6 +63,12 @@ class Goal(Value):
         return [float(name[1:]) for name in self.max_latency_ms if name not in STATISTICS]
 
     @property
+    def fewest_samples(self) -> int:
+        """With fewer, the highest percentile that has a limit would be only the slowest sample."""
+        tails = (float(name[1:]) for name in self.max_latency_ms if name.startswith("p"))
+        return max((round(100 / (100 - percent)) for percent in tails), default=1)
+
+    @property
     def flags(self) -> list[str]:
         """The words of a command line that give it."""
         words = []

@@ -1,6 +1,6 @@
 """Which configuration of a sweep wins. The luckiest of many rounds flatters, so fresh ones decide."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import geometric_mean
 
 from trtq.shared.model.decisions import Sweep, Trial
@@ -9,7 +9,9 @@ from trtq.shared.model.measurements import Benchmark
 from trtq.shared.model.results import Job
 from trtq.shared.stats.evidence import Evidence
 from trtq.shared.stats.pareto import Point, frontier
-from trtq.shared.text import counted
+from trtq.shared.stats.policy import Policy
+from trtq.shared.stats.verdict import judge
+from trtq.shared.text import counted, quoted
 from trtq.shared.units import format_joules, format_ms, format_size
 
 Trials = Mapping[str, Trial]
@@ -18,6 +20,7 @@ Trials = Mapping[str, Trial]
 _MOST_CONFIRMATIONS = 3
 MOST_CONFIRMED = 2 * _MOST_CONFIRMATIONS
 """The most trials that get fresh rounds, while none of them holds."""
+_POLICY = Policy(resolution_ms=0)  # A cost need not be a time.
 _BEST = {
     None: "the highest throughput",
     "energy": "the lowest energy",
@@ -34,40 +37,66 @@ def screened(trial: Trial, evidence: Evidence, goal: Goal) -> Trial:
 def confirmed(trial: Trial, evidence: Evidence, goal: Goal) -> Trial:
     """With the figures of its fresh rounds in place of the first."""
     trial = _measured(trial, evidence, evidence.counted, goal)
-    return trial.model_copy(update={"confirmation": evidence.summary()})
+    found: dict[str, object] = {"confirmation": evidence.summary()}
+    unseen = any(b.mode.state and not b.as_loaded_ms for _, b in evidence.counted)
+    if goal.max_latency_ms and unseen and not trial.dropped:
+        found["dropped"] = "its latency as loaded was not measured."
+    return trial.model_copy(update=found)
 
 
 def _measured(
     trial: Trial, evidence: Evidence, rounds: Sequence[tuple[Job, Benchmark]], goal: Goal
 ) -> Trial:
+    """A service runs one engine in one state of the GPU, so a limit must hold in each that was seen."""
     found: dict[str, object] = {
         "key_metrics": evidence.key_metrics,
         "cut_short": why_cut_short(evidence),
     }
     if evidence.failure or not rounds:
         return trial.model_copy(update=found | {"dropped": evidence.failure or evidence.why_empty})
-    benchmarks = [benchmark for _, benchmark in rounds]
+    benchmarks, limits = [benchmark for _, benchmark in rounds], goal.max_latency_ms
+    times = {name: [_latency(b, name) for b in benchmarks] for name in (*STATISTICS, *limits)}
     latencies = {
-        name: _over_rounds(name, benchmarks) for name in (*STATISTICS, *goal.max_latency_ms)
+        name: geometric_mean(ms) if name in ("median", "mean") else max(ms)
+        for name, ms in times.items()
     }
-    memory = max((b.memory.total for b in benchmarks if b.memory), default=None)
-    joules = [b.energy.joules_per_inference / trial.batch for b in benchmarks if b.energy]
-    over = [name for name, limit in goal.max_latency_ms.items() if latencies[name] > limit]
-    if goal.max_memory_bytes and (memory is None or memory > goal.max_memory_bytes):
+    sampled = [b.as_loaded_ms for b in benchmarks if b.as_loaded_ms]
+    as_loaded = {name: max(each[name] for each in sampled) for name in limits if sampled}
+    over = [name for name in limits if max(*times[name], as_loaded.get(name, 0)) > limits[name]]
+    memory = [b.memory.total for b in benchmarks if b.memory]
+    if goal.max_memory_bytes and max(memory, default=0) > goal.max_memory_bytes:
         over.append("memory")
+    joules = [b.energy.joules_per_inference / trial.batch for b in benchmarks if b.energy]
+    costs: dict[str | None, Sequence[float]] = {
+        None: [1 / (trial.batch * b.throughput_qps) for b in benchmarks],
+        "energy": joules,
+        "latency": times["median"],
+        "memory": [max(size, 1) for size in memory],
+    }
     found |= {
         "latency_ms": latencies["median"],
         "latencies_ms": latencies,
-        "throughput": trial.batch * geometric_mean(b.throughput_qps for b in benchmarks),
-        "memory_bytes": memory,
+        "as_loaded_ms": as_loaded,
+        "throughput": 1 / geometric_mean(costs[None]),
+        "memory_bytes": max(memory, default=None),
         "joules_per_sample": geometric_mean(joules) if joules else None,
+        "costs": tuple(costs[goal.minimize]),
         "over": tuple(over),
         "engine_id": rounds[-1][0].engine_id,
+        "dropped": _why_unproven(evidence, benchmarks, goal),
     }
-    trial = trial.model_copy(update=found)
-    if _cost(trial, goal) is None:
-        return trial.model_copy(update={"dropped": f"its {goal.minimize} was not measured."})
-    return trial
+    return trial.model_copy(update=found)
+
+
+def _why_unproven(evidence: Evidence, benchmarks: Sequence[Benchmark], goal: Goal) -> str | None:
+    if not evidence.verified:
+        why = next((check.reason for check in evidence.unverified), None) or "no check was stored"
+        return f"its outputs were not verified: {why.rstrip('.')}."
+    if goal.needs_memory and not all(b.memory and not b.memory.estimated for b in benchmarks):
+        return "its GPU memory was not measured."
+    if goal.minimize == "energy" and not all(b.energy for b in benchmarks):
+        return "its energy was not measured."
+    return None
 
 
 def why_cut_short(evidence: Evidence) -> str | None:
@@ -78,42 +107,38 @@ def why_cut_short(evidence: Evidence) -> str | None:
     return None
 
 
-def _over_rounds(statistic: str, benchmarks: Sequence[Benchmark]) -> float:
-    """A service runs one engine, and any round's might be it, so a tail must hold in every round."""
-    if statistic not in STATISTICS:
-        return max(benchmark.percentiles[statistic[1:]] for benchmark in benchmarks)
-    values = [float(getattr(benchmark.latency, statistic)) for benchmark in benchmarks]
-    return geometric_mean(values) if statistic in ("median", "mean") else max(values)
+def _latency(benchmark: Benchmark, statistic: str) -> float:
+    if statistic in STATISTICS:
+        return float(getattr(benchmark.latency, statistic))
+    return benchmark.percentiles[statistic[1:]]
 
 
-def _cost(trial: Trial, goal: Goal) -> float | None:
-    """Lower is better."""
-    return {
-        None: trial.throughput and -trial.throughput,
-        "energy": trial.joules_per_sample,
-        "latency": trial.latency_ms,
-        "memory": trial.memory_bytes,
-    }[goal.minimize]
+def _ranked(trials: Trials) -> list[Trial]:
+    """Those that may win, the best first."""
+    able = (trial for trial in trials.values() if not (trial.dropped or trial.over))
+    return sorted(able, key=lambda trial: geometric_mean(trial.costs))
 
 
-def _best(trials: Trials, goal: Goal, only_confirmed: bool = False) -> str | None:
-    ranks = {
-        name: (cost, -(trial.throughput or 0), trial.latency_ms or 0)
-        for name, trial in trials.items()
-        if not (trial.dropped or trial.over) and (cost := _cost(trial, goal)) is not None
-        if trial.confirmation or not only_confirmed
-    }
-    return min(ranks, key=ranks.__getitem__, default=None)
+def _leaders(trials: Trials) -> list[Trial]:
+    """The best that was confirmed, and all that it is not shown to beat, the best first."""
+    ranked = _ranked(trials)
+    best = next((trial for trial in ranked if trial.confirmation), None)
+    return [t for t in ranked if best and judge(best.costs, t.costs, _POLICY).verdict != "slower"]
 
 
-def next_to_confirm(trials: Trials, goal: Goal) -> str | None:
-    """The best trial, unless it has had its fresh rounds."""
-    tried = sum(bool(trial.confirmation) for trial in trials.values())
-    found = _best(trials, goal, only_confirmed=True)
-    if tried >= (_MOST_CONFIRMATIONS if found else MOST_CONFIRMED):
+def _winner(trials: Trials, leaders: Sequence[Trial]) -> Trial | None:
+    """Of those within the threshold of the best, the first that was tried, so that luck has no say."""
+    costs = {trial.name: geometric_mean(trial.costs) for trial in leaders if trial.confirmation}
+    near = min(costs.values(), default=0) * (1 + _POLICY.threshold)
+    return next((t for name, t in trials.items() if name in costs and costs[name] <= near), None)
+
+
+def next_to_confirm(trials: Trials) -> str | None:
+    """The best trial that may yet win, and has had no fresh rounds."""
+    tried, leaders = sum(bool(t.confirmation) for t in trials.values()), _leaders(trials)
+    if tried >= (_MOST_CONFIRMATIONS if leaders else MOST_CONFIRMED):
         return None
-    best = _best(trials, goal)
-    return None if best is None or trials[best].confirmation else best
+    return next((t.name for t in leaders or _ranked(trials) if not t.confirmation), None)
 
 
 def concluded(run_id: str, model: str, trials: Trials, goal: Goal) -> Sweep:
@@ -124,10 +149,11 @@ def concluded(run_id: str, model: str, trials: Trials, goal: Goal) -> Sweep:
             if trial.latency_ms and trial.throughput and not trial.dropped
         }
     )
-    winner = _best(trials, goal, only_confirmed=True)
+    winner = _winner(trials, leaders := _leaders(trials))
+    tied = tuple(trial.name for trial in leaders if trial is not winner)
     within = f" within {' and '.join(goal.limits.values())}" if goal.limits else ""
     if winner:
-        reason = _praise(trials[winner], within, goal)
+        reason = _praise(winner, tied, within, goal)
     elif front:
         quickest = trials[front[0]]
         reason = (
@@ -143,7 +169,8 @@ def concluded(run_id: str, model: str, trials: Trials, goal: Goal) -> Sweep:
         max_latency_ms=goal.max_latency_ms.get("median"),
         goal=goal,
         trials=tuple(t.model_copy(update={"on_frontier": n in front}) for n, t in trials.items()),
-        winner=winner,
+        winner=winner.name if winner else None,
+        tied=tied,
         reason=reason,
     )
     return sweep.model_copy(update={"reason": f"{reason} {sweep.why_not_final or ''}".strip()})
@@ -156,6 +183,7 @@ def _figures(trial: Trial, goal: Goal) -> str:
         for name in goal.max_latency_ms
         if name != "median"
     ]
+    others += [f"{name} as loaded {format_ms(ms)} ms" for name, ms in trial.as_loaded_ms.items()]
     if goal.needs_memory and trial.memory_bytes is not None:
         others.append(format_size(trial.memory_bytes))
     if trial.joules_per_sample:
@@ -163,29 +191,14 @@ def _figures(trial: Trial, goal: Goal) -> str:
     return f"{format_ms(trial.latency_ms or 0)} ms" + f" ({', '.join(others)})" * bool(others)
 
 
-def _praise(trial: Trial, within: str, goal: Goal) -> str:
-    fresh, limit = trial.confirmation, goal.max_latency_ms.get("median")
-    assert fresh and fresh.interval_ms
-    reason = (
-        f"{trial.name} has {_BEST[goal.minimize]}{within}: {trial.throughput:,.0f} samples/s at "
-        f"{_figures(trial, goal)}, on {counted(len(fresh.rounds), 'fresh round')}."
+def _praise(trial: Trial, tied: Sequence[str], within: str, goal: Goal) -> str:
+    figures = (
+        f"{trial.throughput:,.0f} samples/s at {_figures(trial, goal)}, on "
+        f"{counted(len(trial.costs), 'fresh round')}."
     )
-    if limit and fresh.interval_ms[1] > limit:
-        reason += f" Its interval reaches {format_ms(fresh.interval_ms[1])} ms, over the limit."
-    return reason + " Its outputs were not verified." * (not fresh.verified)
-
-
-def doubts(evidence: Evidence, goal: Goal) -> Iterator[str]:
-    """Notes on what the winner was judged by, and its fresh rounds did not fully measure."""
-    if goal.needs_memory and all(b.memory and b.memory.estimated for _, b in evidence.counted):
-        yield (
-            "The winner's GPU memory is the sum of its engine, activations and buffers, since other "
-            "jobs were on the GPU. It may take more: trtq bench on an idle GPU measures it."
-        )
-    fewest = min((benchmark.iterations for _, benchmark in evidence.counted), default=0)
-    for name in goal.max_latency_ms:
-        if name.startswith("p") and fewest < (needed := round(100 / (100 - float(name[1:])))):
-            yield (
-                f"A round of the winner has only {counted(fewest, 'sample')}, so its {name} is just "
-                f"the slowest of them. --iterations {10 * needed} measures that tail."
-            )
+    if not tied:
+        return f"{trial.name} has {_BEST[goal.minimize]}{within}: {figures}"
+    return (
+        f"There is a tie for {_BEST[goal.minimize]}{within}: the rounds do not tell {trial.name} "
+        f"from {quoted(tied, 3)}. The sweep stands for {trial.name}: {figures}"
+    )

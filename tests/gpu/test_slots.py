@@ -95,3 +95,16 @@ def test_rounds_that_fit_only_one_by_one_all_succeed_in_the_same_state(four_slot
     with stranger(leaves_bytes=2 << 30):
         jobs = rounds(four_slots, cases)
     assert [job.benchmark.mode.state for job in jobs] == ["switched"] * 4
+
+
+def test_a_sweep_measures_memory_and_both_states_although_its_worker_has_slots(four_slots, cases):
+    goal = {"max_latency_ms": {"median": 100, "p99.9": 100}, "max_memory": 2 << 30}
+    result = four_slots.sweep(cases / "convnet.onnx", batches=[1, 64], precision="fp32", **goal)
+    assert (result.winner, result.exit_code) == ("batch 64", 0), result.reason
+    for job in four_slots.run(result.id).jobs:
+        if measured := job.benchmark:
+            print(
+                job.cell, measured.as_loaded_ms["median"], measured.median_ms, measured.two_speeds
+            )
+            assert not measured.memory.estimated and measured.mode.state == "switched"
+            assert 0.9 < measured.as_loaded_ms["median"] / measured.median_ms < 2

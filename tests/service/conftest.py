@@ -13,6 +13,7 @@ import pytest
 from trtq.client import Client, Observer
 from trtq.service.decisions.driver import advance, advance_due
 from trtq.shared.formats.arrays import write_arrays
+from trtq.shared.model.goals import STATISTICS
 from trtq.shared.model.measurements import (
     Accuracy,
     Benchmark,
@@ -181,6 +182,7 @@ class Replay(Observer):
             inputs_digest=fingerprint(spec.plan.shapes, spec.options.seed),
             latency=times,
             compute=times,
+            as_loaded_ms=dict.fromkeys(STATISTICS, ms) if spec.alone else {},
             layers=[LayerTime(name=name, ms=t, mean_ms=t) for name, t in layers.items() if t > 0],
             environment=Environment(
                 host="host",

@@ -2,6 +2,7 @@
 
 import platform
 import socket
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from trtq.shared.formats.arrays import digest_of
+from trtq.shared.model.goals import STATISTICS
 from trtq.shared.model.measurements import Benchmark, Energy, Environment
 from trtq.shared.model.protocol import SAMPLES
 from trtq.shared.model.specs import ENGINE_FILE
@@ -55,7 +57,7 @@ def _less_the_neighbours(work: Work, timing: Timing) -> Timing:
         parts = (work.folder / ENGINE_FILE).stat().st_size + memory.activations + memory.buffers
         memory = memory.model_copy(update={"total": parts, "estimated": True})
     # Their contexts have already taken the GPU out of the state in which the engine was loaded.
-    return replace(timing, environment=environment, memory=memory, two_speeds=None)
+    return replace(timing, environment=environment, memory=memory, two_speeds=None, as_loaded=())
 
 
 def _processor() -> str:
@@ -63,6 +65,13 @@ def _processor() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return next(names, platform.machine())
+
+
+def _statistics(samples: Sequence[float], percentiles: Sequence[float]) -> dict[str, float]:
+    if not samples:
+        return {}
+    asked = {f"p{p:g}": percentile(np.sort(samples), p) for p in percentiles}
+    return summarize(samples).model_dump(include=set(STATISTICS)) | asked
 
 
 def _record(
@@ -109,5 +118,6 @@ def _record(
         layer_iterations=layers.passes,
         kernels=layers.in_graph,
         two_speeds=timing.two_speeds,
+        as_loaded_ms=_statistics(timing.as_loaded, work.options.percentiles),
         **summaries,
     )

@@ -11,21 +11,29 @@ from support.models import T, const, model, node, value
 from support.models import write_batches as write_calibration
 from trtq.cli.render.sweeps import render_sweep
 from trtq.client import BadInput, NotFound
+from trtq.shared.model.goals import STATISTICS
 from trtq.shared.model.measurements import Energy, Memory
+from trtq.shared.model.routing import Toolchain
+from trtq.workers.admission import need_of
+from trtq.workers.host.reservations import ALL
 
 ON_CPU = {"runtime": "onnxruntime", "iterations": 3, "warmup_ms": 0, "layer_times": False}
 MIB = 1 << 20
+RTX = Toolchain(flavour="tensorrt_rtx", version="1.5")
 
 
 @pytest.fixture
 def sweep(replay, cases):
-    """At batch N the median is about 0.42·√N ms, p99 is N ms, and memory is N·100 MiB."""
+    """At batch N the median is about 0.42·√N ms, p99 is N ms, and memory is N·100 MiB.
+
+    Only a round that runs alone measures its memory, and its times as loaded: `slow` times longer.
+    """
     plain = replay.benchmark
 
     def benchmark(spec, plot, worker):
         batch = spec.plan.shapes["image"][0]
-        found = plain(spec, plot | {"factor": batch**0.5}, worker)
-        joules, guess = {1: 3, 4: 8, 16: 40}[batch], plot.get("estimated", False)
+        found = plain(spec, plot | {"factor": batch**0.5 * plot.get("factor", 1)}, worker)
+        joules, guess = {1: 3, 4: 8, 16: 40}[batch], plot.get("neighbours", not spec.alone)
         energy = Energy(
             joules_per_sample=joules / batch,
             joules_per_inference=joules,
@@ -36,11 +44,19 @@ def sweep(replay, cases):
         )
         more = {
             "latency": found.latency.model_copy(update={"p99": plot.get("p99", batch)}),
-            "memory": Memory(total=batch * 100 * MIB, activations=0, buffers=0, estimated=guess),
+            "memory": Memory(
+                total=batch * (10 if guess else 100) * MIB,
+                activations=0,
+                buffers=0,
+                estimated=guess,
+            ),
             "percentiles": {f"{p:g}": 2 * batch for p in spec.options.percentiles},
             "energy": energy if spec.options.energy else None,
         }
-        return found.model_copy(update=more)
+        times = more["latency"].model_dump(include=set(STATISTICS))
+        times |= {f"p{name}": ms for name, ms in more["percentiles"].items()}
+        slow = {} if guess else {name: ms * plot.get("slow", 1) for name, ms in times.items()}
+        return found.model_copy(update=more | {"as_loaded_ms": slow})
 
     def run(**options):
         usual = {"batches": [1, 4, 16], "precisions": ["fp32"], "rounds": 2}
@@ -54,9 +70,9 @@ def sweep(replay, cases):
     ("goal", "batch", "words"),
     [
         ({"max_latency_ms": 5}, 16, "highest throughput within 5 ms:"),
-        ({"max_latency_ms": {"p99": 5}}, 4, "(p99 4.000 ms)"),
+        ({"max_latency_ms": {"p99": 5}}, 4, "(p99 4.000 ms, p99 as loaded 4.000 ms)"),
         ({"max_latency_ms": {"p99": 5, "P50": 0.6}}, 1, "within 5 ms at p99 and 0.6 ms"),
-        ({"max_latency_ms": {"p99.90": 5}}, 1, "(p99.9 2.000 ms)"),
+        ({"max_latency_ms": {"p99.90": 5}}, 1, "(p99.9 2.000 ms, "),
         ({"max_memory": 400 * MIB}, 4, "within 400.0 MiB of GPU memory"),
         ({"minimize": "energy"}, 4, "(2 J a sample)"),
         ({"minimize": "energy", "max_memory": 399 * MIB}, 1, "lowest energy"),
@@ -107,10 +123,106 @@ def test_no_axis_and_no_repair_is_dropped_without_a_word(sweep):
     assert "--label changes nothing" in sweep(batches=[1], vary={"label": ["a", "b"]}).notes[0]
 
 
-def test_memory_that_was_only_estimated_is_said_to_be(sweep, replay):
-    assert not sweep(batches=[1], max_memory=400 * MIB).notes
-    replay.script = lambda spec, version: {"estimated": True}
-    assert "It may take more" in sweep(batches=[1], max_memory=400 * MIB).notes[0]
+@pytest.mark.parametrize(
+    ("goal", "lacking"),
+    [
+        ({"max_memory": 400 * MIB}, "GPU memory"),
+        ({"minimize": "memory"}, "GPU memory"),
+        ({"max_latency_ms": 5}, "latency as loaded"),
+    ],
+)
+def test_what_a_round_could_not_measure_beside_others_never_passes(sweep, replay, goal, lacking):
+    replay.script = lambda spec, version: {"neighbours": True}
+    result = sweep(batches=[1], **goal)
+    assert (result.winner, result.exit_code) == (None, 4)
+    assert f"its {lacking} was not measured" in result.reason
+
+
+@pytest.mark.parametrize(("statistic", "ms"), [("median", 0.88), ("p99", 4.2), ("p99.9", 8.4)])
+def test_a_latency_limit_must_hold_in_the_gpus_slower_state_too(
+    sweep, replay, capsys, monkeypatch, statistic, ms
+):
+    monkeypatch.setenv("COLUMNS", "200")
+    assert sweep(max_latency_ms={statistic: ms}).winner == "batch 4 / fp32"
+    replay.script = lambda spec, version: {"slow": 1.07}
+    result = sweep(max_latency_ms={statistic: ms})
+    assert (result.winner, result.trials[1].over) == ("batch 1 / fp32", (statistic,))
+    assert result.trials[1].latencies_ms[statistic] < ms < result.trials[1].as_loaded_ms[statistic]
+    render_sweep(result)
+    assert f"{statistic} as loaded" in capsys.readouterr().out
+    assert "as loaded" in replay.client.report(result.id, "report.html").read_text()
+
+
+def test_a_limit_on_the_median_must_hold_in_every_fresh_round(sweep, replay):
+    replay.script = lambda spec, version: (
+        {"factor": 1.2, "slow": 0.5} if replay.benchmarks == 1 else {}
+    )
+    assert sweep(batches=[1], max_latency_ms=0.48).winner is None
+
+
+def test_fresh_rounds_take_enough_samples_to_reach_a_percentile(sweep, replay):
+    result = sweep(batches=[1], max_latency_ms={"p99.9": 5}, iterations=300)
+    spec = replay.client.context.store.records.spec
+    taken = [spec(job.id).options.iterations for job in replay.client.run(result.id).jobs]
+    assert taken == [300] * 2 + [1000] * 4
+
+
+def test_a_round_has_the_gpu_to_itself_only_where_the_goal_needs_that(sweep, replay):
+    def alone(**goal):
+        records, worker = replay.client.context.store.records, replay.workers[0]
+        specs = [records.spec(job.id) for job in records.run(sweep(batches=[1], **goal).id).jobs]
+        return [need_of(s, RTX, worker.gpu, 0).gpu == ALL for s in specs if s.kind == "benchmark"]
+
+    assert alone() == [False, False, False]
+    assert alone(max_latency_ms=5) == [False, True, True]
+    assert alone(max_memory=400 * MIB) == [True, True, True]
+
+
+@pytest.mark.parametrize("minimize", [None, "latency"])
+def test_equal_trials_are_a_tie_and_the_first_stands_for_them(sweep, replay, minimize):
+    replay.script = lambda spec, version: {"factor": {1: 1, 2: 0.99, 3: 2}[spec.options.seed]}
+    result = sweep(batches=[1], vary={"seed": [1, 2, 3]}, minimize=minimize)
+    first, second, _ = result.trials
+    assert (result.winner, result.tied, result.exit_code) == (first.name, (second.name,), 0)
+    assert first.confirmation and second.confirmation
+    assert result.reason.startswith("There is a tie for ") and " has the " not in result.reason
+    assert "tie <span>" in replay.client.report(result.id, "report.html").read_text()
+
+
+@pytest.mark.parametrize(("rounds", "tied"), [(2, 1), (6, 0)])
+def test_more_rounds_settle_a_tie(sweep, replay, rounds, tied):
+    replay.script = lambda spec, version: {"factor": {1: 1, 2: 0.96}[spec.options.seed]}
+    result = sweep(batches=[1], vary={"seed": [1, 2]}, rounds=rounds)
+    assert (result.winner, len(result.tied)) == (result.trials[1].name, tied)
+
+
+@pytest.mark.parametrize("verified_rounds", [0, 1], ids=["screened", "confirmed"])
+def test_an_engine_that_was_not_verified_never_wins(sweep, replay, verified_rounds):
+    def script(spec, version):
+        is_late = replay.benchmarks >= 3 * verified_rounds
+        return {"verified": None} if spec.plan.shapes["image"][0] == 16 and is_late else {}
+
+    replay.script = script
+    result = sweep()
+    assert result.winner == "batch 4 / fp32" and "not verified" in result.trials[2].dropped
+    replay.script = lambda spec, version: {"verified": None}
+    result = sweep(verify=False)
+    assert (result.winner, result.exit_code) == (None, 4) and result.trials[0].throughput
+
+
+def test_precisions_that_a_cpu_only_imitates_are_not_ranked(client, cases):
+    linear = cases / "linear.onnx"
+    result = client.sweep(linear, precisions=["all"], rounds=1, **ON_CPU)
+    assert [trial.options["precision"] for trial in result.trials] == ["fp32"]
+    assert "fp16 and bf16 cannot be ranked" in str(result.notes)
+    with pytest.raises(BadInput, match="fp16 cannot be ranked"):
+        client.sweep(linear, precision="fp16", **ON_CPU)
+
+
+def test_a_sweep_that_can_measure_nothing_builds_nothing(client, cases):
+    with pytest.raises(BadInput, match="there is no GPU"):
+        client.sweep(cases / "convnet.onnx")
+    assert client.jobs() == []
 
 
 def test_a_sweeps_id_means_its_winner(sweep, replay):
@@ -201,4 +313,4 @@ def test_on_onnx_runtime_one_repair_mends_every_batch_size(client, capsys):
     assert sum(job.kind == "survey" for job in client.run(result.id).jobs) == 1
     render_sweep(result)
     shown = capsys.readouterr().out
-    assert "--keep-fp32 dense2" in shown and "only 3 samples" in shown
+    assert "--keep-fp32 dense2" in shown

@@ -50,12 +50,12 @@ class Driver:
         return lambda *_: (OK, 0)
 
 
-def sample(driver, monkeypatch, switched=False, **options):
+def sample(driver, monkeypatch, switched=False, as_loaded=False, **options):
     for module in (cuda, sampling):
         monkeypatch.setattr(module, "driver", driver)
     execution = SimpleNamespace(launch=driver.launch, stream=0, wait=lambda: None)
     options = Options(iterations=50, **options)
-    return sampling.sample([execution], options, True, switched, lambda: None)
+    return sampling.sample([execution], options, True, switched, lambda: None, as_loaded)
 
 
 @pytest.mark.parametrize("version", [12060, 13000])
@@ -64,6 +64,14 @@ def test_samples_are_taken_after_the_switch_and_both_speeds_are_kept(monkeypatch
     assert list(sampled.series["compute"]) == pytest.approx([0.39] * 50)
     assert dict(sampled.two_speeds) == pytest.approx({"as_loaded_ms": 0.42, "switched_ms": 0.39})
     assert sampled.not_switched is None
+
+
+def test_latency_as_loaded_is_sampled_before_the_switch_on_request(monkeypatch):
+    assert not sample(Driver(), monkeypatch).as_loaded
+    sampled = sample(Driver(), monkeypatch, as_loaded=True)
+    assert list(sampled.as_loaded) == pytest.approx([0.42] * 50)
+    assert list(sampled.series["compute"]) == pytest.approx([0.39] * 50)
+    assert not sample(Driver(), monkeypatch, switched=True, as_loaded=True).as_loaded
 
 
 def test_state_is_switched_even_with_no_warm_up(monkeypatch):

@@ -33,6 +33,8 @@ class Sampled:
     not_switched: str | None = None
     """Why the GPU was left in the state in which the engine was loaded."""
     two_speeds: TwoSpeeds | None = None
+    as_loaded: Sequence[float] = ()
+    """Latencies from before the switch."""
 
 
 class _Batch:
@@ -139,26 +141,29 @@ def sample(
     graphs: bool,
     switched: bool,
     observe: Callable[[], None],
+    as_loaded: bool,
 ) -> Sampled:
     """Warms up, samples latency, then measures throughput.
 
-    Unless the GPU's state is `switched` already, it warms up in both. `observe` is called under load.
+    Unless the GPU's state is `switched` already, it warms up in both, and with `as_loaded` it samples
+    in both. `observe` is called under load.
     """
     copies, started, result = options.include_copies, time.perf_counter(), Sampled()
     gc.disable()
     run_turns = partial(back_to_back, executions, copies=copies)
     first = last = warm_up(run_turns, options.warmup_ms)
     if not switched:
+        if as_loaded:
+            result.as_loaded = _sample_latency(executions, first.turn_ms, options, graphs)[
+                "latency"
+            ]
         result.not_switched = cuda.switch_context()
         # The GPU has idled only for a moment, and is still warm.
         last = warm_up(run_turns, min(options.warmup_ms, _SECOND_WARM_UP_MS))
     turn_ms = last.turn_ms
     if turn_ms >= _OUTRUNS_THE_CPU_MS and last.differs_from(first):
         result.two_speeds = TwoSpeeds(as_loaded_ms=first.turn_ms, switched_ms=turn_ms)
-    # Only a graph is sure never to wait for the GPU, which under a hold would be for ever.
-    hold = _Hold(executions) if graphs and not copies and turn_ms < _OUTRUNS_THE_CPU_MS else None
-    size = min(int(_BATCH_MS / turn_ms) + 1, _HELD_BATCH if hold else _MOST_PER_BATCH)
-    _sample_latency(executions, size, options, hold, result.series)
+    result.series = _sample_latency(executions, turn_ms, options, graphs)
     del result.series["latency"]
     turns = max(int(_THROUGHPUT_MS / turn_ms), 3)
     result.throughput_qps = (
@@ -170,13 +175,14 @@ def sample(
 
 
 def _sample_latency(
-    executions: Sequence[Execution],
-    size: int,
-    options: Options,
-    hold: _Hold | None,
-    series: dict[str, Any],
-) -> None:
+    executions: Sequence[Execution], turn_ms: float, options: Options, graphs: bool
+) -> dict[str, Any]:
     """Two batches take turns: the GPU works on one while the CPU reads the other."""
+    # Only a graph is sure never to wait for the GPU, which under a hold would be for ever.
+    may_hold = graphs and not options.include_copies
+    hold = _Hold(executions) if may_hold and turn_ms < _OUTRUNS_THE_CPU_MS else None
+    size = min(int(_BATCH_MS / turn_ms) + 1, _HELD_BATCH if hold else _MOST_PER_BATCH)
+    series: dict[str, Any] = {}
     rule, queued = StoppingRule(options), 0
     current, other = (_Batch(executions, size, options.include_copies) for _ in range(2))
     started = next_look = time.perf_counter()
@@ -194,3 +200,4 @@ def _sample_latency(
             if rule.done(series.get("latency", ()), now - started):
                 break
     other.collect(series)
+    return series

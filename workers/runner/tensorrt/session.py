@@ -117,7 +117,12 @@ class EngineSession(Session):
         others = state.get("other_processes")
         executions, switched = self._executions, self._work.turn.switched
         sampled = sample(
-            executions, options, self._graphs, switched, lambda: state.update(read_state(gpu))
+            executions,
+            options,
+            self._graphs,
+            switched,
+            lambda: state.update(read_state(gpu)),
+            as_loaded=self._work.spec.alone,
         )
         if not (switched or sampled.not_switched):
             self._work.channel.send(SwitchedEvent())
@@ -139,6 +144,7 @@ class EngineSession(Session):
                 state="as loaded" if sampled.not_switched else "switched",
             ),
             two_speeds=sampled.two_speeds,
+            as_loaded=sampled.as_loaded,
             environment=state | {"runtime_version": self._loaded.adapter.toolchain.name},
             load_seconds=self._loaded.context_seconds,
             memory=Memory(
