@@ -59,8 +59,10 @@ def retry(context: Context, id: str, detach: bool) -> Run | Job:
     position = records.log_end(found.run_id)
     with dispatch.cancelled_on_interrupt(context, found.run_id, job):
         if not queue_again(context, found, ("failed", "cancelled")):
+            wrong = any(each.status == "failed" for each in ([job] if job else run.jobs))
+            but = ", except in verification: a wrong output is a result" * wrong
             raise BadInput(
-                f"nothing in {found.id[:8]} failed or was cancelled.",
+                f"nothing in {found.id[:8]} failed or was cancelled{but}.",
                 "submit it again to measure anew",
             )
         if detach:

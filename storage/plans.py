@@ -159,7 +159,7 @@ class Plans:
             if row is None or row.state != "open":
                 return bool(queue.end_live(session, run_id, job_id, "cancelled", CANCELLED))
             before = row.before_retry or {}
-            family = (job.id for job in queue.lock_family(session, run_id, job_id))
+            family = [job.id for job in queue.lock_family(session, run_id, job_id)]
             if job_id and before.get("job") not in family:
                 return bool(queue.end_live(session, run_id, job_id, "cancelled", CANCELLED))
             queue.end_live(session, run_id, None, "cancelled", CANCELLED)

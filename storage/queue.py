@@ -130,14 +130,18 @@ def retry(
     job_id: str | None = None,
     statuses: Container[str] = ("failed", "cancelled"),
 ) -> ReadyJobs:
-    """Queues again the jobs that ended with one of `statuses`, and those that they held up."""
+    """Queues again the jobs that ended with one of `statuses`, and those that they held up.
+
+    A wrong output stays on record: an engine that is wrong only at times would pass in the end.
+    """
     jobs = {job.id: job for job in lock_family(session, run_id, None)}
     wanted = {job_id, jobs[job_id].depends_on} if job_id else set(jobs)
     again: dict[str, JobRow] = {}
     for job in jobs.values():
-        held_up = (job.error or {}).get("kind") == "dependency_failed"
-        after_parent = job.depends_on in again and (held_up or job.status in statuses)
-        if after_parent or (job.id in wanted and job.status in statuses):
+        cause = (job.error or {}).get("kind")
+        ended_so = job.status in statuses and cause != "verification_failed"
+        after_parent = job.depends_on in again and (cause == "dependency_failed" or ended_so)
+        if after_parent or (job.id in wanted and ended_so):
             requeue(session, job, "Queued again on request.")
             job.attempts_left = MAX_ATTEMPTS
             again[job.id] = job

@@ -152,7 +152,8 @@ def promote(call: Call, id: str, cells: tuple[str, ...], note: str) -> None:
     This accepts cells that were slower, or whose outputs moved, and names them. Cells that failed to
     build or to verify, or did not finish, keep their baselines.
 
-    ID may be a suite's name, for its newest run that was not a trial. With no ID, there must be only one suite.
+    ID may be a suite's name, for its newest run that was not a trial. It is needed if there
+    are several suites.
     """
     from trtq.cli.render.suites import promoted
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from trtq.shared.datasets.comparing import what_moved
 from trtq.shared.errors import CorruptArtifact
-from trtq.shared.model.measurements import Accuracy
+from trtq.shared.model.measurements import Accuracy, Cause
 from trtq.shared.model.results import Job
 from trtq.shared.stats.comparison import OutputChange
 from trtq.shared.stats.evidence import Evidence
@@ -50,6 +50,7 @@ class OutputComparer:
         )
         if not (ours and theirs):
             return OutputChange(unchecked=f"the {'candidate' if ours else 'baseline'} stored none")
+        hollow = any(check.cause in (Cause.ONLY_NAN, Cause.EMPTY) for check in candidate.unverified)
         judges = ours[:1] if as_baseline else [ours[0], theirs[0]]
         checks = [job.accuracy for job in judges if job.accuracy]
         required = {each.requirement for check in checks for each in check.requirements}
@@ -60,7 +61,7 @@ class OutputComparer:
         atol = max((check.atol for check in checks if check.atol is not None), default=None)
         model = ("model", "model")
         same_model = model in baseline.facts and baseline.facts[model] == candidate.facts.get(model)
-        changes = []
+        changes = [OutputChange(unchecked="an output of the candidate holds no number")] * hollow
         for job in theirs:
             key = _Files.of("baseline", ours[0]), _Files.of("candidate", job), rtol, atol
             if key not in self._seen:

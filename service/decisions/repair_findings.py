@@ -148,10 +148,6 @@ class RepairFindings:
         options = self.request.spec.options.given(*BUILD_GROUPS) | {"keep_fp32": list(names)}
         paths = [name for name in options if DECLARATIONS[name].path]
         comments = [f"{CONFIG_START}{self.request.name} (trtq run {self.run_id[:8]})."]
-        if self.request.spec.options.keep_fp32:
-            comments.append(
-                "Leave out --keep-fp32: it would replace this list, which has its nodes."
-            )
         comments += [f"Give {flag_of(name)} too, as before." for name in paths]
         plain = {name: value for name, value in options.items() if name not in paths}
         return config_text(dict(sorted(plain.items(), key=lambda i: i[0] == "keep_fp32")), comments)

@@ -36,11 +36,7 @@ def compare_measured(
     spreads = Spreads(store, apart=on_trial - {None})
     policy = informed(policy, spreads.measured(before), spreads.measured(after))
     outputs = None if ignore_outputs else OutputComparer(store).compare(before, after)
-    result = weigh(before, after, policy, outputs)
-    if before.jobs and before.jobs == after.jobs:
-        note = "Both sides are the same measurement."
-        result = result.model_copy(update={"notes": (*result.notes, note)})
-    return explained(result, before, after)
+    return explained(weigh(before, after, policy, outputs), before, after)
 
 
 def save(context: Context, result: Comparison, options: Options) -> Comparison:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import PathLike, read_toml
-from trtq.shared.options import DECLARATIONS, Options, anchored
+from trtq.shared.options import DECLARATIONS, Options, anchored, layered
 from trtq.shared.text import printable
 from trtq.shared.values import Json
 
@@ -217,7 +217,10 @@ def _merged(layers: list[Json]) -> Json:
     """Later layers win, and tables such as `on` and `dim` are joined key by key."""
     merged: Json = {}
     for layer in layers:
-        for name, value in layer.items():
-            both = isinstance(value, dict) and isinstance(merged.get(name), dict)
-            merged[name] = merged[name] | value if both else value
+        tables = {
+            name: merged[name] | value
+            for name, value in layer.items()
+            if isinstance(value, dict) and isinstance(merged.get(name), dict)
+        }
+        merged = layered(merged, layer | tables)
     return merged

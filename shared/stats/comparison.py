@@ -16,6 +16,10 @@ _MEASURE_AGAIN = (
     " That alone can change a time by several percent. To measure both sides' engines again: "
     "trtq compare BASELINE CANDIDATE --remeasure"
 )
+_ONE_SPEED = (
+    "trtexec measures an engine as loaded, and the {}'s rounds never saw that state of the GPU, "
+    "since they were prepared beside others. Measure it with one slot (TRTQ_SLOTS=1)."
+)
 _ORDER = ("measuring", "model", "option", "environment")
 
 
@@ -50,6 +54,11 @@ def weigh(
         verdict, reason = timed.verdict, timed.reason
         fields = {"change": timed.change, "interval": timed.interval}
         fields["rounds_needed"] = None if moved else timed.rounds_needed
+        if set(before.job_ids) & set(after.job_ids) or set(baseline.imported) & set(
+            candidate.imported
+        ):
+            verdict, fields["rounds_needed"] = "inconclusive", None
+            reason = "Both sides hold the same measurement. Measure the candidate anew."
     if moved and verdict not in ("broken", "incomparable"):
         also = f" {reason}" if verdict in ("slower", "faster") else ""
         verdict, reason = "broken", f"The outputs moved from the baseline's: {moved}.{also}"
@@ -113,6 +122,10 @@ def _obstacle(
         cure = _MEASURE_AGAIN if any((d.group, d.name) == GPU_STATE for d in unlike) else ""
         return "incomparable", f"The sides were measured with different {listed}.{cure}"
     for name, side in sides:
+        # Only a round that had neighbours estimates its memory.
+        had_neighbours = any(b.memory and b.memory.estimated for _, b in side.counted)
+        if had_neighbours and (baseline.imported or candidate.imported):
+            return "incomparable", _ONE_SPEED.format(name)
         if not side.rounds():
             return "inconclusive", f"The {name} has no round to judge: {side.why_empty}"
     return None
@@ -124,11 +137,8 @@ def _notes(baseline: Evidence, candidate: Evidence) -> tuple[str, ...]:
         notes.append(
             "trtexec's files record no shapes, inputs or outputs, so only compute times were compared."
         )
-        if "switched" in (baseline.facts | candidate.facts).get(GPU_STATE, ""):
-            notes.append(
-                "trtexec measures an engine as loaded, which on some GPUs is several percent "
-                "slower than the state in which trtq measures."
-            )
+        if any(benchmark.two_speeds for _, benchmark in baseline.counted + candidate.counted):
+            notes.append("trtq's times are scaled to the speed as loaded, which trtexec measures.")
     for name, side in (("baseline", baseline), ("candidate", candidate)):
         if side.set_aside:
             notes.append(f"Rounds of the {name} that were set aside: {tally(side.set_aside)}.")

@@ -49,7 +49,7 @@ class Evidence:
         return [(job, benchmark) for job, benchmark in self.measured if not benchmark.disturbed]
 
     def rounds(self, compute_only: bool = False) -> tuple[float, ...]:
-        stored = (b.compute.median if compute_only else b.median_ms for _, b in self.counted)
+        stored = (_like_trtexecs(b) if compute_only else b.median_ms for _, b in self.counted)
         return (*stored, *(each.median_ms for each in self.imported))
 
     @property
@@ -175,6 +175,12 @@ _OR = " | "
 
 def tally(counts: dict[str, int]) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items())
+
+
+def _like_trtexecs(benchmark: Benchmark) -> float:
+    """Its compute time, in the GPU's state as loaded."""
+    speeds = benchmark.two_speeds
+    return benchmark.compute.median * (speeds.as_loaded_ms / speeds.switched_ms if speeds else 1)
 
 
 def _middle(values: Iterable[float | None]) -> float | None:

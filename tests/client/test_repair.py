@@ -93,7 +93,6 @@ def test_the_other_precisions_are_repaired_and_earlier_patterns_are_kept(client,
     found = client.repair(id)
     assert found.exit_code == 0 and set(found.keep_fp32) >= set(wanted)
     assert found.nodes[0].need == "requested" and found.minimal
-    assert "Leave out --keep-fp32" in found.config
 
 
 @pytest.mark.slow

@@ -3,7 +3,8 @@
 import pytest
 
 from support.decisions import case
-from trtq.client import BadInput
+from support.serving import shared_server
+from trtq.client import BadInput, Observer
 
 
 def failing_at_batch_2(spec, version):
@@ -65,3 +66,31 @@ def test_search_that_has_its_answer_is_not_retried(client, tmp_path):
         with pytest.raises(BadInput, match=f"(?s)has its answer.*trtq shrink {run.id[:8]}"):
             client.retry(id)
     assert client.run(run.id) == run
+
+
+def test_wrong_output_is_not_retried_until_a_lucky_run_passes(replay, model):
+    client, replay.script = replay.client, lambda spec, version: {"fails": "verification_failed"}
+    sweep = client.sweep(model, batches=[1], precision="fp32")
+    replay.script = lambda spec, version: {}
+    for id in (sweep.id, failed_job(client, sweep.id)):
+        with pytest.raises(BadInput, match="a wrong output is a result"):
+            client.retry(id)
+
+
+@pytest.fixture(scope="module")
+def served(pytestconfig):
+    return shared_server(pytestconfig)
+
+
+def test_ctrl_c_through_a_server_cancels_only_the_job_that_was_retried(served, model):
+    class Interrupts(Observer):
+        def activity(self, activity):
+            if activity:
+                raise KeyboardInterrupt
+
+    with served.client(observer=Interrupts()) as client:
+        run = client.build(model, rounds=2, on="worker=nowhere", detach=True)
+        with pytest.raises(KeyboardInterrupt):
+            client.retry(client.cancel(run.jobs[0].id).id)
+        assert [job.status for job in client.run(run.id).jobs] == ["cancelled", "queued"]
+        client.cancel(run.id)

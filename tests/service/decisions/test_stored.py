@@ -7,6 +7,7 @@ from trtq.client import BadInput, NotFound
 from trtq.service.decisions.spreads import Spreads
 from trtq.service.exports.commands import repeat_run
 from trtq.shared.model.decisions import read_decision
+from trtq.shared.model.measurements import Memory, TwoSpeeds
 from trtq.shared.stats.evidence import Evidence
 
 
@@ -127,6 +128,37 @@ def test_trtexec_folder_compares_with_a_run(replay, model, tmp_path):
     assert replay.client.comparison(old, measure(replay, model)).verdict == "slower"
 
 
+def test_trtexecs_times_are_held_against_the_gpus_state_as_loaded(replay, model, tmp_path):
+    def measured(**changes):
+        replay.benchmark = lambda *job: plain(*job).model_copy(update=changes)
+        return measure(replay, model, rounds=6)
+
+    plain, old = replay.benchmark, folder(tmp_path / "old", [0.422, 0.423] * 3)
+    assert replay.client.comparison(old, measured()).verdict == "same"
+    two_speeds = TwoSpeeds(as_loaded_ms=1.07, switched_ms=1)
+    assert replay.client.comparison(old, measured(two_speeds=two_speeds)).verdict == "slower"
+    beside_others = Memory(total=1, activations=0, buffers=0, estimated=True)
+    result = replay.client.comparison(old, measured(memory=beside_others))
+    assert result.verdict == "incomparable" and "TRTQ_SLOTS=1" in result.reason
+
+
+def test_a_measurement_is_no_evidence_against_itself(replay, model, tmp_path):
+    client, run = replay.client, replay.client.run(measure(replay, model, rounds=6))
+    client.set_baseline("release", run.id)
+    times = folder(tmp_path / "a", [1, 1.003] * 3)
+    for sides in [(run.id, run.id), ("release", "last"), (run.id, run.jobs[1].id), (times, times)]:
+        result = client.comparison(*sides, threshold=0.5)
+        assert (result.verdict, result.exit_code) == ("inconclusive", 4)
+        assert "the same measurement" in result.reason
+
+
+@pytest.mark.parametrize("cause", ["only_nan", "empty"])
+def test_equal_outputs_that_hold_no_number_are_not_the_same(replay, model, cause):
+    sides = [measure(replay, model, {"verified": None, "cause": cause}) for _ in range(2)]
+    result = replay.client.comparison(*sides, threshold=0.1)
+    assert result.verdict == "inconclusive" and result.unchecked_outputs
+
+
 def test_trtexec_folders_with_and_without_copies_are_incomparable(client, tmp_path):
     ten, eleven = folder(tmp_path / "a", [1], h2dMs=0.1), folder(tmp_path / "b", [1], h2dMs=0)
     assert "timed copies (on against off)" in client.comparison(ten, eleven).reason
@@ -168,7 +200,7 @@ def test_trtexec_folder_cannot_be_measured_again(replay, model, tmp_path):
 
 
 def test_six_imported_rounds_a_side_that_agree_are_the_same(client, tmp_path):
-    old, new = folder(tmp_path / "a", [1, 1.003] * 3), folder(tmp_path / "b", [1.003, 1.002] * 3)
+    old, new = folder(tmp_path / "a", [1, 1.003] * 3), folder(tmp_path / "b", [1.0031, 1.002] * 3)
     assert client.comparison(old, new).verdict == "same"
 
 

@@ -1,11 +1,13 @@
 """A suite's name belongs to one project, and its first baselines to whoever started it."""
 
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 from sqlalchemy import update
 
+from support.serving import shared_server
 from trtq.client import BadInput
 from trtq.service.suites.projects import project_of
 from trtq.shared.model.access import Caller, Role
@@ -105,3 +107,18 @@ def test_promotion_does_not_guess_among_suites(replay, nightly):
         replay.client.run_suite(nightly(name, f"name = '{name}'"))
     with pytest.raises(BadInput, match="several suites: 'speech', 'vision'"):
         replay.client.promote()
+
+
+@pytest.fixture(scope="module")
+def served(pytestconfig):
+    return shared_server(pytestconfig)
+
+
+def test_server_learns_the_project_from_its_client(served, nightly):
+    name = f"name = 'n{os.urandom(4).hex()}'"
+    how = {"runtime": "onnxruntime", "iterations": 1, "warmup_ms": 0}
+    with served.client("submit") as client:
+        run = client.cancel(client.start_suite(nightly("vision", name), **how))
+        assert run.request["project"] == str(Path("vision").resolve())
+        with pytest.raises(BadInput, match=r"belongs to .*vision"):
+            client.start_suite(nightly("speech", name), **how)
