@@ -12,7 +12,16 @@ from trtq.cli.common import Command, Sectioned
 from trtq.shared.errors import BadInput
 from trtq.shared.files import read_toml
 from trtq.shared.formats.grammar import split_list, unquote
-from trtq.shared.options import DECLARATIONS, GROUPS, Options, anchored, declared, flag_of, negated
+from trtq.shared.options import (
+    DECLARATIONS,
+    GROUPS,
+    Options,
+    anchored,
+    declared,
+    flag_of,
+    layered,
+    negated,
+)
 from trtq.shared.options.declare import Group
 from trtq.shared.text import one_line
 
@@ -87,7 +96,8 @@ def read_config(file: str) -> dict[str, Any]:
 
 def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """The options of the --config file, under those of the flags."""
-    values = read_config(file) if (file := arguments.get("config")) else {}
+    config = read_config(file) if (file := arguments.get("config")) else {}
+    values: dict[str, Any] = {}
     for name, value in arguments.items():
         if name not in DECLARATIONS or value is None or value == ():
             continue
@@ -103,4 +113,4 @@ def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
             raise BadInput(f"{flag_of(name)} was given more than once.", "keep one")
         else:
             values[name] = value[0]
-    return values
+    return layered(config, values)

@@ -53,6 +53,17 @@ class Staging:
             raise explain(error, "write the model to a temporary file") from None
         return path
 
+    def toml(self, table: Mapping[str, Any]) -> Path:
+        import tomli_w
+
+        try:
+            (path := self._path("table.toml")).write_text(tomli_w.dumps(table), "utf-8")
+        except RecursionError:
+            raise BadInput("the file's tables nest too deeply.", "check the file") from None
+        except OSError as error:
+            raise explain(error, "write a temporary file") from None
+        return path
+
     def models(self, models: ModelLike | Sequence[ModelLike]) -> list[PathLike]:
         if isinstance(models, str) or not isinstance(models, Sequence):
             return [self.model(models)]

@@ -12,9 +12,7 @@ from trtq.service.context import Context
 from trtq.service.decisions import locate, repair, running
 from trtq.service.decisions.evidence import by_cell
 from trtq.service.decisions.plan import Proposal
-from trtq.service.decisions.registry import typed_decision
 from trtq.service.suites import baselines
-from trtq.shared.errors import Exit
 from trtq.shared.model.access import Role
 from trtq.shared.model.decisions import BESIDE, Decision
 from trtq.shared.model.results import LIVE, Job, Run
@@ -25,9 +23,6 @@ from trtq.storage.baselines import Baselines
 from trtq.storage.records import Target
 from trtq.web.access import acting, needs
 from trtq.web.rendering import link_to
-
-SEARCHES = ("locate", "repair", "shrink")
-"""They start from a failure, and those of their jobs that fail are their findings."""
 
 
 class Button(NamedTuple):
@@ -50,7 +45,7 @@ def buttons_for(context: Context, found: Run | Job, cell: str | None = None) -> 
     """With `cell`, only those that concern that cell of the run."""
     jobs = [found] if isinstance(found, Job) else [j for j in found.jobs if cell in (None, j.cell)]
     buttons = [] if cell else list(_steering(context, found, jobs))
-    if isinstance(found, Job) or found.kind not in SEARCHES:
+    if isinstance(found, Job) or found.kind not in control.SEARCHES:
         buttons += _diagnosing(context, jobs)
     if isinstance(found, Run) and found.kind == "suite" and found.decision:
         buttons += _promoting(context, found, jobs, cell)
@@ -63,17 +58,13 @@ def _steering(context: Context, found: Run | Job, jobs: Sequence[Job]) -> Iterat
     if found.status in LIVE:
         question = f"Cancel {what} {found.id[:8]}?"
         yield Button("cancel", found.id, f"Stop this {what}.", allowed, question=question)
-    elif _has_found_it(found):
-        return
-    elif {found.status, *(job.status for job in jobs)} & {"failed", "cancelled"}:
+    elif (isinstance(found, Run) and found.error) or any(
+        job.status in ("failed", "cancelled") and not _is_wrong(job) for job in jobs
+    ):
         stored = context.store.plans.get(run_id)
-        if stored is None or stored.plan is not None:
+        run = found if isinstance(found, Run) else context.store.records.run(run_id)
+        if (stored is None or stored.plan is not None) and not control.has_its_answer(run):
             yield Button("retry", found.id, "Run again what failed or was cancelled.", allowed)
-
-
-def _has_found_it(found: Run | Job) -> bool:
-    decision = isinstance(found, Run) and found.kind in SEARCHES and typed_decision(found)
-    return bool(decision and decision.exit_code != Exit.UNDECIDED)
 
 
 def _diagnosing(context: Context, jobs: Sequence[Job]) -> Iterator[Button]:

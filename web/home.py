@@ -4,13 +4,13 @@ from collections import Counter
 from typing import NamedTuple
 
 from trtq.service.context import Context
+from trtq.service.control import SEARCHES
 from trtq.service.holdups import Holdup, Holdups
 from trtq.shared.values import Json
 from trtq.storage.attention import Attention, Night
 from trtq.storage.lists import Listings
 from trtq.storage.overview import AnyRow, Overview
 from trtq.storage.schedules import Schedules
-from trtq.web.actions import SEARCHES
 
 DAYS = 7
 _MOST = 5

@@ -40,9 +40,9 @@ def need_of(spec: Spec, toolchain: Toolchain | None, gpu: Gpu | None, weights: i
         _RUNNER.gpu + _COPIES_OF_THE_WEIGHTS.gpu * weights if on_gpu else 0,
     )
     seconds = (options.duration or 0) + options.warmup_ms / 1000
-    is_long = spec.kind == "benchmark" and seconds >= _LONG_MEASUREMENT_SECONDS
+    alone = spec.kind == "benchmark" and (spec.alone or seconds >= _LONG_MEASUREMENT_SECONDS)
     # A refit has no turn in which to make up for verifying launches that neighbours crowded out.
-    if is_long or spec.kind == "refit" or builds_alone(spec, toolchain, gpu):
+    if alone or spec.kind == "refit" or builds_alone(spec, toolchain, gpu):
         return need._replace(gpu=ALL) if on_gpu else need._replace(host=ALL)
     return need
 

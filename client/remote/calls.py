@@ -93,8 +93,8 @@ class Remote:
     def _request(self, operation: ApiOperation, given: Json) -> Json:
         """Uploads the files that the arguments name, and gives the arguments as JSON."""
         settings = self._context.settings
-        uploads, sent = Uploads(settings.max_model_size), {}
         with Staging() as staging:
+            uploads, sent = Uploads(settings.max_model_size, staging), {}
             for name, value in given.items():
                 use = operation.use_of(name)
                 if value is None or use is Use.NOT_SENT or name in operation.in_path:
@@ -114,7 +114,7 @@ class Remote:
     def _started(
         self, operation: ApiOperation, path: str, sent: Json
     ) -> Iterator[tuple[Run | Job, str, int]]:
-        """Yields what was started, its run's id and the place in its log. Ctrl-C cancels the run."""
+        """Yields what was started, its run's id and the place in its log. Ctrl-C cancels it."""
         key = os.urandom(16).hex() if operation.starts_run else None
         reply = None
         try:
@@ -125,9 +125,13 @@ class Remote:
                 # The run may have been saved all the same, and only a repeat can tell its id.
                 reply = self._connection.ask("POST", path, sent, key=key)
             if reply:
-                run_id = _run_id(reply)
-                self._connection.ask("POST", f"/runs/{run_id}/cancel", harmless=True)
-                self._tell(f"Cancelled run {run_id[:8]}.")
+                # Of a job that was retried, only its round is cancelled.
+                started = reply["result"]
+                first = started.get("depends_on") or started["id"]
+                self._connection.ask("POST", f"/runs/{first}/cancel", harmless=True)
+                self._tell(
+                    f"Cancelled {'job' if 'run_id' in started else 'run'} {started['id'][:8]}."
+                )
             raise
 
     def _outcome(self, operation: ApiOperation, found: Run | Job, given: Json) -> Any:

@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from trtq.client.remote.connection import Connection
+from trtq.client.staging import Staging
 from trtq.service.planning.models import open_model
+from trtq.service.suites.projects import project_of
 from trtq.shared.api.messages import MOST_FILES, WrittenFile
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
 from trtq.shared.api.operations import Use
@@ -28,8 +30,8 @@ _READ_IN_FOLDERS = {Use.DATA: (".npz", ".npy", ".safetensors", ".json"), Use.SID
 class Uploads:
     """The files of one request. One that does not exist is left for the server to report."""
 
-    def __init__(self, max_model_size: int) -> None:
-        self._max_model_size = max_model_size
+    def __init__(self, max_model_size: int, staging: Staging) -> None:
+        self._max_model_size, self._staging = max_model_size, staging
         self._paths: dict[str, Path | None] = {}
         """By the name that the server knows it under. None for a file that is sent as empty."""
 
@@ -79,8 +81,9 @@ class Uploads:
             except BadInput as error:
                 raise BadInput(f"in '{name}': {error.message}", error.hint) from None
 
-        map_suite(read_toml(path), name, named)
-        self._add(name, path)
+        map_suite(table := read_toml(path), name, named)
+        # The server cannot see which folder the file is in.
+        self._add(name, self._staging.toml({"project": project_of(path)} | table))
 
     def _add_folder(self, name: str, folder: Path, suffixes: tuple[str, ...]) -> None:
         """What trtq would not read stays here. The server learns its name, to say that it did not."""

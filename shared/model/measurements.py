@@ -293,6 +293,8 @@ class Benchmark(Value):
     """Each layer's kernels inside the replayed graph. Empty without CUPTI or a graph."""
     two_speeds: TwoSpeeds | None = None
     """Only where they differ by over 1%."""
+    as_loaded_ms: dict[str, float] = {}
+    """The latency before the GPU's state was switched, by statistic. Only a sweep asks for it."""
     environment: Environment
     warnings: tuple[str, ...] = ()
 

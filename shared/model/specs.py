@@ -58,6 +58,8 @@ class Spec(Value):
     cold: bool = False
     """A round: it neither reads nor feeds caches, and builds its own engine."""
     benchmark_follows: bool = False
+    alone: bool = False
+    """Its benchmark shares the GPU with no other job, and so can measure memory and both states."""
     cut: Cut | None = None
     series: str | None = None
     """A worker measures a run's jobs of one series in the order in which they were queued.

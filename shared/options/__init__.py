@@ -87,7 +87,7 @@ class Options(
     @classmethod
     def of(cls, *layers: Mapping[str, Any], origin: str = "") -> Self:
         """Validates options as users give them. Later layers win; `origin` names their file."""
-        values = {_key(key): value for layer in layers for key, value in layer.items()}
+        values = layered(*layers)
         where = f" in {origin}" if origin else ""
         for key in values:
             if key not in DECLARATIONS:
@@ -134,6 +134,15 @@ class Options(
 
 def _key(key: str) -> str:
     return key.replace("-", "_")
+
+
+def layered(*layers: Mapping[str, Any]) -> Json:
+    """Later layers win. But `keep_fp32` adds up, so that naming one more node undoes no repair."""
+    given = [(_key(key), value) for layer in layers for key, value in layer.items()]
+    if len(kept := [value for key, value in given if key == "keep_fp32" and value]) > 1:
+        nodes = (node for each in kept for node in Options.of({"keep_fp32": each}).keep_fp32)
+        given.append(("keep_fp32", list(dict.fromkeys(nodes))))
+    return dict(given)
 
 
 def anchored(values: Mapping[str, Any], folder: Path) -> Json:

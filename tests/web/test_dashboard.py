@@ -280,11 +280,11 @@ def test_a_name_cannot_turn_the_text_around_it_and_can_still_be_chosen(page, vis
 def test_without_the_role_a_page_gives_the_commands(page, visit, world):
     [job] = world.client.run(world.wrong).jobs
     night = world.nights[-1][:8]
-    on_job = [f"trtq {verb} {job.id[:8]}" for verb in ("retry", "locate", "repair")]
+    on_job = [f"trtq {verb} {job.id[:8]}" for verb in ("locate", "repair")]
     for path, role, commands, buttons in (
         (f"/jobs/{world.stranded}", "submit", [f"trtq cancel {world.stranded[:8]}"], []),
         (f"/jobs/{job.id}", "read", on_job, []),
-        (f"/runs/{night}", "submit", [f"trtq retry {night}", f"trtq baseline promote {night}"], ["Locate"]),
+        (f"/runs/{night}", "submit", [f"trtq baseline promote {night}"], ["Locate"]),
     ):  # fmt: skip
         visit(path, role)
         assert page.locator("#actions code").all_inner_texts() == commands

@@ -120,16 +120,16 @@ def test_percentiles_are_shown_and_a_broken_requirement_offers_no_locate(site, c
     assert f"ms p75 {p75} ms p99.9 {p999} ms Throughput" in text_of(site, f"/runs/{run.id}")
     run = client.submit(cases / "linear.onnx", require="snr>=1000", **quick)
     text = text_of(site, f"/runs/{run.id}")
-    assert "trtq retry" in text and "Find the first tensor" not in text
+    assert "snr" in text and "trtq retry" not in text and "Find the first tensor" not in text
 
 
 @pytest.mark.parametrize("found", [True, False])
 def test_a_search_offers_a_retry_only_until_it_has_its_answer(site, store, found):
-    with Seeder(store) as seed:
-        run = seed.run([None], kind="locate", passed=False)
+    job = NewJob(Spec(kind="build"), Route(), "m", 5)
+    store.plans.add(new := NewRun("locate", "m", "ci", {}), {"kind": "locate"}, [job])
+    store.plans.cancel(run := new.id, job.id)
     first = TensorCheck(tensor="y", node="n", op="Mul", passed=False) if found else None
     location = Location(id=run, job_id="", model="m", first=first, conclusive=found, reason="")
-    seeding.open_plan(store, run, {"kind": "locate"})
     store.plans.store_step(store.plans.get(run), Decided(location), 0)
     assert ("trtq retry" in text_of(site, f"/runs/{run}")) is not found
 

@@ -28,6 +28,8 @@ class Timing:
     load_seconds: float
     memory: Memory | None = None
     two_speeds: TwoSpeeds | None = None
+    as_loaded: Sequence[float] = ()
+    """Latencies from before the GPU's state was switched."""
 
 
 @dataclass(frozen=True)
