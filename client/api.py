@@ -912,14 +912,20 @@ class Client:
         host: str = "127.0.0.1",
         port: int = 8000,
         token: str | None = None,
+        open: bool = False,
         ready: Callable[[str], object] | None = None,
     ) -> None:
         """Serves the API and the dashboard until interrupted. `ready` gets its URL once it listens.
 
-        Any address but loopback needs a token: one from `add_token`, or `token`, which may only read
-        and defaults to TRTQ_DASHBOARD_TOKEN.
+        Unless it is `open` for reading, it wants a token: one from `add_token`, or `token`, which
+        may only read and defaults to TRTQ_DASHBOARD_TOKEN.
         """
-        services.serve(self, host, port, token, ready)
+        services.serve(self, host, port, token, open, ready)
+
+    @local("serve")
+    def sign_in_url(self, url: str) -> str:
+        """A link that signs in once, for reading, to the dashboard that this machine serves at `url`."""
+        return tokens.new_link(self.context, url)
 
     @anywhere
     def doctor(self) -> list[Finding]:

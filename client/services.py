@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from trtq.service.context import Context, LocalWorkers
+from trtq.service.tokens import new_link
 from trtq.shared.errors import BadInput
 from trtq.shared.model.self_test import SelfTest
 from trtq.shared.text import counted
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from trtq.client.api import Client
 
 _TOKEN = "TRTQ_DASHBOARD_TOKEN"
-_WEB_EXTRA = ("flask", "prometheus_client", "waitress", "werkzeug")
+_WEB_EXTRA = ("cheroot", "flask", "prometheus_client", "werkzeug")
 
 
 def _has_web_extra() -> bool:
@@ -53,7 +54,10 @@ def up(context: Context, dashboard: bool, slots: int | None) -> list[Service]:
                 f"{worker.name} was running already, and keeps its {counted(worker.slots, 'slot')}. "
                 "To change that, trtq down first."
             )
-    return started
+    return [
+        each.model_copy(update={"sign_in_url": each.url and new_link(context, each.url)})
+        for each in started
+    ]
 
 
 def serve(
@@ -61,6 +65,7 @@ def serve(
     host: str,
     port: int,
     token: str | None,
+    open: bool,
     ready: Callable[[str], object] | None,
 ) -> None:
     if not _has_web_extra():
@@ -72,4 +77,4 @@ def serve(
 
     token = token or os.environ.get(_TOKEN) or None
     announce = ready or (lambda url: client.observer.message(f"The dashboard is at {url}"))
-    server.serve(client, host, port, token, announce)
+    server.serve(client, host, port, token, open, announce)

@@ -7,17 +7,21 @@ what the database keeps. So a cookie does not give the token away, nor the datab
 import hashlib
 import re
 import secrets
+import time
+from pathlib import Path
 
 from trtq.service.context import Context
 from trtq.shared.errors import BadInput, NotFound, suggest
+from trtq.shared.files import private_folder
 from trtq.shared.model.access import NewToken, Role, Token
 from trtq.shared.text import printable
 from trtq.storage.tokens import Tokens
 
 DASHBOARD = "dashboard"
-"""The name of whoever presents TRTQ_DASHBOARD_TOKEN."""
+"""The name of whoever presents TRTQ_DASHBOARD_TOKEN, or has followed a sign-in link."""
 VISITOR = "visitor"
 """The name of whoever presents no token."""
+LINK_SECONDS = 86400
 _LONGEST_LIFE_SECONDS = 100 * 365 * 86400
 
 
@@ -35,6 +39,28 @@ def find(context: Context, cookie: str) -> Token | None:
 
 def exist(context: Context) -> bool:
     return Tokens(context.store.database).any()
+
+
+def _link_file(context: Context, secret: str) -> Path:
+    return context.settings.home / "links" / cookie_for(secret)
+
+
+def new_link(context: Context, url: str) -> str:
+    """A link that signs in once, since it stays in histories and in a browser's command line."""
+    file = _link_file(context, secret := secrets.token_hex(16))
+    private_folder(file.parent)
+    file.touch()
+    return f"{url}?token={secret}"
+
+
+def use_link(context: Context, secret: str) -> bool:
+    file = _link_file(context, secret)
+    try:
+        made = file.stat().st_mtime
+        file.unlink()  # Of two requests at once, only one can do this.
+    except FileNotFoundError:
+        return False
+    return time.time() - made < LINK_SECONDS
 
 
 def add(context: Context, name: str, role: str, expires_in: float | None) -> NewToken:

@@ -6,6 +6,8 @@ otherwise. Inside a view, `caller()` is who is asking, and `acting()` does thing
 
 import hmac
 import ipaddress
+import re
+import secrets
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -16,12 +18,10 @@ from werkzeug import Response
 from trtq.service import tokens
 from trtq.service.context import Context
 from trtq.service.observer import Observer
-from trtq.shared.api.operations import PREFIX
 from trtq.shared.errors import NotAllowed, NotSignedIn
 from trtq.shared.model.access import Caller, Role
 from trtq.web.logins import FailedLogins
 
-COOKIE = "trtq_dashboard"
 _READING = ("GET", "HEAD", "OPTIONS")
 _VISITOR = Caller(name=tokens.VISITOR, role=Role.READ)
 _GET_A_TOKEN = "ask an admin for a token: trtq token add NAME --role ROLE"
@@ -67,67 +67,73 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def cookie_name() -> str:
+    """A browser keeps one set of cookies for all ports of a host, so the name holds the port."""
+    return "trtq_" + re.sub(r"\W", "_", request.host)
+
+
 def with_cookie(response: Response, secret: str) -> Response:
     # A cookie that a proxy received over HTTPS must not go back over plain HTTP.
     secure = request.is_secure or (request.origin or "").startswith("https:")
     cookie = tokens.cookie_for(secret)
-    response.set_cookie(COOKIE, cookie, httponly=True, samesite="Lax", secure=secure)
+    response.set_cookie(cookie_name(), cookie, httponly=True, samesite="Lax", secure=secure)
     return response
 
 
 class Gate:
-    def __init__(self, context: Context, dashboard_token: str | None, loopback: bool) -> None:
-        """`loopback` says that no other machine can connect."""
-        self.context, self._loopback = context, loopback
-        self._dashboard = tokens.cookie_for(dashboard_token) if dashboard_token else None
+    def __init__(
+        self, context: Context, dashboard_token: str | None, open: bool, loopback: bool
+    ) -> None:
+        """`open` lets anyone read. `loopback` says that no other machine can connect."""
+        self.context, self._open, self._loopback = context, open, loopback
+        # Whoever follows a sign-in link gets this token, so there is one even if none was chosen.
+        self._dashboard = dashboard_token or secrets.token_hex(32)
         self._failures = FailedLogins()
 
-    @property
-    def has_dashboard_token(self) -> bool:
-        return self._dashboard is not None
-
     def admit(self) -> Response | None:
-        """Raises to refuse. Returns a response only to move a token from the URL into a cookie."""
-        scheme, secret = _authorization()
-        # A browser adds its cookie or password to any site's request, but never a Bearer token.
-        if request.method not in _READING and scheme != "bearer":
-            _refuse_other_sites(has_credentials=bool(secret or COOKIE in request.cookies))
+        """Raises to refuse. Returns a response only to turn a token in the URL into a cookie."""
+        bearer = _bearer_token()
+        # A browser adds its cookie to any site's request, but never a Bearer token.
+        if request.method not in _READING and not bearer:
+            _refuse_other_sites(has_cookie=cookie_name() in request.cookies)
         view = current_app.view_functions.get(request.endpoint or "")
         role = role_of(view, request.method) if view else Role.READ
         if role is None or request.endpoint == "static":
             return None
-        if self._dashboard and (given := request.args.get("token")):
-            if self.identify(tokens.cookie_for(given)).name != tokens.DASHBOARD:
-                raise NotSignedIn("only the dashboard's own token may be in a URL.", "sign in")
+        if (given := request.args.get("token")) and self._signs_in(given):
             rest = urlencode([p for p in request.args.items(multi=True) if p[0] != "token"])
             path = request.path if request.url_rule else "/"
-            return with_cookie(redirect(f"{path}?{rest}" if rest else path, 303), given)
-        g.caller = self._caller(scheme, secret, role)
+            return with_cookie(redirect(f"{path}?{rest}" if rest else path, 303), self._dashboard)
+        g.caller = self._caller(bearer, role)
         # Not the route: whoever typed a command never saw it, and it may be only a step on the way.
         caller().require(role, "this")
         return None
 
-    def _caller(self, scheme: str, secret: str, role: Role) -> Caller:
-        presented = [tokens.cookie_for(secret)] if secret else []
-        if scheme != "bearer" and (cookie := request.cookies.get(COOKIE)):
-            presented.insert(0, cookie)
-        refusal = NotSignedIn(
-            "this needs a token.", "sign in, or send the header Authorization: Bearer TOKEN"
-        )
-        for each in presented:
-            try:
-                return self.identify(each)
-            except NotSignedIn as error:
-                refusal = error
-        # A page may ignore a stale cookie, but a program should learn that its token is dead.
-        dead_token = bool(secret) and request.path.startswith(PREFIX)
-        if role is not Role.READ or dead_token or not self._open_to_visitors():
-            raise refusal
-        _refuse_other_names()
-        return _VISITOR
+    def _signs_in(self, given: str) -> bool:
+        """URLs end up in logs and histories, so a named token does not work in one."""
+        try:
+            return tokens.use_link(self.context, given) or (
+                self.identify(tokens.cookie_for(given)).name == tokens.DASHBOARD
+            )
+        except NotSignedIn:
+            return False
 
-    def _open_to_visitors(self) -> bool:
-        return self._loopback and not self._dashboard and not tokens.exist(self.context)
+    def _caller(self, bearer: str, role: Role) -> Caller:
+        may_visit = self._open and role is Role.READ
+        if presented := tokens.cookie_for(bearer) if bearer else request.cookies.get(cookie_name()):
+            try:
+                return self.identify(presented)
+            except NotSignedIn:
+                # An open page ignores a stale cookie. A program should learn that its token is dead.
+                if bearer or not may_visit:
+                    raise
+        if not may_visit:
+            raise NotSignedIn(
+                "this needs a token.", "sign in, or send the header Authorization: Bearer TOKEN"
+            )
+        if self._loopback:
+            _refuse_other_names()
+        return _VISITOR
 
     def identify(self, cookie: str) -> Caller:
         """Takes a token in the form that a cookie has."""
@@ -141,31 +147,27 @@ class Gate:
                 )
             return Caller(name=token.name, role=token.role)
         self._failures.refuse_if_too_many(address)
-        if self._dashboard and hmac.compare_digest(
-            cookie.encode(errors="replace"), self._dashboard.encode()
-        ):
+        own = tokens.cookie_for(self._dashboard)
+        if hmac.compare_digest(cookie.encode(errors="replace"), own.encode()):
             return Caller(name=tokens.DASHBOARD, role=Role.READ)
         self._failures.add(address, cookie)
         raise NotSignedIn("the token is wrong, or has been removed.", _GET_A_TOKEN)
 
 
-def _authorization() -> tuple[str, str]:
-    """The header's scheme and secret."""
-    scheme, _, rest = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return "bearer", rest.strip()  # Werkzeug would read a token with a = in it as parameters.
-    basic = request.authorization
-    return scheme.lower(), (basic.password or "") if basic and basic.type == "basic" else ""
+def _bearer_token() -> str:
+    # Werkzeug would read a token with a = in it as parameters.
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
 
 
-def _refuse_other_sites(has_credentials: bool) -> None:
+def _refuse_other_sites(has_cookie: bool) -> None:
     """Browsers say which site made a request, in headers that no page can set."""
     if site := request.headers.get("Sec-Fetch-Site"):
         ours = site == "same-origin"
     elif request.origin:
         ours = request.origin.partition("://")[2] == request.headers.get("Host")
     else:
-        ours = not has_credentials
+        ours = not has_cookie
     if not ours:
         raise NotAllowed(
             "this request did not come from one of trtq's own pages, so nothing was changed.",
@@ -182,5 +184,5 @@ def _refuse_other_names() -> None:
     if not is_loopback(name):
         raise NotAllowed(
             "without a token, the dashboard answers only as localhost or 127.0.0.1.",
-            "open it under that name, or start it with --token",
+            "open it under that name, or sign in",
         )

@@ -28,7 +28,6 @@ _HEADERS = {
     # With no-referrer, a browser would not name our own pages in Origin either.
     "Referrer-Policy": "same-origin",
 }
-_BASIC = 'Basic realm="trtq", charset="UTF-8"'
 _EXPLANATIONS = {404: "There is no such page.", 405: "This address does not take that method."}
 
 
@@ -36,16 +35,17 @@ def create_app(
     context: Context,
     token: str | None = None,
     *,
+    open: bool = False,
     loopback: bool = True,
     client: Front | None = None,
 ) -> Flask:
-    """`token` is the dashboard's own. `loopback` says that no other machine can connect.
+    """`token` is the dashboard's own, and with `open` reading needs none.
 
-    The API offers the methods of `client`.
+    `loopback` says that no other machine can connect. The API offers the methods of `client`.
     """
     store = context.store
     app = Flask("trtq", static_folder=STATIC, root_path=str(STATIC.parent))
-    app.extensions["gate"] = gate = Gate(context, token, loopback)
+    app.extensions["gate"] = gate = Gate(context, token, open, loopback)
     app.before_request(gate.admit)
     routes.add_routes(app, context, client)
     pages = Pages(store)
@@ -78,9 +78,7 @@ def create_app(
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
         if response.status_code == 401:
-            # Basic makes a browser ask for a password in place of showing the form to sign in.
-            basic = gate.has_dashboard_token and request.endpoint != "sign_in"
-            response.headers["WWW-Authenticate"] = _BASIC if basic else 'Bearer realm="trtq"'
+            response.headers["WWW-Authenticate"] = 'Bearer realm="trtq"'
         if response.status_code == 429:
             response.headers["Retry-After"] = str(WINDOW_SECONDS)
         return response

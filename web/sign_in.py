@@ -7,7 +7,7 @@ from flask import Flask, redirect, request
 from werkzeug import Response
 
 from trtq.service.tokens import cookie_for
-from trtq.web.access import COOKIE, Gate, needs, with_cookie
+from trtq.web.access import Gate, cookie_name, needs, with_cookie
 
 
 def way_back() -> str:
@@ -31,5 +31,5 @@ def add_routes(app: Flask, gate: Gate, render: Callable[..., str]) -> None:
     @needs(None)
     def sign_out() -> Response:
         response = redirect("/", 303)
-        response.delete_cookie(COOKIE)
+        response.delete_cookie(cookie_name())
         return response

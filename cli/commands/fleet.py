@@ -31,9 +31,10 @@ def up(call: Call, dashboard: bool, slots: int | None) -> None:
     services = call.client.up(dashboard=dashboard, slots=slots)
 
     def show() -> None:
-        rows = ([s.name, str(s.pid), s.url or "", s.log] for s in services)
-        table(["service", "pid>", "address", "log"], rows)
+        table(["service", "pid>", "log"], ([s.name, str(s.pid), s.log] for s in services))
         line("trtq is up. Runs now go through its queue; trtq down stops it.")
+        for link in filter(None, (service.sign_in_url for service in services)):
+            print(f"This link signs you in to the dashboard, once: {link}")
 
     call.emit(services, show)
 

@@ -95,9 +95,7 @@ def _print_array(rows: Iterable[str]) -> None:
 
 
 @command("trtq serve", "TRTQ_DASHBOARD_TOKEN=… trtq serve --host 0.0.0.0 --port 8000")
-@click.option(
-    "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a token."
-)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -106,13 +104,19 @@ def _print_array(rows: Iterable[str]) -> None:
     help="0 picks a free one.",
 )
 @click.option("--token", help="A token that may only read. [env: TRTQ_DASHBOARD_TOKEN]")
-def serve(call: Call, host: str, port: int, token: str | None) -> None:
+@click.option("--open", is_flag=True, help="Let anyone who can connect read, models included.")
+def serve(call: Call, host: str, port: int, token: str | None, open: bool) -> None:
     """Serve the HTTP API and the dashboard, with /metrics for Prometheus and /healthz.
 
     Clients set TRTQ_SERVER_URL to its address, and TRTQ_TOKEN to a token from `trtq token add`.
     """
 
-    def ready(url: str) -> None:
-        call.emit({"url": url}, lambda: print(f"The dashboard is at {url} (Ctrl-C stops it)."))
+    def announce(url: str) -> None:
+        print(f"The dashboard is at {url} (Ctrl-C stops it).")
+        if not open and sys.stdout.isatty():  # Others may read a log.
+            print(f"This link signs you in, once: {call.client.sign_in_url(url)}")
 
-    call.client.serve(host=host, port=port, token=token, ready=ready)
+    def ready(url: str) -> None:
+        call.emit({"url": url}, lambda: announce(url))
+
+    call.client.serve(host=host, port=port, token=token, open=open, ready=ready)

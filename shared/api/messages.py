@@ -24,7 +24,6 @@ class WrittenFile(Value):
 
     sha256: Sha256
     bytes: int
-    executable: bool = False
 
 
 class Reply(Value, Generic[Result]):

@@ -12,7 +12,7 @@ from support.seeding import BERT_OLD, Seeder
 
 WITHOUT_THE_EXTRA = """
 import sys
-sys.modules.update(flask=None, waitress=None, prometheus_client=None, werkzeug=None)
+sys.modules.update(flask=None, cheroot=None, prometheus_client=None, werkzeug=None)
 from trtq.cli.main import main
 main()
 """

@@ -1,7 +1,7 @@
 import shutil
 import stat
 from urllib.error import HTTPError
-from urllib.request import Request, urlopen
+from urllib.request import HTTPCookieProcessor, Request, build_opener, urlopen
 
 import pytest
 
@@ -25,6 +25,13 @@ def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
                 "skipped",
             )
             assert urlopen(services["dashboard"]["url"] + "healthz").status == 200
+            with pytest.raises(HTTPError, match="401"):
+                urlopen(services["dashboard"]["url"] + "engines/last")
+            owner, link = build_opener(HTTPCookieProcessor()), services["dashboard"]["sign_in_url"]
+            assert owner.open(link).url == services["dashboard"]["url"]
+            assert owner.open(services["dashboard"]["url"] + "engines/last").read()
+            kept = [path.read_text() for path in (home / "up").glob("*.*") if path.is_file()]
+            assert link.partition("=")[2] not in "".join(kept)
             monkeypatch.setenv("TRTQ_DASHBOARD_TOKEN", "set=later")
             services |= {f"{service.name} again": service.to_json() for service in client.up()}
             address = services["dashboard again"]["url"]

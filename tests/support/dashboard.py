@@ -7,9 +7,9 @@ from trtq.web.app import create_app
 
 
 @contextmanager
-def serving(client):
+def serving(client, open=True):
     """The dashboard on loopback, served from this process. Yields its URL."""
-    server = make_server("127.0.0.1", 0, create_app(client.context), threaded=True)
+    server = make_server("127.0.0.1", 0, create_app(client.context, open=open), threaded=True)
     thread = threading.Thread(target=server.serve_forever, args=(0.05,))
     thread.start()
     try:

@@ -24,7 +24,7 @@ def store(client):
 @pytest.fixture
 def site(client):
     """Flask's test client."""
-    app = create_app(client.context)
+    app = create_app(client.context, open=True)
     app.testing = True
     return app.test_client()
 

@@ -4,6 +4,7 @@ import pytest
 
 from support.processes import wait_until
 from trtq.client import BadInput
+from trtq.service import tokens
 from trtq.shared.model.access import Role
 from trtq.web import logins, server
 from trtq.web.access import acting, needs
@@ -32,7 +33,7 @@ def guarded(client):
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "dashboard.example"])
 def test_any_address_but_loopback_needs_a_token(client, monkeypatch, host):
-    monkeypatch.setattr(server, "_listen", lambda *_: pytest.fail("it began to listen"))
+    monkeypatch.setattr(server, "Server", lambda *_, **__: pytest.fail("it began to listen"))
     with pytest.raises(BadInput, match="needs a token"):
         client.serve(host=host, port=0)
 
@@ -42,7 +43,7 @@ def test_port_in_use_is_explained(client):
         client.serve(port=taken.getsockname()[1])
 
 
-def test_without_a_token_only_loopback_names_are_answered(site):
+def test_on_an_open_dashboard_only_loopback_names_are_answered(site):
     def code(host):
         return site.get("/", headers={"Host": host}).status_code
 
@@ -59,7 +60,8 @@ def test_token_guards_all_but_health_and_static_files(guarded):
         assert guarded.get("/", headers={"Authorization": wrong}).status_code == 401
     assert guarded.get("/?token=wrong").status_code == 401
     assert guarded.get("/", headers={"Authorization": "Bearer sesame"}).status_code == 200
-    assert guarded.get("/", auth=("anyone", "sesame")).status_code == 200
+    assert guarded.get("/", auth=("anyone", "sesame")).status_code == 401
+    assert guarded.get("/").headers["WWW-Authenticate"].startswith("Bearer")
 
 
 def test_token_in_the_url_moves_into_a_cookie(guarded):
@@ -98,12 +100,41 @@ def test_action_needs_its_role_and_one_that_declares_none_needs_admin(client, bu
     assert buttons.post("/act", headers=bearer(made["submit"])).text == "a-submit"
 
 
-def test_first_token_closes_the_dashboard_and_a_public_one_never_opens(client, site):
-    public = create_app(client.context, loopback=False).test_client()
+def test_a_server_wants_a_token_whether_or_not_there_is_one(client, buttons):
+    def codes():
+        paths = "/", "/metrics", "/engines/last", "/api/v1/files/" + "0" * 64
+        return {buttons.get(path).status_code for path in paths}
+
+    assert codes() == {401} and 'name="token"' in buttons.get("/").text
     client.add_token("ci", role="read")
-    assert site.get("/").status_code == 401 and 'name="token"' in site.get("/").text
     client.remove_token("ci")
-    assert (site.get("/").status_code, public.get("/").status_code) == (200, 401)
+    assert codes() == {401}
+
+
+def test_an_open_server_stays_open_and_answers_to_any_name_off_loopback(client):
+    public = create_app(client.context, open=True, loopback=False).test_client()
+    client.add_token("ci", role="read")
+    assert public.get("/", headers={"Host": "trtq.example"}).status_code == 200
+
+
+def test_a_link_signs_in_once_and_only_for_reading(client, buttons, monkeypatch):
+    link, other = client.sign_in_url("/"), buttons.application.test_client()
+    assert buttons.get(link).location == "/"
+    assert buttons.get("/runs").status_code == buttons.get(link).status_code == 200
+    assert buttons.post("/act", headers=OWN_PAGE).status_code == 403
+    assert other.get(link).status_code == 401
+    assert other.get(f"/?token={client.add_token('ci', role='admin').token}").status_code == 401
+    monkeypatch.setattr(tokens, "LINK_SECONDS", -1)
+    assert other.get(client.sign_in_url("/")).status_code == 401
+
+
+def test_two_dashboards_of_one_host_keep_their_own_cookies(client):
+    app = create_app(client.context, "sesame")
+    browser, first, second = app.test_client(), "http://localhost:8000", "http://localhost:8001"
+    browser.post(f"{first}/sign-in", data={"token": "sesame"})
+    assert browser.get(f"{second}/").status_code == 401
+    browser.post(f"{second}/sign-out", headers=OWN_PAGE)
+    assert browser.get(f"{first}/").status_code == 200
 
 
 def test_browser_is_signed_in_until_it_signs_out_or_the_token_is_removed(client, buttons):
@@ -115,7 +146,7 @@ def test_browser_is_signed_in_until_it_signs_out_or_the_token_is_removed(client,
         return buttons.post("/sign-in", data=form, headers=OWN_PAGE)
 
     assert sign_in().location == "/jobs?kind=build"
-    assert secret not in buttons.get_cookie("trtq_dashboard").value
+    assert secret not in buttons.get_cookie("trtq_localhost").value
     assert buttons.post("/act", headers=OWN_PAGE).text == "ci"
     buttons.post("/sign-out", headers=OWN_PAGE)
     assert buttons.get("/").status_code == 401
@@ -129,7 +160,7 @@ def test_signing_in_never_leads_to_another_site(guarded, target):
     assert guarded.post("/sign-in", data={"token": "sesame", "next": target}).location == "/"
 
 
-def test_other_sites_cannot_act_with_a_browsers_cookie_or_password(client, buttons):
+def test_other_sites_cannot_act_with_a_browsers_cookie(client, buttons):
     secret = client.add_token("ci", role="admin").token
     foreign = [
         {"Sec-Fetch-Site": "cross-site"},
@@ -139,8 +170,6 @@ def test_other_sites_cannot_act_with_a_browsers_cookie_or_password(client, butto
     ]
     for headers in foreign:
         assert buttons.post("/sign-in", data={"token": secret}, headers=headers).status_code == 403
-    for headers in [*foreign, {}]:
-        assert buttons.post("/act", auth=("", secret), headers=headers).status_code == 403
     buttons.post("/sign-in", data={"token": secret})
     for headers in [*foreign, {}]:
         assert buttons.post("/act", headers=headers).status_code == 403

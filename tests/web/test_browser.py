@@ -3,6 +3,7 @@ import threading
 from playwright.sync_api import expect
 
 from support import seeding
+from support.dashboard import serving
 from support.seeding import BERT_NEW, BERT_OLD, HOSTILE, NEW, Seeder
 
 expect.set_options(timeout=90_000)
@@ -38,6 +39,17 @@ def test_page_follows_a_real_job_from_queued_to_done_without_reloading(
     expect(page.get_by_role("img", name="The phases on a timeline")).to_contain_text("Building")
     expect(page.locator("main[data-live]")).to_have_count(0)
     assert page.evaluate("window.sameDocument")
+
+
+def test_live_page_asks_to_sign_in_once_its_token_is_removed(browser, client):
+    with serving(client, open=False) as url, browser.new_page() as page:
+        page.goto(url)
+        page.get_by_label("Token").fill(client.add_token("ci", role="read").token)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_text("The queue is empty")).to_be_visible()
+        client.remove_token("ci")
+        expect(page.get_by_role("alert")).to_contain_text("has been removed")
+        expect(page.get_by_label("Token")).to_be_visible()
 
 
 def test_queue_shows_build_progress_as_it_moves(url, page, store):

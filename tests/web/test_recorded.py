@@ -20,7 +20,11 @@ def every_page(client, packed):
     client.settings.home.mkdir(exist_ok=True)
     (client.settings.home / "trtq.db").write_bytes(lzma.decompress(packed.read_bytes()))
     client.upgrade_database()
-    site, pages, paths = create_app(client.context).test_client(), {}, ["/runs", "/matrix", "/"]
+    site, pages, paths = (
+        create_app(client.context, open=True).test_client(),
+        {},
+        ["/runs", "/matrix", "/"],
+    )
     for path in paths:  # Grows as it is walked.
         response = site.get(path)
         assert response.status_code == 200, path

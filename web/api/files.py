@@ -50,8 +50,7 @@ class Outgoing:
                     path.replace(self.path(digest))
                 except OSError as error:
                     raise explain(error, "keep the file to be fetched") from None
-            runnable = bool(status.st_mode & 0o100)
-            file = WrittenFile(sha256=digest, bytes=status.st_size, executable=runnable)
+            file = WrittenFile(sha256=digest, bytes=status.st_size)
             offered[str(path.relative_to(folder))] = file.to_json()
         return offered
 
@@ -82,7 +81,7 @@ def check_size(context: Context, size: int) -> None:
             f"a file of {format_size(size)} is over the server's limit of {format_size(limit)}.",
             "raise TRTQ_MAX_MODEL_SIZE on the server, if the store and the workers have the room",
         )
-    # It is there twice for a moment: as it was received, and as it is stored.
+    # One upload must not take the room that running jobs need.
     if 2 * size > (free := shutil.disk_usage(private_folder(context.settings.home)).free):
         raise DiskFull(
             f"the server has {format_size(free)} free, too little to take {format_size(size)}.",

@@ -9,12 +9,11 @@ from typing import Annotated, Any, get_args
 from flask import request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
 
-from trtq.shared.api.messages import MOST_BODY_BYTES, MOST_FILES, MOST_NESTING, Sha256
+from trtq.shared.api.messages import MOST_FILES, MOST_NESTING, Sha256
 from trtq.shared.api.operations import ApiOperation, Use
-from trtq.shared.errors import BadInput, TooLarge, suggest
+from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import PathLike
 from trtq.shared.options import DECLARATIONS
-from trtq.shared.units import format_size
 from trtq.shared.values import Json
 
 _LARGEST_INTEGER = 2**63 - 1
@@ -109,11 +108,6 @@ def _query() -> Json:
 
 
 def _body() -> Json:
-    if (size := request.content_length or 0) > MOST_BODY_BYTES:
-        raise TooLarge(
-            f"the request holds {format_size(size)}, and may hold {format_size(MOST_BODY_BYTES)}.",
-            "upload files with PUT /api/v1/files/SHA256, and name them by their hashes",
-        )
     too_deep = BadInput(f"the JSON is nested more than {MOST_NESTING} deep.", "flatten it")
     try:
         document = json.loads(request.get_data() or b"{}")

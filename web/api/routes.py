@@ -6,21 +6,22 @@ from typing import Protocol
 
 from flask import Flask, Response, request
 
+from trtq.service import tokens
 from trtq.service.context import Context
 from trtq.service.progress import Followers
 from trtq.shared.api.messages import MOST_BODY_BYTES
 from trtq.shared.api.operations import PREFIX, operations_of
-from trtq.shared.errors import TooLarge
+from trtq.shared.errors import BadInput, TooLarge
 from trtq.shared.model.access import Role
 from trtq.shared.units import format_size
 from trtq.shared.values import Json
-from trtq.web.access import acting, needs
+from trtq.web.access import caller, needs
 from trtq.web.api import files, openapi
 from trtq.web.api.calls import Endpoint, json_response
 from trtq.web.api.steps import RemoteSteps
-from trtq.web.intake import ANYBODYS_BYTES, BODY_LEFT_OUT
 
 FILE_ROUTE = f"{PREFIX}/files/<sha256>"
+_FORM_BYTES = 64 << 10
 
 
 class Front(Protocol):
@@ -44,7 +45,7 @@ def add_routes(app: Flask, context: Context, client: Front | None) -> None:
     app.put(FILE_ROUTE, endpoint="api.put_file")(needs(Role.SUBMIT)(files.upload))
     app.get(FILE_ROUTE, endpoint="api.get_file")(needs(Role.READ)(files.download))
 
-    app.before_request(_refuse_without_body)
+    app.before_request(_limit_body)
 
     @cache
     def document() -> Json:
@@ -55,14 +56,15 @@ def add_routes(app: Flask, context: Context, client: Front | None) -> None:
         return json_response(document())
 
 
-def _refuse_without_body() -> None:
-    """The server left out a large body, and its caller has the role for the route. So say why."""
-    if f"HTTP_{BODY_LEFT_OUT}" in request.environ:
-        if request.endpoint == "api.put_file":
-            files.check_size(acting(), request.content_length or 0)
+def _limit_body() -> None:
+    """Goes by the headers, so that a body which is refused is never read."""
+    if "Transfer-Encoding" in request.headers:
+        raise BadInput("a body needs a Content-Length.", "send a file, not a pipe")
+    limit = _FORM_BYTES if caller().name in (tokens.VISITOR, tokens.DASHBOARD) else MOST_BODY_BYTES
+    if (size := request.content_length or 0) > limit and request.endpoint != "api.put_file":
         raise TooLarge(
-            f"the request holds {format_size(request.content_length or 0)}. It may hold "
-            f"{format_size(MOST_BODY_BYTES)}, or {format_size(ANYBODYS_BYTES)} without a named Bearer token.",
+            f"the request holds {format_size(size)}. It may hold {format_size(MOST_BODY_BYTES)}, "
+            f"or {format_size(_FORM_BYTES)} without a named token.",
             "upload files with PUT /api/v1/files/SHA256, and name them by their hashes",
         )
 

@@ -62,10 +62,9 @@ function keepingFocus(main, change) {
 }
 
 async function refresh(main) {
-  // Not location.href: fetch refuses a URL that holds a password.
-  const response = await fetch(location.origin + location.pathname + location.search, {
-    signal: AbortSignal.timeout(30000),
-  });
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+  // The token was removed or has expired, so the same address now gives the form to sign in.
+  if (response.status === 401) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");

@@ -35,6 +35,8 @@ class Service(Value):
     """The kernel's start time of the process, which tells it from a later one with its id."""
     log: str
     url: str | None = None
+    sign_in_url: str | None = None
+    """For the dashboard, as `up` returns it: a link that signs in once."""
 
     @property
     def running(self) -> bool:

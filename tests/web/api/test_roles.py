@@ -76,8 +76,8 @@ def test_each_route_admits_its_role_and_no_lower_one(app, client):
             assert code in ((200, 303, 400, 404) if allowed else (403,)), (route, role)
 
 
-def test_with_no_token_on_the_server_all_can_be_read_and_nothing_changed(client):
-    app = create_app(client.context, client=client)
+def test_on_an_open_server_all_can_be_read_and_nothing_changed(client):
+    app = create_app(client.context, open=True, client=client)
     for route, needed in routes(app).items():
         if needed is not None:
             refused = status(app.test_client(), route, None) == 401
