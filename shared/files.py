@@ -3,9 +3,12 @@
 import codecs
 import errno
 import os
+import shutil
 import stat
+import sys
+import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -15,6 +18,8 @@ from trtq.shared.errors import BadInput, DiskFull, TrtqError
 from trtq.shared.units import format_size
 
 MAX_CONFIG_BYTES = 1 << 20
+STDOUT = "-"
+"""As the name of a file to write, standard output."""
 
 PathLike = str | os.PathLike[str]
 
@@ -99,6 +104,8 @@ def check_writable(name: PathLike) -> Path:
     path = Path(name).expanduser()
     if not within_reach(path):
         raise BadInput(f"cannot write '{path}'.", "a server writes no file that a request names")
+    if name == STDOUT:
+        return path
     if path.is_dir():
         raise BadInput(f"'{path}' is a folder.", "name a file to write")
     if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
@@ -108,14 +115,30 @@ def check_writable(name: PathLike) -> Path:
     return path
 
 
+def refuse_to_replace(output: PathLike, inputs: Iterable[Path]) -> None:
+    if (path := Path(output).expanduser()).is_file() and any(map(path.samefile, inputs)):
+        raise BadInput(
+            f"writing '{output}' would replace a model or another input.",
+            "give the output another name",
+        )
+
+
 @contextmanager
 def replacing(name: PathLike) -> Iterator[Path]:
     """Yields a path to write, which becomes `name` only once it is whole."""
     path = check_writable(name)
+    if name == STDOUT:
+        with tempfile.NamedTemporaryFile(prefix="trtq-") as whole:
+            yield Path(whole.name)
+            sys.stdout.flush()
+            shutil.copyfileobj(whole, sys.stdout.buffer)
+        return
     special = path.exists() and not path.is_file()  # Such as /dev/stdout.
     target = path if special else path.resolve()
     draft = target if special else target.with_name(f".trtq-{os.urandom(6).hex()}.part")
     try:
+        if target.is_file():
+            draft.touch(stat.S_IMODE(target.stat().st_mode))  # A private file stays private.
         yield draft
         if not special:
             draft.replace(target)

@@ -1,4 +1,4 @@
-"""Where trtq keeps things and whom it talks to: flags, then environment, then trtq.toml."""
+"""Where trtq keeps things and whom it talks to: flags, then environment, then files."""
 
 import math
 import os
@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from trtq.shared.errors import BadInput, suggest
-from trtq.shared.files import PathLike, read_toml
+from trtq.shared.files import PathLike, private_folder, read_toml, replacing
+from trtq.shared.text import quoted
 from trtq.shared.units import parse_seconds, parse_size
 
 FILE_NAME = "trtq.toml"
+LOGIN_FILE = "login.toml"
+_FOR_ANY_FOLDER = ("broker_url", "lease", "slots", "worker_cache_size", "max_model_size")
+"""These can neither send a credential or a model elsewhere, nor choose where files go."""
 _STORE_URLS = ("broker_url", "database_url", "artifacts_url")
 MOST_SLOTS = 64
 
@@ -28,7 +32,7 @@ def _slots(text: str) -> int:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "home": _path,
-    "server_url": str,
+    "server_url": lambda text: text.strip().rstrip("/"),
     "token": str,
     "broker_url": str,
     "database_url": str,
@@ -65,15 +69,20 @@ class Settings:
     @classmethod
     def load(cls, **flags: PathLike | None) -> "Settings":
         given = {
-            key: str(value)
+            key: _parse(key, value)
             for key in _PARSERS
             if (value := flags.get(key) or os.environ.get(f"TRTQ_{key.upper()}"))
         }
-        data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-        home = _path(given.get("home", f"{data_home}/trtq"))
-        from_file = _read_file(home)
-        options = from_file.pop("options", {})
-        values = {key: _parse(key, text) for key, text in (from_file | given).items()}
+        home = settings_folder(flags.get("home"))
+        own, options = _read_file(home / FILE_NAME)
+        own |= _read_file(home / LOGIN_FILE)[0]
+        if own.get("server_url") and given.get("server_url") not in (None, own["server_url"]):
+            own.pop("token", None)  # It is for that server alone.
+        here, more = _read_file(Path(FILE_NAME))
+        if (here or more) and Path.cwd() != home.resolve():
+            _check_folder_file(here, more, own | {key: here.get(key) for key in given}, home)
+            own, options = own | here, options | more
+        values = own | given
         home = values.setdefault("home", home)
         values.setdefault("database_url", f"sqlite:///{home / 'trtq.db'}")
         values.setdefault("artifacts_url", str(home / "artifacts"))
@@ -81,7 +90,7 @@ class Settings:
         if own_store and values.get("server_url"):
             raise BadInput(
                 f"--{own_store[0].replace('_', '-')} was given, and so is a server, which has its own.",
-                "leave it out, or unset TRTQ_SERVER_URL",
+                "leave it out, or trtq logout, or unset TRTQ_SERVER_URL",
             )
         return cls(**values, options=options).with_private_broker()
 
@@ -110,6 +119,23 @@ class Settings:
         return {f"TRTQ_{key.upper()}": str(value) for key, value in values.items() if value}
 
 
+def settings_folder(home: PathLike | None) -> Path:
+    """Where the user's own files of settings are."""
+    data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
+    folder: Path = _parse("home", home or os.environ.get("TRTQ_HOME") or f"{data_home}/trtq")
+    return folder
+
+
+def keep_login(home: PathLike | None, settings: Settings) -> None:
+    import tomli_w
+
+    login = {"server_url": settings.server_url, "token": settings.token or ""}
+    with replacing(private_folder(settings_folder(home)) / LOGIN_FILE) as draft:
+        draft.touch(0o600)
+        draft.chmod(0o600)
+        draft.write_text(tomli_w.dumps(login), "utf-8")
+
+
 def _parse(key: str, text: object) -> Any:
     try:
         value = _PARSERS[key](str(text))
@@ -122,10 +148,30 @@ def _parse(key: str, text: object) -> Any:
     return value
 
 
-def _read_file(home: Path) -> dict[str, Any]:
-    path = next((p for p in (Path(FILE_NAME), home / FILE_NAME) if os.path.isfile(p)), None)  # noqa: PTH113
-    if path is None:
-        return {}
+def _check_folder_file(
+    values: dict[str, Any], options: dict[str, Any], allowed: dict[str, Any], home: Path
+) -> None:
+    """A folder may be a stranger's checkout. `allowed` are values that would change nothing."""
+    refused = [
+        key for key in values if key not in _FOR_ANY_FOLDER and values[key] != allowed.get(key)
+    ]
+    if options:
+        from trtq.shared.options.trust import needing_trust
+
+        refused += needing_trust(options)
+    if refused:
+        raise BadInput(
+            f"'{Path(FILE_NAME).absolute()}' sets {quoted(refused)}. A folder's file may not choose "
+            "a server or a store, write files, run code or loosen a check.",
+            f"move that to '{home / FILE_NAME}'; or use trtq login URL for a server, and --config "
+            "FILE for options",
+        )
+
+
+def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its settings and its options."""
+    if not os.path.isfile(path):  # noqa: PTH113
+        return {}, {}
     values = read_toml(path)
     known = [*_PARSERS, "options"]
     for key in values:
@@ -134,10 +180,10 @@ def _read_file(home: Path) -> dict[str, Any]:
                 f"'{path}' has an unknown setting '{key}'.{suggest(key, known)}",
                 "build and benchmark options belong under [options]",
             )
-    if not isinstance(values.get("options", {}), dict):
+    if not isinstance(options := values.pop("options", {}), dict):
         raise BadInput(f"'options' in '{path}' is not a table.", "start it with a line [options]")
-    if "options" in values:
+    if options:
         from trtq.shared.options import anchored
 
-        values["options"] = anchored(values["options"], path.parent)
-    return values
+        options = anchored(options, path.parent)
+    return {key: _parse(key, value) for key, value in values.items()}, options
