@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TextIO
@@ -15,6 +15,8 @@ import click
 from click.shell_completion import CompletionItem
 
 from trtq.cli.main import SETTINGS
+from trtq.shared.errors import BadInput
+from trtq.shared.files import STDOUT
 
 if TYPE_CHECKING:
     from trtq.cli.render.progress import Progress
@@ -65,6 +67,8 @@ class Call:
     client: "Client"
     progress: "Progress"
     as_json: bool
+    stdout_taken: bool = False
+    """A file goes to standard output, so what is meant for people goes to standard error."""
 
     def emit(self, document: Any, render: Callable[[], object]) -> None:
         """Prints a value, or a list of values, as JSON; without --json it calls `render`."""
@@ -72,7 +76,8 @@ class Call:
             if self.as_json:
                 print(json.dumps(document, indent=2, default=lambda value: value.to_json()))
             else:
-                render()
+                with redirect_stdout(sys.stderr if self.stdout_taken else sys.stdout):
+                    render()
 
     def conclude(self, found: "Run | Job") -> int:
         """Prints a result, or how to follow it if it is not there yet. Returns the exit code."""
@@ -116,6 +121,12 @@ def _complete_id(
 id_argument = click.argument("id", shell_complete=_complete_id)
 
 
+def _file_flags() -> list[str]:
+    from trtq.shared.options import OutputOptions
+
+    return ["output", "markdown", "junit", *OutputOptions.model_fields]
+
+
 def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
@@ -138,6 +149,11 @@ def command(
             root = click.get_current_context().find_root().params
             keys = [flag[2:].replace("-", "_") for flag in SETTINGS]
             settings = {key: arguments.pop(key) or root.get(key) for key in keys}
+            taken = any(arguments.get(name) in (STDOUT, (STDOUT,)) for name in _file_flags())
+            if taken and as_json:
+                raise BadInput(
+                    "--json and the file '-' would both go to standard output.", "name a file"
+                )
             gc.freeze()
             gc.enable()
             # A CI runner's SIGTERM cancels a run as Ctrl-C does. A shell's `&` ignores SIGINT.
@@ -145,7 +161,7 @@ def command(
                 signal.signal(number, signal.default_int_handler)
             progress = Progress()
             with Client(**settings, observer=progress) as client, reader_may_leave(sys.stdout):
-                return function(Call(client, progress, as_json), **arguments)
+                return function(Call(client, progress, as_json, taken), **arguments)
             return None
 
         made = click.command(name, cls=cls, epilog=examples(*lines))(run)

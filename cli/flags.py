@@ -10,7 +10,7 @@ import click
 
 from trtq.cli.common import Command, Sectioned
 from trtq.shared.errors import BadInput
-from trtq.shared.files import read_toml
+from trtq.shared.files import read_toml, refuse_to_replace
 from trtq.shared.formats.grammar import split_list, unquote
 from trtq.shared.options import (
     DECLARATIONS,
@@ -23,6 +23,7 @@ from trtq.shared.options import (
     negated,
 )
 from trtq.shared.options.declare import Group
+from trtq.shared.options.running import OutputOptions
 from trtq.shared.text import one_line
 
 
@@ -113,4 +114,7 @@ def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
             raise BadInput(f"{flag_of(name)} was given more than once.", "keep one")
         else:
             values[name] = value[0]
+    for name in OutputOptions.model_fields:
+        if file and values.get(name):
+            refuse_to_replace(values[name], [Path(file).expanduser()])
     return layered(config, values)

@@ -58,6 +58,8 @@ COMMANDS = {
         "worker": ("fleet", "Take jobs from the queue."),
         "workers": ("fleet", "List the workers."),
         "token": ("tokens", "Add, list and remove the server's tokens."),
+        "login": ("tokens", "Work through a server from now on."),
+        "logout": ("tokens", "Forget that server and its token."),
         "toolchain": ("maintenance", "Add, list and remove TensorRT versions."),
         "cache": ("maintenance", "List, import, export and clear caches."),
         "gc": ("maintenance", "Free space in the artifact store."),

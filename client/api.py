@@ -11,11 +11,13 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TextIO, overload
 
 from trtq.client import services
+from trtq.client.outputs import check_output
 from trtq.client.routes import LateRemote, anywhere, job_filters, local, route, row_filters, starts
 from trtq.client.staging import ModelLike, Staging
 from trtq.service import caches, control, maintenance, names, runs, submitting, tokens
@@ -24,13 +26,14 @@ from trtq.service.exports.repro import Repro, reproduce_by_id
 from trtq.service.observer import Observer
 from trtq.service.planning.engines import stored_engine
 from trtq.shared.api.operations import Use
-from trtq.shared.files import PathLike
+from trtq.shared.errors import BadInput
+from trtq.shared.files import STDOUT, PathLike
 from trtq.shared.model.access import NewToken, Role, Token
 from trtq.shared.model.estimates import WorkEstimate
 from trtq.shared.model.names import NameMove
 from trtq.shared.model.results import Engine, Job, LogLine, Run, Worker
 from trtq.shared.model.self_test import SelfTest
-from trtq.shared.settings import Settings
+from trtq.shared.settings import LOGIN_FILE, Settings, keep_login, settings_folder
 from trtq.shared.values import Json
 from trtq.storage.caches import Cache
 from trtq.storage.gc import Collected
@@ -246,9 +249,12 @@ class Client:
         return self.context.store.names.history(name)
 
     @route("POST /names/{name}", Role.SUBMIT)
-    def set_name(self, name: str, id: str) -> NameMove:
-        """Moves a name to the engines of an id or of another name, if their jobs succeeded."""
-        return names.set_name(self.context, name, id)
+    def set_name(self, name: str, id: str, *, give_to: str | None = None) -> NameMove:
+        """Moves a name to the engines of an id or of another name, if their jobs succeeded.
+
+        The name is then the caller's, or that of the token `give_to`.
+        """
+        return names.set_name(self.context, name, id, give_to)
 
     @route("POST /names/{name}/rollback", Role.SUBMIT)
     def rollback_name(self, name: str, *, to: int | None = None) -> NameMove:
@@ -262,10 +268,17 @@ class Client:
 
     # Files
 
+    @route("GET /runs/{id}/inputs", Role.READ)
+    def input_hashes(self, id: str) -> list[str]:
+        """The SHA-256 of each file that a run was given. No output replaces one of those."""
+        records = self.context.store.records
+        return records.input_hashes(records.find(id).run_id)
+
     @route("GET /runs/{id}/download", Role.READ, output=Use.OUTPUT)
     def download(self, id: str, output: PathLike, *, part: str = "engine") -> None:
         """Writes the engine, or: timing-cache, times, profile, layer-info, outputs, debug, network.
 
+        An engine that a check has found wrong is written only as the part `wrong-engine`.
         Of a repair, `config` is the file for --config. Of a shrink, this writes the small model, and
         its other files beside it.
         """
@@ -358,8 +371,11 @@ class Client:
         from trtq.service.exports.tables import write_rows
 
         rows = self.rows(id, table=table, since=since, until=until, **filters)
-        target = Path(output) if isinstance(output, str | os.PathLike) else output or sys.stdout
-        return write_rows(rows, table, target, format, columns)
+        if isinstance(output, str | os.PathLike) and output != STDOUT:
+            check_output(self, output, "export", id)
+            return write_rows(rows, table, Path(output), format, columns)
+        stream = sys.stdout if output is None or isinstance(output, str) else output
+        return write_rows(rows, table, stream, format, columns)
 
     # Deciding. With `detach`, each returns its run at once, and `wait` gives the decision.
 
@@ -940,6 +956,22 @@ class Client:
         return services.self_test(self.context)
 
     # Tokens
+
+    @anywhere
+    def login(self, token: str | None = None) -> str:
+        """Tries this client's server, and keeps it and the token in the user's private settings."""
+        if not self.settings.server_url:
+            raise BadInput("there is no server to log in to.", "Client(server_url=…).login(TOKEN)")
+        self.settings = replace(self.settings, token=token or self.settings.token)
+        self.remote.close()
+        greeting = self.remote().greet()
+        keep_login(self._flags["home"], self.settings)
+        return greeting
+
+    @anywhere
+    def logout(self) -> None:
+        """Forgets what `login` kept. The token stays valid, and this client keeps it."""
+        (settings_folder(self._flags["home"]) / LOGIN_FILE).unlink(missing_ok=True)
 
     @route("POST /tokens", Role.ADMIN)
     def add_token(self, name: str, *, role: str, expires_in: float | None = None) -> NewToken:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from trtq.client.outputs import check_outputs
 from trtq.service.context import Context
 from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.errors import BadInput
@@ -67,8 +68,9 @@ def route(
 
         @wraps(method)
         def here_or_there(self: "Client", /, *arguments: Any, **named: Any) -> Any:
+            check_outputs(self, operation, given := operation.bind(*arguments, **named))
             if self.settings.server_url:
-                return self.remote().call(operation, *arguments, **named)
+                return self.remote().call(operation, given)
             return method(self, *arguments, **named)
 
         vars(here_or_there)["operation"] = operation
@@ -97,7 +99,7 @@ def local(command: str) -> Callable[[Method], Method]:
             if self.settings.server_url:
                 raise BadInput(
                     f"trtq {command} acts on the machine that it runs on, not through a server.",
-                    "unset TRTQ_SERVER_URL, or run it on the server or a worker",
+                    "trtq logout or unset TRTQ_SERVER_URL, or run it on the server or a worker",
                 )
             return method(self, *arguments, **named)
 

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 ModelLike: TypeAlias = "PathLike | ModelProto"
 
-_BATCH_OPTIONS = ("inputs", "calibration_data")
+
+def is_in_memory(option: str, value: object) -> bool:
+    takes_arrays = option in ("inputs", "calibration_data", "labels")
+    return takes_arrays and not isinstance(value, str | os.PathLike | None)
 
 
 class Staging:
@@ -71,8 +74,8 @@ class Staging:
 
     def options(self, options: Mapping[str, Any]) -> dict[str, Any]:
         staged = dict(options)
-        for name in (*_BATCH_OPTIONS, "labels"):
-            if not isinstance(value := options.get(name), str | os.PathLike | None):
+        for name, value in options.items():
+            if is_in_memory(name, value):
                 try:
                     staged[name] = (
                         self._labels(value) if name == "labels" else self._data(name, value)

@@ -74,7 +74,7 @@ class Context:
         if self.settings.server_url:
             raise BadInput(
                 "this needs the store itself, and does not work through a server.",
-                "unset TRTQ_SERVER_URL, or run it on the server or a worker",
+                "trtq logout or unset TRTQ_SERVER_URL, or run it on the server or a worker",
             )
         return Store(self.settings)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from trtq.service import tokens
 from trtq.service.context import Context
-from trtq.service.targets import meant_by, round_of, stored_engines
-from trtq.shared.errors import BadInput, NotAllowed, NotFound
+from trtq.service.targets import meant_by, refuse_wrong, round_of, stored_engines
+from trtq.shared.errors import BadInput, NotFound
+from trtq.shared.model.access import Role
 from trtq.shared.model.names import NamedEngine, NameMove, check_name, engines_of, why_unfit
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.options import Options
-from trtq.shared.text import quoted
 from trtq.storage.names import KEPT_VERSIONS
 from trtq.storage.queue import NewJob
 from trtq.storage.store import Store
@@ -16,19 +17,9 @@ from trtq.storage.store import Store
 _WITHOUT_VERIFYING = "trtq build --name NAME names an engine that has not been verified"
 
 
-def _require_own(context: Context, name: str) -> None:
-    """A name that others have moved may be in production, so a newcomer to it must be an admin."""
-    movers = context.store.names.movers(name)
-    if movers and not any(map(context.caller.may_steer, movers)):
-        raise NotAllowed(
-            f"the name '{name}' belongs to {quoted(movers)}, and '{context.actor}' may move only its own.",
-            "another name, or ask an admin",
-        )
-
-
 def check_options(context: Context, name: str, options: Options) -> None:
     """Refuses a --name that could never move, before any work is done for it."""
-    _require_own(context, check_name(name))
+    context.store.names.require_own(check_name(name), context.caller)
     if not (runtime := RUNTIMES[options.runtime]).builds_engines:
         raise BadInput(f"{runtime.title} makes no engine to name.", "leave out --name")
     if others := [each for each in options.each if each != "gpu"]:
@@ -48,9 +39,13 @@ def check_jobs(jobs: Sequence[NewJob]) -> None:
             )
 
 
-def set_name(context: Context, name: str, id: str) -> NameMove:
+def set_name(context: Context, name: str, id: str, give_to: str | None) -> NameMove:
     store = context.store
-    _require_own(context, check_name(name))
+    check_name(name)
+    if give_to is not None:
+        context.caller.require(Role.ADMIN, "giving a name away")
+        if give_to not in [token.name for token in tokens.listed(context)]:
+            raise NotFound(f"there is no token '{give_to}'.", "trtq token list")
     stored_engines(store, id)  # Refuses an id that has none, or several for one kind of GPU.
     run, meant, note = meant_by(store, id)
     jobs = list({job.id: job for each in meant for job in round_of(run, each.id)}.values())
@@ -60,12 +55,11 @@ def set_name(context: Context, name: str, id: str) -> NameMove:
     _hold_files(store, engines, "build it again")
     if note:
         context.observer.message(note)
-    return store.names.set(name, run.id, engines, context.actor)
+    return store.names.set(name, run.id, engines, context.caller, give_to)
 
 
 def roll_back(context: Context, name: str, to: int | None) -> NameMove:
     store = context.store
-    _require_own(context, name)
     version = store.names.history(name)[0].replaces if to is None else to
     if version is None:
         raise BadInput(
@@ -75,18 +69,17 @@ def roll_back(context: Context, name: str, to: int | None) -> NameMove:
         raise BadInput(f"'{name}' has no version {version}.", f"trtq name history {name}")
     hint = f"a later version: gc keeps the engines of a name's last {KEPT_VERSIONS} versions"
     _hold_files(store, old.engines, hint)
-    return store.names.roll_back(name, version, context.actor)
+    return store.names.roll_back(name, version, context.caller)
 
 
 def remove(context: Context, name: str) -> NameMove:
-    _require_own(context, name)
-    return context.store.names.remove(name, context.actor)
+    return context.store.names.remove(name, context.caller)
 
 
 def _hold_files(store: Store, engines: Sequence[NamedEngine], hint: str) -> None:
     """Marks them as used first, so that a gc that is under way cannot take them after the check."""
     for named in engines:
-        engine = store.records.engine(named.id)
+        refuse_wrong(engine := store.records.engine(named.id))
         model = engine.spec.model.files if engine.spec.model else {}
         files = engine.files | engine.spec.files | model
         store.artifacts.touch([engine.sha256, *files.values()])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trtq.shared.errors import BadInput, NotFound
+from trtq.shared.errors import BadInput, NotFound, WrongEngine
 from trtq.shared.model.results import LIVE, Engine, Job, Run
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.text import quoted
@@ -97,6 +97,16 @@ def stored_engines(store: Store, id: str) -> list[Engine]:
             f"one of {quoted(sorted(engine.id for engine in engines))}",
         )
     return engines
+
+
+def refuse_wrong(engine: Engine) -> None:
+    """For whatever hands an engine on."""
+    if job := engine.found_wrong_by:
+        raise WrongEngine(
+            f"the engine {engine.id[:8]} gave wrong outputs in job {job[:8]}.",
+            f"trtq show {job[:8]}; for a bug report, trtq download {engine.id[:8]} --part "
+            "wrong-engine -o FILE",
+        )
 
 
 def refuse_without_engines(run: Run, jobs: Sequence[Job]) -> None:

@@ -15,7 +15,7 @@ from trtq.shared.text import printable
 from trtq.storage.database import Database
 from trtq.storage.filters import runs_with
 from trtq.storage.names import NameMoveRow
-from trtq.storage.overview import JOBS, LISTED, PAGE, RUNS, AnyRow
+from trtq.storage.overview import FOUND_WRONG_BY, JOBS, LISTED, PAGE, RUNS, AnyRow
 from trtq.storage.tables import PlanRow, TagRow
 
 SEARCHED = 500
@@ -28,7 +28,9 @@ JOB_COLUMNS = ("status", "kind", "model", "gpu", "toolchain", "precision", "work
 RUN_COLUMNS = ("kind", "name")
 STATUSES: tuple[str, ...] = get_args(Status)
 
-RUN_STATES = table("trtq_runs", *map(column, ("seq", "status", "jobs", "verdict", "change")))
+RUN_STATES = table(
+    "trtq_runs", *map(column, ("seq", "run_id", "status", "jobs", "verdict", "change"))
+)
 _RUN = RUNS.c["seq", "id", "kind", "name", "submitter", "created_at", "commit_sha", "trial"]
 
 
@@ -76,12 +78,12 @@ class Listings:
             return _page(connection, select(*_RUN), filters, None, most)
 
     def run_states(self, seqs: Sequence[int]) -> dict[int, AnyRow]:
-        """Each run's status, number of jobs, verdict and change."""
+        """Each run's status, number of jobs, verdict and change, and if it has a `wrong` engine."""
+        wrong = select(JOBS.c.id).where(JOBS.c.run_id == RUN_STATES.c.run_id)
+        wrong = wrong.where(RUN_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
+        query = select(RUN_STATES, wrong.exists().label("wrong")).where(RUN_STATES.c.seq.in_(seqs))
         with self._database.read() as session:
-            rows = session.connection().execute(
-                select(RUN_STATES).where(RUN_STATES.c.seq.in_(seqs))
-            )
-            return {row.seq: row for row in rows}
+            return {row.seq: row for row in session.connection().execute(query)}
 
     def tags(self, run_ids: Sequence[str]) -> dict[str, dict[str, str]]:
         query = select(*map(col, (TagRow.run_id, TagRow.name, TagRow.value)))

@@ -11,7 +11,7 @@ from sqlalchemy.engine import Connection
 from trtq.shared.text import printable
 from trtq.storage.database import Database
 from trtq.storage.entries import AFTER_MODEL
-from trtq.storage.overview import JOBS, RUNS, AnyRow
+from trtq.storage.overview import FOUND_WRONG_BY, JOBS, RUNS, AnyRow
 
 MOST_ENTRIES = 300
 _FACTS = JOBS.c[
@@ -82,7 +82,7 @@ class Matrix:
 
 def _cells(connection: Connection, runs: Any) -> list[Rounds]:
     about_run = RUNS.c.kind.label("run_kind"), RUNS.c.commit_sha
-    query = select(*_FACTS, *about_run).join(RUNS).where(JOBS.c.run_id.in_(runs))
+    query = select(*_FACTS, *about_run, FOUND_WRONG_BY).join(RUNS).where(JOBS.c.run_id.in_(runs))
     cells = defaultdict(list)
     for row in sorted(connection.execute(query), key=lambda row: row.seq):
         if row.entry:

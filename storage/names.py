@@ -4,14 +4,16 @@ A run moves its name in the transaction that ends its last job. So the move need
 happens once or not at all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Index, func
 from sqlmodel import Field, Session, SQLModel, col, select
 
-from trtq.shared.errors import BadInput, NotFound, suggest
+from trtq.shared.errors import BadInput, NotAllowed, NotFound, suggest
+from trtq.shared.model.access import Caller
 from trtq.shared.model.names import (
     NamedEngine,
     NameMove,
@@ -24,12 +26,10 @@ from trtq.shared.model.results import LIVE, Job, Naming
 from trtq.shared.text import printable, quoted
 from trtq.storage.database import Database, clock
 from trtq.storage.tables import JobRow, RunRow, json_column, serial_column, time_column
+from trtq.storage.wrong_engines import found_wrong_by
 
 KEPT_VERSIONS = 5
 """gc keeps the engines of this many versions, those that a name stood for last."""
-
-ENGINE_INDEX = Index("ix_jobs_engine", col(JobRow.engine_id))
-"""Finds all that has been measured of an engine."""
 
 
 class NameMoveRow(SQLModel, table=True):
@@ -47,6 +47,11 @@ class NameMoveRow(SQLModel, table=True):
     asked_at: float = time_column()
     """For a run's move, when the run was submitted."""
     moved_at: float = time_column()
+    given_to: str | None = None
+
+    @property
+    def owner(self) -> str:
+        return self.given_to or self.submitter
 
 
 class NameRequestRow(SQLModel, table=True):
@@ -66,49 +71,66 @@ class Names:
 
     def current(self) -> list[NameMove]:
         with self._database.read() as session:
-            return [_value(row) for row in _current(session)]
+            return [_value(session, row) for row in _current(session)]
 
     def history(self, name: str) -> list[NameMove]:
         """The newest first."""
         with self._database.read() as session:
-            return [_value(row) for row in _known_history(session, name)]
+            return [_value(session, row) for row in _known_history(session, name)]
 
-    def movers(self, name: str) -> list[str]:
-        """Everyone who has moved it."""
+    def require_own(self, name: str, caller: Caller) -> None:
         with self._database.read() as session:
-            return sorted({row.submitter for row in _history(session, name)})
+            _require_own(session, name, caller)
 
     def find(self, text: str) -> NameMove | None:
         """What `NAME[@VERSION][:GPU]` stands for. None if there has never been such a name."""
         with self._database.read() as session:
             return find_name(session, text)
 
-    def set(self, name: str, run_id: str, engines: Sequence[NamedEngine], user: str) -> NameMove:
-        with self._database.write() as session:
-            _lock(session, name)
+    def set(
+        self, name: str, run_id: str, engines: Sequence[NamedEngine], caller: Caller, to: str | None
+    ) -> NameMove:
+        with self._moving(name, caller) as session:
             row = _successor(_history(session, name), name, run_id, engines)
-            return _append(session, row, "set", user)
+            row.given_to = to
+            return _append(session, row, "set", caller.name)
 
-    def roll_back(self, name: str, version: int, user: str) -> NameMove:
-        with self._database.write() as session:
-            _lock(session, name)
+    def roll_back(self, name: str, version: int, caller: Caller) -> NameMove:
+        with self._moving(name, caller) as session:
             old = _version(_known_history(session, name), version)
             kept = old.model_dump(include={"name", "version", "replaces", "engines", "run_id"})
-            return _append(session, NameMoveRow(**kept), "rollback", user)
+            return _append(session, NameMoveRow(**kept), "rollback", caller.name)
 
-    def remove(self, name: str, user: str) -> NameMove:
-        with self._database.write() as session:
-            _lock(session, name)
+    def remove(self, name: str, caller: Caller) -> NameMove:
+        with self._moving(name, caller) as session:
             last = _standing(_known_history(session, name))
             row = NameMoveRow(name=name, replaces=last.version, engines=[])  # type: ignore[call-arg]
-            return _append(session, row, "remove", user)
+            return _append(session, row, "remove", caller.name)
+
+    @contextmanager
+    def _moving(self, name: str, caller: Caller) -> Iterator[Session]:
+        with self._database.write() as session:
+            _lock(session, name)
+            _require_own(session, name, caller)
+            yield session
+
+
+def _require_own(session: Session, name: str, caller: Caller) -> None:
+    """A name belongs to whoever moved it last, so nobody but an admin undoes another's move."""
+    if (history := _history(session, name)) and not caller.may_steer(owner := history[0].owner):
+        raise NotAllowed(
+            f"the name '{name}' belongs to '{owner}', and '{caller.name}' may move only its own.",
+            f"another name, or ask an admin for: trtq name set {name} {name} --give-to {caller.name}",
+        )
 
 
 def find_name(session: Session, text: str) -> NameMove | None:
     query = NameQuery.parse(text)
     if query is None or not (history := _history(session, query.name)):
         return None
-    move = _value(_standing(history) if query.version is None else _version(history, query.version))
+    move = _value(
+        session, _standing(history) if query.version is None else _version(history, query.version)
+    )
     if query.gpu is None:
         return move
     if len(engines := on_gpu(move.engines, query.gpu)) != 1:
@@ -147,14 +169,15 @@ def move_name(session: Session, request: NameRequestRow, jobs: Sequence[Job]) ->
     _lock(session, name)
     run = session.exec(select(RunRow).where(RunRow.id == request.run_id)).one()
     history = _history(session, name)
-    if history and history[0].asked_at > run.created_at:
-        # A slow or retried run must not undo a later release, or a rollback.
-        reason = f"a later {history[0].action} by {history[0].submitter} has moved it already."
+    last = history[0] if history else None
+    # A slow or retried run must not undo a later request, nor what another has done meanwhile.
+    if last and (last.asked_at if last.owner == run.submitter else last.moved_at) > run.created_at:
+        reason = f"a later {last.action} by {last.submitter} has moved it already."
         request.outcome = Naming(name=name, moved=False, reason=reason).to_json()
         return
     row = _successor(history, name, run.id, engines_of(jobs))
     move = _append(session, row, run.kind, run.submitter, asked_at=run.created_at)
-    before = _value(history[0]).engines if history else ()
+    before = _value(session, last).engines if last else ()
     lost = {old.gpu for old in before if old.gpu} - {new.gpu for new in move.engines}
     naming = Naming(name=name, moved=True, version=move.version, lost_gpus=tuple(sorted(lost)))
     request.outcome = naming.to_json()
@@ -250,12 +273,19 @@ def _append(
     row.action, row.submitter, row.moved_at = action, printable(user), clock(session)
     row.asked_at = asked_at or row.moved_at
     session.add(row)
-    return _value(row)
+    return _value(session, row)
 
 
-def _value(row: NameMoveRow) -> NameMove:
+def _value(session: Session, row: NameMoveRow) -> NameMove:
+    """With what is known of its engines by now."""
+    engines = []
+    for engine in row.engines:
+        wrong = session.exec(select(found_wrong_by(engine["id"]))).one()
+        engines.append(engine | ({"verified": False, "found_wrong_by": wrong} if wrong else {}))
     return NameMove(
-        **row.model_dump(include={"name", "version", "replaces", "action", "engines", "run_id"}),
+        **row.model_dump(include={"name", "version", "replaces", "action", "run_id"}),
+        engines=tuple(engines),
         user=row.submitter,
+        owner=row.owner,
         at=datetime.fromtimestamp(row.moved_at, UTC),
     )

@@ -10,6 +10,7 @@ from sqlmodel import SQLModel
 from trtq.shared.model.results import LIVE
 from trtq.storage.database import Database
 from trtq.storage.tables import ArtifactRow, EventRow, JobRow, RunRow
+from trtq.storage.wrong_engines import found_wrong_by
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -18,7 +19,8 @@ PAGE = 50
 JOBS, RUNS, _EVENTS = (
     SQLModel.metadata.tables[str(row.__tablename__)] for row in (JobRow, RunRow, EventRow)
 )
-LISTED = JOBS.c[
+FOUND_WRONG_BY = found_wrong_by(JOBS.c.engine_id)
+LISTED = FOUND_WRONG_BY, *JOBS.c[
     "seq", "id", "run_id", "kind", "status", "ready", "priority", "route", "model", "cell", "round",
     "runtime", "precision", "worker", "gpu", "toolchain", "median_ms", "created_at", "started_at",
     "finished_at",

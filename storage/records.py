@@ -1,7 +1,7 @@
 """Reads runs, jobs, engines, logs and samples."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
@@ -18,8 +18,11 @@ from trtq.storage.database import Database
 from trtq.storage.filters import job_conditions
 from trtq.storage.names import find_name, naming_of, similar_name
 from trtq.storage.tables import EngineRow, EventRow, JobRow, PlanRow, RunRow, SampleRow, TagRow
+from trtq.storage.wrong_engines import found_wrong_by
 
 _NO_SPEC = defer(JobRow.spec)  # type: ignore[arg-type]
+_JOBS = select(JobRow, found_wrong_by(JobRow.engine_id)).options(_NO_SPEC)
+_ENGINES = select(EngineRow.engine, found_wrong_by(EngineRow.id))
 _RUNS = table("trtq_runs", column("run_id"), column("status", String))
 
 
@@ -149,8 +152,8 @@ class Records:
 
     def job(self, job_id: str, snapshots: bool = False) -> Job:
         with self._database.read() as session:
-            row = session.exec(select(JobRow).where(JobRow.id == job_id).options(_NO_SPEC)).one()
-            return _job(row, session if snapshots else None)
+            row, wrong = session.exec(_JOBS.where(JobRow.id == job_id)).one()
+            return _job(row, wrong, session if snapshots else None)
 
     def spec(self, job_id: str) -> Spec:
         with self._database.read() as session:
@@ -158,15 +161,24 @@ class Records:
                 session.exec(select(JobRow.spec).where(JobRow.id == job_id)).one()
             )
 
+    def input_hashes(self, run_id: str) -> list[str]:
+        """Without a timing cache, which is there to be written back."""
+        files: set[tuple[str, str]] = set()
+        with self._database.read() as session:
+            for spec in session.exec(select(JobRow.spec).where(JobRow.run_id == run_id)):
+                for owner in (spec, spec.get("model") or {}):
+                    files.update(owner.get("files", {}).items())
+        return sorted({digest for name, digest in files if not name.startswith("caches/")})
+
     def jobs(self, where: JobFilter, limit: int, before: str | None = None) -> list[Job]:
         """The newest first. `before` is the id of the last job of the previous page."""
-        query = select(JobRow).where(*job_conditions(asdict(where)))
+        query = _JOBS.where(*job_conditions(asdict(where)))
         if before:
             cursor = select(JobRow.seq).where(JobRow.id == before).scalar_subquery()
             query = query.where(col(JobRow.seq) < cursor.correlate(None))
-        query = query.order_by(col(JobRow.seq).desc()).limit(limit).options(_NO_SPEC)
+        query = query.order_by(col(JobRow.seq).desc()).limit(limit)
         with self._database.read() as session:
-            return [_job(row) for row in session.exec(query)]
+            return [_job(*row) for row in session.exec(query)]
 
     def activity(self, run_id: str, job_id: str | None = None) -> Activity:
         scope = col(JobRow.id) == job_id if job_id else col(JobRow.run_id) == run_id
@@ -242,28 +254,26 @@ class Records:
 
     def engine(self, engine_id: str) -> Engine:
         with self._database.read() as session:
-            return Engine.model_validate(_engine_json(session, engine_id))
+            return _engine(*session.exec(_ENGINES.where(EngineRow.id == engine_id)).one())
 
     def jobs_on(self, engine_id: str) -> list[Job]:
         """Those that have verified or measured an engine, the newest first."""
-        query = select(JobRow).where(JobRow.engine_id == engine_id, JobRow.kind != "build")
-        query = query.order_by(col(JobRow.seq).desc()).options(_NO_SPEC)
+        query = _JOBS.where(JobRow.engine_id == engine_id, JobRow.kind != "build")
         with self._database.read() as session:
-            jobs = [_job(row) for row in session.exec(query)]
+            jobs = [_job(*row) for row in session.exec(query.order_by(col(JobRow.seq).desc()))]
         # A refit that failed still holds the id of the engine that it started from.
         return [job for job in jobs if job.kind == "benchmark" or job.engine]
 
     def reusable_engine(self, key: str) -> Engine | None:
-        query = select(EngineRow.engine).where(EngineRow.reuse_key == key)
+        query = _ENGINES.where(EngineRow.reuse_key == key)
         with self._database.read() as session:
             found = session.exec(query.order_by(col(EngineRow.seq).desc()).limit(1)).first()
-        return Engine.model_validate(found) if found else None
+        return _engine(*found) if found else None
 
 
 def jobs_of_run(session: Session, run_id: str, snapshots: bool = False) -> tuple[Job, ...]:
-    query = select(JobRow).where(JobRow.run_id == run_id).order_by(col(JobRow.seq))
-    rows = session.exec(query.options(_NO_SPEC)).all()
-    return tuple(_job(row, session if snapshots else None) for row in rows)
+    rows = session.exec(_JOBS.where(JobRow.run_id == run_id).order_by(col(JobRow.seq))).all()
+    return tuple(_job(row, wrong, session if snapshots else None) for row, wrong in rows)
 
 
 def _matches(session: Session, prefix: str) -> list[Target]:
@@ -287,6 +297,10 @@ def _engine_json(session: Session, engine_id: str) -> dict[str, Any]:
     return dict(session.exec(select(EngineRow.engine).where(EngineRow.id == engine_id)).one())
 
 
+def _engine(stored: Mapping[str, Any], wrong: str | None) -> Engine:
+    return Engine.model_validate({**stored, "found_wrong_by": wrong})
+
+
 def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
@@ -295,7 +309,7 @@ def _steps(row: JobRow) -> tuple[Step, ...]:
     return tuple(Step.model_validate(step) for step in row.progress or ())
 
 
-def _job(row: JobRow, snapshots_from: Session | None = None) -> Job:
+def _job(row: JobRow, wrong: str | None, snapshots_from: Session | None = None) -> Job:
     copied = (
         "id", "run_id", "kind", "status", "attempts", "worker", "error", "gpu", "model", "cell",
         "round", "runtime", "precision", "priority", "depends_on", "engine_id",
@@ -305,4 +319,4 @@ def _job(row: JobRow, snapshots_from: Session | None = None) -> Job:
         values[name] = (seconds := getattr(row, name)) and _moment(seconds)
     if snapshots_from and row.engine_id and row.kind != "benchmark" and row.status == "succeeded":
         values["snapshots"] = _engine_json(snapshots_from, row.engine_id)["snapshots"]
-    return Job.model_validate(values | {"progress": row.progress or ()})
+    return Job.model_validate(values | {"progress": row.progress or (), "found_wrong_by": wrong})

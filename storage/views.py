@@ -32,7 +32,7 @@ VIEWS = {
             finished_at wait_seconds run_seconds verified median_ms p99_ms throughput_qps engine_id
             iterations stable cuda_graph include_copies streams driver memory_bytes engine_bytes
             engine_reused build_seconds error_kind error_message commit_sha tags trial
-            joules_per_sample watts""",
+            joules_per_sample watts found_wrong_by""",
         "trtq_layers": f"{_IDENTITY} finished_at layer median_ms mean_ms",
         "trtq_outputs": f"""{_IDENTITY} finished_at output passed max_abs_error relative_error
             mismatched elements problem""",

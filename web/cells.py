@@ -76,6 +76,8 @@ class Cell:
     @property
     def headline(self) -> str:
         """A build that worked is no success to one who asked for a measurement."""
+        if self.status == "succeeded" and any(job.found_wrong_by for job in self.jobs):
+            return "wrong engine"
         skipped = any(job.status == "skipped" and job.kind == "benchmark" for job in self.jobs)
         unmeasured = self.status == "succeeded" and skipped and not self.measured
         return "not measured" if unmeasured else self.status

@@ -41,7 +41,18 @@ class Entry:
 
     @property
     def wrong(self) -> bool:
-        return any(row.verified is False for row in self.rows)
+        """A round's own check stands for its figure. With none, any check of its engine does."""
+        return any(
+            row.verified is False or (row.found_wrong_by and not row.verified) for row in self.rows
+        )
+
+    @property
+    def found_wrong_by(self) -> str | None:
+        return next((row.found_wrong_by for row in self.rows if row.found_wrong_by), None)
+
+    @property
+    def verified(self) -> bool:
+        return all(row.verified for row in self.rows) and not self.found_wrong_by
 
     @property
     def disturbed(self) -> str | None:
@@ -71,12 +82,12 @@ class MatrixRow(NamedTuple):
 
     @property
     def fastest(self) -> Entry | None:
-        """Among two or more right and undisturbed results of one model."""
+        """Among two or more verified and undisturbed results of one model."""
         newest = self.model_hash
         rivals = [
             each
             for each in self.entries.values()
-            if each.ms and not each.disturbed and each.facts.model_hash == newest
+            if each.ms and each.verified and not each.disturbed and each.facts.model_hash == newest
         ]
         return min(rivals, key=lambda each: each.ms or 0) if len(rivals) > 1 else None
 

@@ -9,6 +9,7 @@ from werkzeug.utils import secure_filename
 
 from trtq.service.holdups import Holdups
 from trtq.service.planning.engines import stored_engine
+from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.results import LIVE, Job, Run, Worker
 from trtq.shared.text import one_line, redact
@@ -151,7 +152,7 @@ class Pages:
         return Response(text, mimetype="text/plain")
 
     def engine(self, id: str) -> Response:
-        engine = stored_engine(self._store, id)
+        refuse_wrong(engine := stored_engine(self._store, id))
         if not self._overview.keeps(engine.sha256):
             raise NotFound(f"trtq gc has deleted the engine {engine.id[:8]}.", "build it again")
         model = PurePath(engine.spec.model.name).stem if engine.spec.model else "engine"

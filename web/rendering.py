@@ -36,7 +36,7 @@ _TONES = {
     "busy": "running busy new frontier local",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
-_TONE_OF |= dict.fromkeys(["not measured", "name not moved"], "warn")
+_TONE_OF |= dict.fromkeys(["not measured", "name not moved"], "warn") | {"wrong engine": "bad"}
 
 
 def _shown(value: object) -> object:

@@ -16,7 +16,7 @@ from trtq.web.rendering import STATIC, environment, render
 def write_report(store: Store, id: str, output: PathLike) -> Path:
     path = check_writable(output)
     page = _render(store, store.records.find(id))
-    with replacing(path) as draft:
+    with replacing(output) as draft:
         draft.write_text(page, "utf-8")
     return path
 

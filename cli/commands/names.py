@@ -27,7 +27,12 @@ def _table(moves: Sequence["NameMove"]) -> None:
     for move in moves:
         head = [_label(move), move.action, move.user, f"{move.at.astimezone():%Y-%m-%d %H:%M}"]
         engines = [
-            [each.id[:8], each.gpu or "", each.toolchain, "yes" if each.verified else "no"]
+            [
+                each.id[:8],
+                each.gpu or "",
+                each.toolchain,
+                "wrong" if each.found_wrong_by else "yes" if each.verified else "no",
+            ]
             for each in move.engines
         ]
         for index, engine in enumerate(engines or [[""] * 4]):
@@ -54,9 +59,10 @@ def history(call: Call, name: str) -> None:
 @command("trtq name set prod staging", "trtq name set prod last", group=name, name="set")
 @click.argument("name")
 @id_argument
-def set_name(call: Call, name: str, id: str) -> None:
+@click.option("--give-to", metavar="TOKEN", help="For admins: let this token make the next move.")
+def set_name(call: Call, name: str, id: str, give_to: str | None) -> None:
     """Move NAME to the engines of ID: an engine, a job, a run, a sweep or another name."""
-    move = call.client.set_name(name, id)
+    move = call.client.set_name(name, id, give_to=give_to)
     call.emit(move, lambda: _table([move]))
 
 

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import click
 
 from trtq.cli.common import Call, command, commit_filter, id_argument, tag_filter
+from trtq.shared.files import STDOUT
 from trtq.shared.model.results import Status
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Kind
@@ -34,7 +35,7 @@ def report(call: Call, id: str, output: str) -> None:
     type=click.Choice(["csv", "jsonl", "markdown"]),
     help="[default: by the file's suffix, else csv]",
 )
-@click.option("-o", "--output", metavar="FILE", help="[default: standard output]")
+@click.option("-o", "--output", "file", metavar="FILE", help="[default: standard output]")
 @click.option(
     "--table",
     type=click.Choice(["jobs", "layers", "outputs", "metrics"]),
@@ -59,17 +60,17 @@ def report(call: Call, id: str, output: str) -> None:
 def export(
     call: Call,
     id: str | None,
-    output: str | None,
+    file: str | None,
     format: str | None,
     columns: str | None,
     **selection: Any,
 ) -> None:
     """Write the results of a run or job, or with no ID of all that match, the oldest first."""
     names = [name.strip() for name in columns.split(",")] if columns else None
-    if output and output != "-":
-        count = call.client.export(id, output, format=format, columns=names, **selection)
-        wrote = f"Wrote {counted(count, 'row')} to {output}."
-        call.emit({"path": output, "rows": count}, lambda: call.progress.message(wrote))
+    if file and file != STDOUT:
+        count = call.client.export(id, file, format=format, columns=names, **selection)
+        wrote = f"Wrote {counted(count, 'row')} to {file}."
+        call.emit({"path": file, "rows": count}, lambda: call.progress.message(wrote))
         return
 
     def stream() -> None:

@@ -1,5 +1,8 @@
 """The commands about the tokens of the HTTP API."""
 
+import os
+import sys
+
 import click
 
 from trtq.cli.common import Call, Parsed, command, examples
@@ -64,3 +67,31 @@ def remove_token(call: Call, name: str) -> None:
     """Revoke a token at once, in browsers too. Its runs stay."""
     call.client.remove_token(name)
     call.emit({"removed": name}, lambda: line(f"Removed {name}."))
+
+
+def _as_server(ctx: click.Context, _argument: click.Parameter, url: str) -> None:
+    ctx.find_root().params["server_url"] = url
+
+
+@command("trtq login https://trtq.internal", "trtq login https://trtq.internal < token.txt")
+@click.argument("url", callback=_as_server, expose_value=False)
+def login(call: Call) -> None:
+    """Keep the server at URL and its token in your private settings, and work through it.
+
+    The token comes from TRTQ_TOKEN, or else from standard input.
+    """
+    secret = os.environ.get("TRTQ_TOKEN") or (
+        click.prompt("Token", hide_input=True, err=True)
+        if sys.stdin.isatty()
+        else sys.stdin.readline()
+    )
+    greeting = call.client.login(secret.strip())
+    document = {"server_url": call.client.settings.server_url}
+    call.emit(document, lambda: line(f"Logged in to {greeting}. trtq logout undoes it."))
+
+
+@command("trtq logout")
+def logout(call: Call) -> None:
+    """Forget the server and the token that `trtq login` kept. The token stays valid."""
+    call.client.logout()
+    call.emit({"logged_out": True}, lambda: line("Logged out."))

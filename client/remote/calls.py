@@ -1,6 +1,5 @@
 """Turns the call of a method into requests: upload, ask, follow, download."""
 
-import inspect
 import json
 import os
 import re
@@ -17,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from trtq.client.remote.connection import Connection
 from trtq.client.remote.following import follow
-from trtq.client.remote.transfers import Uploads, download, download_all
+from trtq.client.remote.transfers import Uploads, download
 from trtq.client.staging import Staging
 from trtq.service.context import Context
 from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS
@@ -26,8 +25,8 @@ from trtq.shared import VERSION
 from trtq.shared.api.messages import ErrorReply, WrittenFile
 from trtq.shared.api.named_files import map_argument, map_options
 from trtq.shared.api.operations import ApiOperation, Use
-from trtq.shared.errors import BadInput, NotFound, SchemaMismatch
-from trtq.shared.files import PathLike
+from trtq.shared.errors import BadInput, NotFound, SchemaMismatch, WrongEngine
+from trtq.shared.files import STDOUT, PathLike, private_folder
 from trtq.shared.model.access import Caller
 from trtq.shared.model.results import Job, Run
 from trtq.shared.settings import FILE_NAME
@@ -51,11 +50,7 @@ class Remote:
     def _tell(self, text: str) -> None:
         self._context.observer.message(text)
 
-    def call(self, operation: ApiOperation, /, *arguments: Any, **named: Any) -> Any:
-        given = dict(
-            inspect.signature(operation.function).bind(None, *arguments, **named).arguments
-        )
-        del given["self"]
+    def call(self, operation: ApiOperation, given: Json) -> Any:
         given |= given.pop("filters", {})
         path = operation.path.format(**{n: _in_path(n, given[n]) for n in operation.in_path})
         if "max_wait" in operation.parameters:
@@ -83,7 +78,7 @@ class Remote:
         caller = _typed(Caller, self._connection.ask("GET", "/caller")["result"])
         return f"{self._connection.url}, as '{caller.name}' with the role {caller.role}"
 
-    def fetch(self, digest: str, target: Path) -> None:
+    def fetch(self, digest: str, target: PathLike) -> None:
         download(self._connection, digest, target, self._tell)
 
     def _show(self, id: str) -> Run | Job:
@@ -155,16 +150,32 @@ class Remote:
             reply = self._connection.ask("GET", f"/runs/{run_id}/download", query)
         except NotFound:
             self._tell(f"'{target}' was not written: the run has no {part}.")
+        except WrongEngine as error:
+            self._tell(f"'{target}' was not written: {error.message}")
         else:
             self._write(reply, target)
 
     def _write(self, reply: Json, output: PathLike) -> None:
+        """The user names the files to write, and never the server."""
         from trtq.service.exports.shrunk import ShrunkPaths
 
         files = _typed(dict[str, WrittenFile], reply.get("files", {}))
-        if (shrunk := ShrunkPaths.beside(output)).script.name in files:
-            shrunk.make_room(file.sha256 for file in files.values())
-        download_all(self._connection, files, Path(output).expanduser().parent, self._tell)
+        shrunk = ShrunkPaths.beside(output)
+        if shrunk.model.name not in files:
+            raise NotFound(f"the server sent no file for '{output}'.", "check TRTQ_SERVER_URL")
+        targets: dict[str, PathLike] = {shrunk.model.name: output}
+        if shrunk.model.suffix == ".onnx" and shrunk.script.name in files:
+            # A shrunk model comes with its inputs, options and command, all named after it.
+            stem = re.escape(shrunk.model.stem)
+            ours = rf"{stem}\.(inputs\.npz|toml|sh|files/\w+/[^/.][^/]*)|weights-[0-9a-f]{{8}}\.bin"
+            targets |= {n: shrunk.model.parent / n for n in files if re.fullmatch(ours, n)}
+            shrunk.make_room(files[name].sha256 for name in targets)
+        for name, target in targets.items():
+            if "/" in name:
+                private_folder(Path(target).parent)
+            self.fetch(files[name].sha256, target)
+        if (others := len(files) - len(targets)) and output != STDOUT:
+            self._tell(f"Left out {counted(others, 'other file')} that the server listed.")
 
     def _run_suite(self, operation: ApiOperation, path: str, given: Json) -> Any:
         """The reports are written here and the webhook is called from here, not by the server."""

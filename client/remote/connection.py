@@ -143,7 +143,9 @@ class Connection:
             self._tell(as_lines(text))
         error = refusal.error.as_error()
         if isinstance(error, NotSignedIn) and not self._has_token:
-            error.hint = "set TRTQ_TOKEN to one that an admin made with trtq token add"
+            error.hint = (
+                "trtq login, or set TRTQ_TOKEN to one that an admin made with trtq token add"
+            )
         return error
 
     def _not_trtq(self, answer: str) -> TrtqError:

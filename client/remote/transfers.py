@@ -4,19 +4,19 @@ import hashlib
 import os
 import posixpath
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from trtq.client.remote.connection import Connection
 from trtq.client.staging import Staging
 from trtq.service.planning.models import open_model
 from trtq.service.suites.projects import project_of
-from trtq.shared.api.messages import MOST_FILES, WrittenFile
+from trtq.shared.api.messages import MOST_FILES
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
 from trtq.shared.api.operations import Use
 from trtq.shared.errors import BadInput, CorruptArtifact
-from trtq.shared.files import check_writable, explain, read_toml, readable, replacing
+from trtq.shared.files import PathLike, check_writable, explain, read_toml, readable, replacing
 from trtq.shared.text import counted
 from trtq.shared.units import format_size
 from trtq.storage.artifacts import hash_file
@@ -32,7 +32,7 @@ class Uploads:
 
     def __init__(self, max_model_size: int, staging: Staging) -> None:
         self._max_model_size, self._staging = max_model_size, staging
-        self._paths: dict[str, Path | None] = {}
+        self.paths: dict[str, Path | None] = {}
         """By the name that the server knows it under. None for a file that is sent as empty."""
 
     def visit(self, name: str, use: Use) -> str:
@@ -54,14 +54,14 @@ class Uploads:
         return name
 
     def _add(self, name: str, path: Path | None) -> None:
-        known = self._paths.get(key := posixpath.normpath(name))
+        known = self.paths.get(key := posixpath.normpath(name))
         if known and path and not known.samefile(path):
             raise BadInput(
                 f"'{known}' and '{path}' are different files that a server would take for one.",
                 "name them by their absolute paths",
             )
-        self._paths[key] = known or path
-        if len(self._paths) > MOST_FILES:
+        self.paths[key] = known or path
+        if len(self.paths) > MOST_FILES:
             raise BadInput(
                 f"a request to a server may name {MOST_FILES:,} files.",
                 "put more rows in each batch",
@@ -102,8 +102,8 @@ class Uploads:
 
     def send(self, connection: Connection, tell: Callable[[str], None]) -> dict[str, str]:
         """Sends those that the server lacks. Returns the hash of each, by name."""
-        hashes, sizes = dict.fromkeys(self._paths, _EMPTY), {}
-        for name, path in self._paths.items():
+        hashes, sizes = dict.fromkeys(self.paths, _EMPTY), {}
+        for name, path in self.paths.items():
             try:
                 hashes[name] = hash_file(path) if path else _EMPTY
                 sizes[hashes[name]] = path.stat().st_size if path else 0
@@ -111,7 +111,7 @@ class Uploads:
                 raise explain(error, f"read '{path}'") from None
         if not sizes:
             return {}
-        sources = {hashes[name]: path for name, path in self._paths.items()}
+        sources = {hashes[name]: path for name, path in self.paths.items()}
         missing = connection.ask("POST", "/files/missing", {"sizes": sizes}, harmless=True)[
             "result"
         ]
@@ -160,30 +160,8 @@ def _upload(
         response.read()
 
 
-def download_all(
-    connection: Connection,
-    files: Mapping[str, WrittenFile],
-    folder: Path,
-    tell: Callable[[str], None],
-) -> None:
-    for name, file in files.items():
-        if (relative := PurePosixPath(name)).is_absolute() or ".." in relative.parts:
-            raise BadInput(
-                f"the server sent a file for '{name}', which is outside '{folder}'.",
-                "check TRTQ_SERVER_URL",
-            )
-        target = folder / relative
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise explain(error, f"write '{target}'") from None
-        download(connection, file.sha256, target, tell)
-        if file.executable and target.is_file():
-            target.chmod(target.stat().st_mode | 0o100)
-
-
 def download(
-    connection: Connection, digest: str, target: Path, tell: Callable[[str], None]
+    connection: Connection, digest: str, target: PathLike, tell: Callable[[str], None]
 ) -> None:
     """Resumes a transfer that is cut off. The target appears only once its hash is right."""
     found, received = hashlib.sha256(), 0

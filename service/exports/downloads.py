@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
+from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, replacing
 from trtq.shared.model.measurements import Benchmark
@@ -21,6 +22,7 @@ PARTS = {
     "outputs": "save_outputs",
     "debug": "save_debug_tensors",
     "network": "",
+    "wrong-engine": "",
 }
 """What can be downloaded, and the option that asks for it up front."""
 OUTPUT_OPTIONS = [option for option in PARTS.values() if option]
@@ -65,17 +67,17 @@ def _content(store: Store, job: Job, part: str) -> object:
         if part == "profile":
             return trtexec_profile(job.benchmark)
         return trtexec_times(read_samples(store, job.id))
-    if part not in ("engine", "layer-info"):
+    if part not in ("engine", "wrong-engine", "layer-info"):
         return job.files.get(part)
     engine_id = job.engine.id if job.engine else job.engine_id if job.kind == "benchmark" else None
     if engine_id is None:
         return None
     engine = store.records.engine(engine_id)
-    return (
-        engine.sha256
-        if part == "engine"
-        else (engine.snapshots["engine"] or {}).get("layer_information")
-    )
+    if part == "layer-info":
+        return (engine.snapshots["engine"] or {}).get("layer_information")
+    if part == "engine":
+        refuse_wrong(engine)
+    return engine.sha256
 
 
 def write_part(store: Store, jobs: Sequence[Job], part: str, target: PathLike) -> bool:

@@ -31,7 +31,7 @@ FILTERS = (
 # A Markdown table is for reading, so it has fewer columns unless they are asked for.
 _BRIEF = {
     "jobs": "job_id label model cell kind status toolchain precision shapes gpu median_ms p99_ms "
-    "throughput_qps verified",
+    "throughput_qps verified found_wrong_by",
     "layers": "job_id model toolchain layer median_ms",
     "outputs": "job_id model toolchain precision output passed max_abs_error relative_error",
     "metrics": "job_id model cell toolchain precision metric value outputs requirement passed",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from trtq.service.targets import meant_by, stored_engines
+from trtq.service.targets import meant_by, refuse_wrong, stored_engines
 from trtq.shared import VERSION
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.triton import EngineTensor, configure
@@ -31,6 +31,7 @@ def describe_for_triton(
     engines, move = stored_engines(store, id), store.names.find(id)
     run, _, chosen = meant_by(store, id)
     for engine in engines:
+        refuse_wrong(engine)
         _refuse_unloadable(engine)
     (config, about_config), *others = (
         configure(_tensors(engine), _profiles(engine), batching) for engine in engines
@@ -156,9 +157,8 @@ def _manifest(
     engine: Engine, file: str, capability: str | None, jobs: Sequence[Job]
 ) -> PlanManifest:
     """`jobs` are all that ran the engine, the newest first."""
-    # One wrong result outweighs any number of right ones, and those outweigh none at all.
     checks = [(job.accuracy, job.id) for job in jobs if job.accuracy]
-    checks.sort(key=lambda check: (False, True, None).index(check[0].passed))
+    checks.sort(key=lambda check: not check[0].passed)
     accuracy, accuracy_job_id = checks[0] if checks else (None, None)
     timings = [(job.benchmark, job.id) for job in jobs if job.benchmark]
     timings.sort(key=lambda timing: bool(timing[0].disturbed))
@@ -188,9 +188,7 @@ def _manifest(
 
 def _cautions(engine: Engine, plan: PlanManifest) -> Iterator[str]:
     options, short = engine.spec.options, engine.id[:8]
-    if plan.verified is False:
-        yield f"The engine {short} FAILED verification: trtq show {plan.accuracy_job_id:.8}"
-    elif plan.accuracy is None:
+    if plan.accuracy is None:
         yield f"The engine {short} was not verified. On a GPU, trtq bench {short} does that."
     elif not plan.verified:
         yield f"The engine {short} was not verified: {plan.accuracy.reason}"

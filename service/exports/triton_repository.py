@@ -12,7 +12,7 @@ from typing import Literal
 
 from trtq.service.exports.triton import MODEL_NAME
 from trtq.shared.errors import BadInput
-from trtq.shared.files import PathLike, explain, replacing
+from trtq.shared.files import STDOUT, PathLike, explain, replacing
 from trtq.shared.model.triton import TritonExport, TritonModel
 
 CONFIG = "config.pbtxt"
@@ -29,6 +29,8 @@ def write_repository(
     """`config` says what to do with a config.pbtxt that is there and does not fit."""
     if config not in (None, "keep", "replace"):
         raise BadInput(f"'{config}' is not a choice for config.pbtxt.", "keep or replace")
+    if root == STDOUT:
+        raise BadInput("a Triton repository cannot go to standard output.", "name a folder")
     for name in (model.name, *(plan.file for plan in model.plans)):
         if not re.fullmatch(MODEL_NAME, name):  # The description may come from a server.
             raise BadInput(f"'{name}' cannot name a file of a model.", "--model-name NAME")

@@ -68,6 +68,7 @@ _ERRORS: tuple[type[TrtqError], ...] = (
     errors.SchemaMismatch,
     errors.TooLarge,
     errors.Unreachable,
+    errors.WrongEngine,
 )
 
 

@@ -35,7 +35,7 @@ class Use(Enum):
     CODE = auto()
     URL = auto()
     OUTPUT = auto()
-    """A file to write. Others may be written beside it."""
+    """A file to write."""
     OPTIONS = auto()
     """A table of options, or a list of tables."""
     VARIED = auto()
@@ -92,6 +92,11 @@ class ApiOperation:
     def parameters(self) -> dict[str, inspect.Parameter]:
         """Without `self`."""
         return dict(list(inspect.signature(self.function).parameters.items())[1:])
+
+    def bind(self, *arguments: Any, **named: Any) -> dict[str, Any]:
+        """The arguments of a call by name, without `self`."""
+        bound = inspect.signature(self.function).bind(None, *arguments, **named)
+        return dict(list(bound.arguments.items())[1:])
 
     def use_of(self, parameter: str) -> Use | None:
         return Use.OPTIONS if parameter == "options" else self.uses.get(parameter)

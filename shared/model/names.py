@@ -20,7 +20,8 @@ class NamedEngine(Value):
     gpu: str | None
     toolchain: str
     verified: bool
-    """As of the move."""
+    """It was at the move, and has not been found wrong since."""
+    found_wrong_by: str | None = None
 
 
 class NameMove(Value):
@@ -38,6 +39,8 @@ class NameMove(Value):
     run_id: str | None
     """The run that the engines come from."""
     user: str
+    owner: str
+    """Who may make the next move, besides an admin: `user`, unless they gave the name away."""
     at: datetime
 
 
@@ -97,7 +100,8 @@ def why_unfit(jobs: Sequence[Job], must_verify: bool) -> str | None:
             return f"{job.kind} {job.id[:8]} did not verify the engine" + (
                 f": {reason.rstrip('.')}." if reason else "."
             )
-    return None
+    wrong = next((job.found_wrong_by for job in jobs if job.found_wrong_by), None)
+    return wrong and f"job {wrong[:8]} found the engine's outputs wrong."
 
 
 def _verified(job: Job) -> bool:

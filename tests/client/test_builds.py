@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from sqlalchemy import update
 
 from support.models import write_batches
 from trtq.client import BadInput, Exit
+from trtq.storage.tables import JobRow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -231,3 +233,14 @@ def test_a_refit_is_refused_before_any_gpu_is_spent_on_it(client, cases):
             client.refit(engine, source)
     with pytest.raises(BadInput, match="--precision cannot change a built engine"):
         client.bench(engine, precision="fp16")
+
+
+def test_a_reused_engine_stays_wrong_and_other_limits_get_a_new_one(client, cases):
+    first = client.build(model := cases / "linear.onnx")
+    with client.context.store.database.write() as session:
+        # Only a GPU could find it wrong.
+        session.exec(update(JobRow).values(verified=False))
+    again = client.build(model, name="prod", save_engine="model.plan")
+    assert (again.engine.id, again.exit_code, again.naming.moved) == (first.engine.id, 1, False)
+    assert not Path("model.plan").exists()
+    assert client.build(model, rtol=0.5).jobs[0].found_wrong_by is None

@@ -139,7 +139,7 @@ def test_a_model_is_repaired_and_shrunk_through_a_server(pytestconfig, trtq, hom
         assert len(found["nodes"]) == 1 and "small.inputs.npz" in done.stderr
         (earlier := Path("small.files/raw/9.bin")).touch()
         client.download(found["id"], "small.onnx")
-        assert not earlier.exists() and os.access("small.sh", os.X_OK)
+        assert not earlier.exists() and "trtexec" in Path("small.sh").read_text()
         assert "--anonymize" in client.report(found["id"], "page.html").read_text()
     assert error_of(remote, "submit", "small")["kind"] == "verification_failed"
     assert not home.exists()

@@ -189,6 +189,59 @@ def test_only_an_admin_may_move_a_name_of_somebody_else(replay, model):
     assert [move.user for move in client.name_history("nightly")] == [admin.name, "ci"]
 
 
+def test_a_name_that_an_admin_has_moved_is_theirs_until_they_give_it_back(replay, model):
+    client, ci = replay.client, Caller(name="ci", role="submit")
+    admin, client.context.caller = client.context.caller, ci
+    first, _ = (client.build(model, name="prod") for _ in range(2))
+    client.context.caller = admin
+    client.rollback_name("prod")
+    client.add_token("ci", role="submit")
+    client.context.caller = ci
+    for move in (
+        lambda: client.rollback_name("prod", to=2),
+        lambda: client.remove_name("prod"),
+        lambda: client.set_name("prod", "prod@2"),
+        lambda: client.set_name("prod", "prod", give_to="ci"),
+        lambda: client.build(model, name="prod"),
+    ):
+        with pytest.raises(NotAllowed):
+            move()
+    client.context.caller = admin
+    given = client.set_name("prod", "prod", give_to="ci")
+    assert (given.user, given.owner, given.engines[0].id) == (admin.name, "ci", first.engine.id)
+    client.context.caller = ci
+    assert client.build(model, name="prod").naming.moved
+
+
+def test_a_run_does_not_take_a_name_that_another_moved_while_it_waited(replay, model):
+    client = replay.client
+    admins = client.build(model, name="prod", detach=True)
+    client.context.caller = Caller(name="ci", role="submit")
+    later = client.build(model, name="prod", detach=True)
+    assert [finish(replay, run).naming.moved for run in (admins, later)] == [True, False]
+
+
+def test_an_engine_that_is_found_wrong_later_is_no_longer_handed_on(replay, model):
+    client = replay.client
+    bad, _ = (client.submit(model, name="prod") for _ in range(2))
+    replay.script = lambda spec, version: {"verified": False}
+    check = client.bench("prod@1").jobs[0]
+    [engine] = client.name_history("prod")[-1].engines
+    assert (engine.verified, engine.found_wrong_by) == (False, check.id)
+    assert (bad.exit_code, client.run(bad.id).exit_code) == (0, 1)
+    for hand_on in (
+        lambda: client.rollback_name("prod"),
+        lambda: client.set_name("other", bad.id),
+        lambda: client.download(bad.id, "bad.plan"),
+    ):
+        with pytest.raises(BadInput, match=f"job {check.id[:8]}"):
+            hand_on()
+    client.bench("prod@1", save_engine="bad.plan")
+    assert not Path("bad.plan").exists() and "wrong outputs" in replay.messages[-1]
+    client.download(bad.id, "bad.plan", part="wrong-engine")
+    assert Path("bad.plan").read_text() == bad.jobs[0].id
+
+
 def test_a_name_that_is_also_a_file_or_a_baseline_is_not_guessed_at(replay, model):
     client = replay.client
     client.submit(model, name="prod")

@@ -6,6 +6,7 @@ from support import seeding
 from support.releases import load_release
 from support.seeding import BERT_NEW, BERT_OLD, NEW, Seeder
 from trtq.client import Client
+from trtq.shared.model.access import Caller
 from trtq.shared.model.decisions import Location
 from trtq.storage.attention import Attention
 from trtq.storage.lists import SEARCHED, Listings
@@ -70,7 +71,7 @@ def test_words_results_commits_and_tags_find_the_same_by_index_and_by_scan(
     found = Location(id=decided, job_id="", model="", reason="")
     seeding.decide(store, decided, Decided(found))
     queued = store.records.find(seeding.enqueue(store)).run_id
-    store.names.set("canary", right[0], [], "ci")
+    store.names.set("canary", right[0], [], Caller(name="ci", role="submit"), None)
     lists = Listings(store.database)
     for asked, expected in [
         ({"q": "resnet OFF"}, [odd]),

@@ -14,7 +14,6 @@ from support.sample_store import BERT_LAYERS, TURNED
 from support.servers import Redis
 from trtq.client import Client
 from trtq.service.tokens import cookie_for
-from trtq.web.access import COOKIE
 
 PHONE = {"width": 360, "height": 700}
 TOO_WIDE = "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.innerText)"
@@ -42,7 +41,8 @@ def world(tmp_path_factory, cases):
 @pytest.fixture
 def visit(page, world):
     def visit(path, role="read"):
-        cookie = {"name": COOKIE, "value": cookie_for(world.tokens[role]), "url": world.url}
+        name = f"trtq_127_0_0_1_{world.url.rpartition(':')[2]}"
+        cookie = {"name": name, "value": cookie_for(world.tokens[role]), "url": world.url}
         page.context.add_cookies([cookie])
         page.goto(world.url + path)
 

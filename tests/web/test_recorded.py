@@ -15,16 +15,16 @@ ROOT = Path(__file__).parents[2]
 ON_A_GPU = ROOT / "tests/data/gpu-runs.db.xz"
 
 
-def every_page(client, packed):
-    """Follows the links from the list of runs. Returns each run's page by its kind."""
+def site_of(client, packed):
     client.settings.home.mkdir(exist_ok=True)
     (client.settings.home / "trtq.db").write_bytes(lzma.decompress(packed.read_bytes()))
     client.upgrade_database()
-    site, pages, paths = (
-        create_app(client.context, open=True).test_client(),
-        {},
-        ["/runs", "/matrix", "/"],
-    )
+    return create_app(client.context, open=True).test_client()
+
+
+def every_page(client, packed):
+    """Follows the links from the list of runs. Returns each run's page by its kind."""
+    site, pages, paths = site_of(client, packed), {}, ["/runs", "/matrix", "/"]
     for path in paths:  # Grows as it is walked.
         response = site.get(path)
         assert response.status_code == 200, path
@@ -43,6 +43,27 @@ def test_runs_from_a_real_gpu_render_with_their_engines_and_samples(client):
     assert "trtq download " in pages["sweep"] and "NVIDIA" in pages["sweep"]
     assert "The latency distribution" in pages["sweep"]
     assert re.search(r"the baseline</td>(\s*<td[^>]*>(</td>)?)+0\.3779<", pages["bisect"])
+
+
+def test_an_engine_that_gave_nan_is_wrong_in_the_run_that_did_not_check_it(client, trtq):
+    site = site_of(client, ON_A_GPU)
+    jobs = client.jobs(model="t5.onnx")
+    [failed] = [job for job in jobs if job.status == "failed"]
+    [timed] = [job for job in jobs if job.cell == "fp16, unchecked" and job.benchmark]
+    assert {job.id for job in jobs if job.found_wrong_by == failed.id} == {
+        id for job in (failed, timed) for id in (job.id, job.depends_on)
+    }
+    cell = f"/runs/{timed.run_id}?cell={timed.cell}"
+    for path in (f"/jobs/{timed.id}", f"/jobs/{timed.depends_on}", cell):
+        page = site.get(path).text
+        assert '"word">wrong engine' in page and f"/jobs/{failed.id}" in page
+        assert "/engines/" not in page and "trtq download" not in page
+    assert "gave wrong outputs" in site.get(f"/engines/{timed.engine_id}").text
+    assert site.get("/jobs?model=t5.onnx").text.count(">wrong engine<") == 3
+    matrix = site.get("/matrix?model=t5.onnx").text
+    assert "0.0351" not in matrix and "0.0364" in matrix and matrix.count(">wrong<") == 2
+    assert [row["found_wrong_by"] for row in client.rows(timed.id)] == [failed.id]
+    assert f"benchmark {timed.id[:8]} wrong engine" in trtq("show", timed.id).stdout
 
 
 @pytest.mark.slow

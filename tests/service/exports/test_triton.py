@@ -200,9 +200,8 @@ def test_one_failed_check_outweighs_those_that_passed(replayed, replay, model):
     wrong = replayed.bench("prod").jobs[0]
     replay.script = lambda spec, version: {}
     replayed.bench("prod")
-    described = replayed.triton_model("prod")
-    assert described.plans[0].verified is False
-    assert f"FAILED verification: trtq show {wrong.id[:8]}" in described.notes[0]
+    with pytest.raises(BadInput, match=f"gave wrong outputs in job {wrong.id[:8]}"):
+        replayed.triton_model("prod")
 
 
 def test_a_name_cannot_lead_out_of_the_repository(replayed, model):
