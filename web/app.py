@@ -3,6 +3,7 @@
 from flask import Flask, Response, request
 from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug.exceptions import HTTPException
+from werkzeug.wsgi import FileWrapper
 
 from trtq.service.context import Context
 from trtq.service.pools import demand
@@ -72,6 +73,11 @@ def create_app(
     @app.get("/metrics/pools/<name>")
     def pool(name: str) -> dict[str, int]:
         return demand(store, name).to_json()
+
+    @app.before_request
+    def send_files_in_large_pieces() -> None:
+        # Werkzeug's own 8 KiB make a download three times as slow.
+        request.environ["wsgi.file_wrapper"] = lambda file, _: FileWrapper(file, 1 << 20)
 
     @app.after_request
     def add_headers(response: Response) -> Response:
