@@ -35,7 +35,8 @@ def check_outputs(client: "Client", operation: ApiOperation, given: Json) -> Non
     options = defaults | given.get("options", {})
     outputs = {part: options.get(option) for part, option in PARTS.items()}
     outputs |= {report: given.get(report) for report in ("markdown", "junit")}
-    outputs[given.get("part") or operation.name] = given.get("output")
+    written = given.get("part", "engine") if operation.name == "download" else operation.name
+    outputs[written] = given.get("output")
     engine, places = given.get("engine"), set()
     id = os.fspath(engine) if engine and not _is_file(engine) else given.get("id")
     for what, output in outputs.items():
@@ -55,12 +56,11 @@ def check_output(client: "Client", output: PathLike, what: str, id: str | None) 
 
     if not _is_file(output) or not (path := Path(output).expanduser()).stat().st_size:
         return
-    digest, script = hash_file(path), ShrunkPaths.beside(path).script
-    shrunk = what == "engine" and script.is_file() and digest.encode() in script.read_bytes()
-    if shrunk and id and client.run(id).kind == "shrink":
-        return  # One shrink may replace the model of another.
+    if what == "engine" and id and client.show(id).kind == "shrink":
+        ShrunkPaths.beside(path).check()  # One shrink may replace the files of another.
+        return
     if what not in _WRITERS.get(path.resolve().suffix.lower(), [what]) or (
-        id and digest in client.input_hashes(id)
+        id and hash_file(path) in client.input_hashes(id)
     ):
         refuse_to_replace(output, [path])
 

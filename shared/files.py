@@ -118,7 +118,7 @@ def check_writable(name: PathLike) -> Path:
 def refuse_to_replace(output: PathLike, inputs: Iterable[Path]) -> None:
     if (path := Path(output).expanduser()).is_file() and any(map(path.samefile, inputs)):
         raise BadInput(
-            f"writing '{output}' would replace a model or another input.",
+            f"'{output}' is in the way: the output would replace a model or another input.",
             "give the output another name",
         )
 

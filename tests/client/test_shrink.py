@@ -121,7 +121,7 @@ def test_anonymizing_names_the_attributes_that_hold_trained_values(client):
 
 
 @pytest.mark.slow
-def test_a_model_is_repaired_and_shrunk_through_a_server(pytestconfig, trtq, home):
+def test_a_model_is_repaired_and_shrunk_through_a_server(pytestconfig, trtq, home, capfdbinary):
     served = shared_server(pytestconfig)
     remote = partial(trtq, **served.env("submit"))
     with served.client("submit") as client:
@@ -140,6 +140,8 @@ def test_a_model_is_repaired_and_shrunk_through_a_server(pytestconfig, trtq, hom
         (earlier := Path("small.files/raw/9.bin")).touch()
         client.download(found["id"], "small.onnx")
         assert not earlier.exists() and "trtexec" in Path("small.sh").read_text()
+        client.download(found["id"], "-")
+        assert capfdbinary.readouterr().out == Path("small.onnx").read_bytes()
         assert "--anonymize" in client.report(found["id"], "page.html").read_text()
     assert error_of(remote, "submit", "small")["kind"] == "verification_failed"
     assert not home.exists()
