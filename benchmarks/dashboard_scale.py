@@ -108,7 +108,7 @@ def main() -> int:
             url = postgres.new_database() if postgres else f"sqlite:///{home}/trtq.db"
             client = stack.enter_context(Client(home=home, database_url=url))
             paths = fill(client, jobs)
-            sites.append((create_app(client.context).test_client(), paths))
+            sites.append((create_app(client.context, open=True).test_client(), paths))
 
         def ask(page: str) -> list[float]:
             times = []

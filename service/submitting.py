@@ -11,6 +11,7 @@ from trtq.service.planning.engines import bench_request, engine_requests, refit_
 from trtq.service.planning.placement import FleetView, for_rounds, places, round_jobs
 from trtq.service.planning.requests import Planner, Request, refuse_given
 from trtq.service.waiting import follow
+from trtq.shared.errors import WrongEngine
 from trtq.shared.files import PathLike
 from trtq.shared.model.results import Run
 from trtq.shared.model.routing import Route
@@ -129,5 +130,8 @@ def _jobs(requests: Requests, fleet: FleetView, options: Options, patient: bool)
 def _write_requested_files(context: Context, run: Run, options: Options) -> None:
     for part, option in PARTS.items():
         target = getattr(options, option, None)
-        if target and not write_part(context.store, run.jobs, part, target):
-            context.observer.message(f"'{target}' was not written: the run has no {part}.")
+        try:
+            if target and not write_part(context.store, run.jobs, part, target):
+                context.observer.message(f"'{target}' was not written: the run has no {part}.")
+        except WrongEngine as error:
+            context.observer.message(f"'{target}' was not written: {error.message}")

@@ -43,6 +43,12 @@ class NotFound(BadInput):
     kind = "not_found"
 
 
+class WrongEngine(BadInput):
+    """A check has found the outputs of this engine wrong."""
+
+    kind = "wrong_engine"
+
+
 class TooLarge(BadInput):
     """A request to a server is past one of its limits."""
 

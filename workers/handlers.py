@@ -145,6 +145,11 @@ def _built_engine(attempt: Attempt, report: Report, files: Files) -> Engine:
 def _reusable(attempt: Attempt, key: str) -> Engine | None:
     if (engine := attempt.store.records.reusable_engine(key)) is None:
         return None
+    # An engine stays wrong, so a user who sets other limits needs a new one to be judged by them.
+    options = attempt.spec.options
+    if engine.found_wrong_by and (options.require or (options.rtol, options.atol) != (None, None)):
+        attempt.note(f"Building anew, because the engine {engine.id[:8]} gave wrong outputs.")
+        return None
     attempt.store.artifacts.touch([engine.sha256, *engine.files.values()])
     try:
         attempt.store.artifacts.fetch(engine.sha256, "engine")

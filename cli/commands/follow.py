@@ -35,6 +35,7 @@ _PARTS = (
     "debug",
     "network",
     "config",
+    "wrong-engine",
 )
 
 

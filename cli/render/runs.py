@@ -46,7 +46,9 @@ def run_or_job(found: Run | Job) -> None:
     for note in found.notes:
         line(text("Note: ", "yellow"), note)
     title = f"Run {found.id[:8]} ({found.name}) "
-    if found.unproven and found.exit_code == Exit.UNDECIDED:
+    if found.status == "succeeded" and any(each.found_wrong_by for each in found.jobs):
+        line(title, text("has a wrong engine", "bold red"), ".")
+    elif found.unproven and found.exit_code == Exit.UNDECIDED:
         line(title, text("is not verified", "yellow"), f": {found.unproven}")
     else:
         line(title, status(found.status), ".")
@@ -75,7 +77,7 @@ def _naming(naming: Naming) -> None:
 def job(job: Job) -> None:
     where = f" on {job.worker}" if job.worker else ""
     took = f" in {format_seconds(job.seconds)}" if job.seconds is not None else ""
-    line(text(f"{job.kind} {job.id[:8]} ", "bold"), status(job.status), took, where)
+    line(text(f"{job.kind} {job.id[:8]} ", "bold"), status(job.headline), took, where)
     runtime = job.toolchain.name if job.toolchain else None
     if job.benchmark and not job.toolchain:
         runtime = f"onnxruntime {job.benchmark.environment.runtime_version}"
@@ -90,6 +92,8 @@ def job(job: Job) -> None:
             origin = f"refitted from {engine.parent_id[:8] if engine.parent_id else 'a file'}"
         stripped = ", without its weights" * (not engine.has_weights)
         rows.append(("engine", f"{engine.id[:8]}, {format_size(engine.bytes)}, {origin}{stripped}"))
+    if job.found_wrong_by not in (None, job.id):
+        rows.append(("wrong", text(f"job {job.found_wrong_by:.8} found its engine wrong", "red")))
     rows.append(("progress", " > ".join(step.name for step in job.progress)))
     rows.append(("cache", ", ".join(f"{use.kind} {use.state}" for use in job.caches)))
     if job.benchmark:
@@ -288,6 +292,7 @@ def _cell_row(jobs: Sequence[Job]) -> list[Printable]:
     measured = standing_benchmarks(jobs)
     medians = [benchmark.median_ms for benchmark in measured]
     checks = {job.accuracy.passed for job in jobs if job.accuracy}
+    checks |= {False for job in jobs if job.found_wrong_by}
     engine = next((job.engine for job in jobs if job.engine), None)
     return [
         jobs[0].cell,
@@ -315,7 +320,7 @@ def job_list(jobs: Sequence[Job]) -> None:
             each.id[:8],
             each.run_id[:8],
             each.kind,
-            status(each.status),
+            status(each.headline),
             each.model,
             each.toolchain.name if each.toolchain else each.runtime,
             format_ms(each.benchmark.median_ms) if each.benchmark else "",

@@ -16,7 +16,7 @@ STYLES = {
     "failed": "bold red", "slower": "bold red", "broken": "bold red",
     "running": "cyan", "busy": "cyan",
     "cancelled": "yellow", "skipped": "yellow", "warning": "yellow", "draining": "yellow",
-    "unhealthy": "bold red",
+    "unhealthy": "bold red", "wrong engine": "bold red",
     "inconclusive": "yellow", "incomparable": "yellow",
     "queued": "dim", "offline": "dim",
 }  # fmt: skip

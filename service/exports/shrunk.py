@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from trtq.shared.errors import BadInput
-from trtq.shared.files import PathLike, check_writable, explain, replacing
+from trtq.shared.files import STDOUT, PathLike, check_writable, explain, replacing
 from trtq.shared.formats.config_file import config_text
 from trtq.shared.model.cuts import RAW_INPUTS
 from trtq.shared.model.protocol import CONVERTED
@@ -89,6 +89,9 @@ def _heading(hashes: Iterable[str]) -> str:
 def write_shrunk(artifacts: Artifacts, run: Run, output: PathLike) -> str:
     """Returns what to tell the user."""
     found = Shrinking.model_validate(run.decision)
+    if output == STDOUT:
+        artifacts.export(found.files[_MODEL], output, "small model")
+        return "That is the small model alone. With -o FILE, its other files go beside it."
     paths = ShrunkPaths.beside(output)
     for name, digest in found.files.items():
         artifacts.fetch(digest, f"file '{name}'")  # Nothing is replaced if gc has freed one.

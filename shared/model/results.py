@@ -136,10 +136,17 @@ class Job(Outcome):
     depends_on: str | None
     engine_id: str | None
     """The engine that the job made or ran."""
+    found_wrong_by: str | None = None
+    """The first job, of any run, that found that engine's outputs wrong."""
     progress: tuple[Step, ...]
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+
+    @property
+    def headline(self) -> str:
+        """The status to show. A job that went well is no success if its engine is wrong."""
+        return "wrong engine" if self.found_wrong_by and self.status == "succeeded" else self.status
 
     @property
     def seconds(self) -> float | None:
@@ -227,6 +234,8 @@ class Run(Value):
 class Engine(EngineUse):
     toolchain: Toolchain
     gpu: str | None
+    found_wrong_by: str | None = None
+    """The first job that found its outputs wrong."""
     compute_capability: str | None = None
     """That of `gpu`. The release e833d1a did not record it."""
     job_id: str
@@ -275,6 +284,7 @@ def run_status(statuses: Iterable[str]) -> Status:
 def _exit_code(jobs: Iterable[Job]) -> Exit:
     ended_badly = [job for job in jobs if job.status in ("failed", "cancelled")]
     if not ended_badly:
-        return Exit.OK
+        wrong = any(j.found_wrong_by and not (j.accuracy and j.accuracy.passed) for j in jobs)
+        return Exit.FAILED if wrong else Exit.OK
     users_fault = all(job.error and job.error.kind in _BAD_INPUT for job in ended_badly)
     return Exit.BAD_INPUT if users_fault else Exit.FAILED

@@ -4,7 +4,7 @@ CREATE TABLE alembic_version (
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 );
 
-INSERT INTO "alembic_version" VALUES('0013');
+INSERT INTO "alembic_version" VALUES('0014');
 
 CREATE TABLE artifacts (
 	sha256 VARCHAR NOT NULL, 
@@ -108,7 +108,7 @@ CREATE TABLE name_moves (
 	run_id VARCHAR, 
 	submitter VARCHAR NOT NULL, 
 	asked_at DOUBLE NOT NULL, 
-	moved_at DOUBLE NOT NULL, 
+	moved_at DOUBLE NOT NULL, given_to VARCHAR, 
 	PRIMARY KEY (seq), 
 	FOREIGN KEY(run_id) REFERENCES runs (id)
 );
@@ -320,15 +320,16 @@ CREATE VIEW trtq_tags AS SELECT run_id, name AS tag, value FROM tags;
 
 CREATE INDEX ix_name_moves_name ON name_moves (name, seq);
 
-CREATE INDEX ix_jobs_engine ON jobs (engine_id);
-
 CREATE INDEX ix_jobs_entry ON jobs (entry, seq);
 
 CREATE INDEX ix_runs_nights ON runs (kind, trial, name, seq);
 
 CREATE INDEX ix_plans_verdict ON plans (verdict);
 
-CREATE VIEW trtq_jobs AS SELECT old.*, (SELECT json_extract(j.outcome, '$.benchmark.energy.joules_per_sample') FROM jobs j WHERE j.seq = old.seq
+CREATE INDEX ix_jobs_engine ON jobs (engine_id, verified, seq);
+
+CREATE VIEW trtq_jobs AS SELECT old.*, (SELECT j.id FROM jobs j WHERE j.engine_id = old.engine_id AND j.verified = false
+        AND j.kind <> 'refit' ORDER BY j.seq LIMIT 1) AS found_wrong_by FROM (SELECT old.*, (SELECT json_extract(j.outcome, '$.benchmark.energy.joules_per_sample') FROM jobs j WHERE j.seq = old.seq
         AND CAST(j.outcome AS text) LIKE '%joules_per_sample%') AS joules_per_sample, (SELECT json_extract(j.outcome, '$.benchmark.energy.watts') FROM jobs j WHERE j.seq = old.seq
         AND CAST(j.outcome AS text) LIKE '%joules_per_sample%') AS watts FROM (SELECT old.*, r.commit_sha, (SELECT group_concat(t.name || '=' || t.value, ',')
         FROM tags t WHERE t.run_id = r.id) AS tags, r.trial FROM (SELECT j.seq, j.id AS job_id, j.run_id, r.name AS label, j.model, j.cell, j.round,
@@ -339,5 +340,5 @@ CREATE VIEW trtq_jobs AS SELECT old.*, (SELECT json_extract(j.outcome, '$.benchm
                 j.finished_at - j.started_at AS run_seconds,
                 j.verified, j.median_ms, j.p99_ms, j.throughput_qps, j.engine_id, json_extract(j.outcome, '$.benchmark.iterations') AS iterations, json_extract(j.outcome, '$.benchmark.stable') AS stable, json_extract(j.outcome, '$.benchmark.mode.cuda_graph') AS cuda_graph, json_extract(j.outcome, '$.benchmark.mode.include_copies') AS include_copies, json_extract(j.outcome, '$.benchmark.mode.streams') AS streams, json_extract(j.outcome, '$.benchmark.environment.driver') AS driver, json_extract(j.outcome, '$.benchmark.memory.total') AS memory_bytes, json_extract(j.outcome, '$.engine.bytes') AS engine_bytes, json_extract(j.outcome, '$.engine.reused') AS engine_reused, json_extract(j.outcome, '$.engine.build_seconds') AS build_seconds,
                 json_extract(j.error, '$.kind') AS error_kind, json_extract(j.error, '$.message') AS error_message
-            FROM jobs j JOIN runs r ON r.id = j.run_id  LEFT JOIN jobs parent ON parent.id = j.depends_on) old JOIN runs r ON r.id = old.run_id) old;
+            FROM jobs j JOIN runs r ON r.id = j.run_id  LEFT JOIN jobs parent ON parent.id = j.depends_on) old JOIN runs r ON r.id = old.run_id) old) old;
 

@@ -39,7 +39,7 @@ def test_dashboard_whose_clock_is_two_hours_off_shows_true_waits(monkeypatch):
     with closing(Context(Settings.load())) as context:
         add_run(store := context.store, new_job())
         monkeypatch.setattr(time, "time", lambda real=time.time: real() + 7200)
-        browser = create_app(context).test_client()
+        browser = create_app(context, open=True).test_client()
         assert " s</td></tr>" in browser.get("/").text
         store.queue.cancel(add_run(store, new_job()))
         figures = dict(line.rsplit(" ", 1) for line in browser.get("/metrics").text.splitlines())

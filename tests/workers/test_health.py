@@ -64,7 +64,7 @@ def test_worker_with_a_full_scratch_disk_fails_no_job_and_is_shown_everywhere(fl
         with closing((store := open_store(fleet)).database), store.database.read() as session:
             query = text("SELECT state, problem FROM trtq_workers WHERE worker = 'full'")
             assert session.connection().execute(query).one() == ("unhealthy", problem)
-            browser = create_app(fleet.client.context).test_client()
+            browser = create_app(fleet.client.context, open=True).test_client()
             assert f"{disk}&#39; is full." in browser.get("/fleet?state=unhealthy").text
             metrics = browser.get("/metrics").text
             assert 'trtq_workers{state="unhealthy"} 1.0' in metrics
