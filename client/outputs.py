@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtq.client.staging import is_in_memory
+from trtq.client.staging import Staging, is_in_memory
 from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS
 from trtq.shared.api.named_files import map_argument
 from trtq.shared.api.operations import ApiOperation, Use
@@ -46,7 +46,9 @@ def check_outputs(client: "Client", operation: ApiOperation, given: Json) -> Non
             raise BadInput(f"two outputs would go to '{output}'.", "give each a file of its own")
         places.add(place)
         if _is_file(output):
-            refuse_to_replace(output, _inputs(client, operation, given | {"options": options}))
+            with Staging() as staging:
+                read = _inputs(client, operation, given | {"options": options}, staging)
+                refuse_to_replace(output, read)
             check_output(client, output, what, id)
 
 
@@ -69,11 +71,11 @@ def _is_file(name: PathLike) -> bool:
     return name != STDOUT and os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113
 
 
-def _inputs(client: "Client", operation: ApiOperation, given: Json) -> Iterator[Path]:
+def _inputs(client: "Client", operation: ApiOperation, given: Json, staging: Staging) -> Iterator[Path]:
     """The files that the call reads, which are those that it would send to a server."""
     from trtq.client.remote.transfers import Uploads
 
-    files = Uploads(client.settings.max_model_size)
+    files = Uploads(client.settings.max_model_size, staging)
 
     def visit(name: str, use: Use) -> str:
         return name if use in (Use.URL, Use.OUTPUT) else files.visit(name, use)

@@ -268,6 +268,8 @@ class Attempt:
                 )
                 use, base = use.model_copy(update={"state": "rejected"}), None
         self.caches.append(use)
+        if self.spec.options.timing_cache_file:
+            base = None  # The user's entries won in this build. In the store, the fleet's stand.
         if publish and not report.error and (grown := self.folder / CACHE_OUT).exists():
             try:
                 self.heartbeat.patiently(lambda: caches.merge(name, grown, base, combine))
