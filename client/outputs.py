@@ -71,7 +71,9 @@ def _is_file(name: PathLike) -> bool:
     return name != STDOUT and os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113
 
 
-def _inputs(client: "Client", operation: ApiOperation, given: Json, staging: Staging) -> Iterator[Path]:
+def _inputs(
+    client: "Client", operation: ApiOperation, given: Json, staging: Staging
+) -> Iterator[Path]:
     """The files that the call reads, which are those that it would send to a server."""
     from trtq.client.remote.transfers import Uploads
 
