@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from trtq.shared.values import Json, Value
 
-REVISION = 2
+REVISION = 3
 """Rises whenever the same request converts to another graph, so that nothing older is reused."""
 QUANTIZED = ("int8", "fp8")
 

@@ -172,6 +172,19 @@ def masked_attention():
     return model(nodes, inputs, [floats("y", 16, 32)], weights)
 
 
+def masked_peak(fill=-np.inf, **versions):
+    """One value of each row is `fill`. The others reach 300,000 in `loud`, which FP16 cannot hold."""
+    nodes = [
+        node("MatMul", ["x", "w"], ["h"], "project"),
+        node("Add", ["h", "mask"], ["masked"], "hide"),
+        node("Mul", ["masked", "gain"], ["loud"], "amplify"),
+        node("Softmax", ["loud"], ["y"], "soften"),
+    ]
+    mask = const("mask", np.where(np.arange(32) == 0, fill, 0))
+    weights = [normal("w", 32, 32, size=100), mask, const("gain", 300)]
+    return model(nodes, [floats("x", 64, 32)], [floats("y", 64, 32)], weights, **versions)
+
+
 def far_positions():
     """Rotary angles at positions that no 16-bit type counts exactly."""
     nodes = [

@@ -14,6 +14,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array
 from trtq.workers.runner.conversion import thresholds
 from trtq.workers.runner.conversion.flow import Flow
+from trtq.workers.runner.conversion.formats import FP32
 from trtq.workers.runner.conversion.protos import FreshNames
 from trtq.workers.runner.conversion.smoothing import Channels, is_crowded, multipliers
 from trtq.workers.runner.conversion.targets import Operand, Targets
@@ -64,7 +65,7 @@ def calibrate(
             found.weights |= {name: values[name] for name in computed}
             _refuse_not_finite(peaks, values, found.batches)
             for name, peak in peaks.items():
-                found.peaks[name] = max(found.peaks.get(name, 0), peak if peak < np.inf else 0)
+                found.peaks[name] = max(found.peaks.get(name, 0), peak)
             for operand, seen in channels.items():
                 seen.add(values[operand.name])
         found.clips = {operand: found.peaks[operand.name] for operand in targets}
@@ -121,10 +122,15 @@ class _Probe:
         tensors = [value.name for value in graph.input]
         tensors += [name for node in flow.nodes if flow.in_main(node) for name in node.outputs]
         self._peaks = {name: fresh.like(f"{name}_peak") for name in flow.floats(tensors)}
+        zero, infinity = fresh.like("zero"), fresh.like("infinity")
+        for name, number in ((zero, 0), (infinity, np.inf)):
+            graph.initializer.append(helper.make_tensor(name, FP32.code, [], [number]))
         for name, peak in self._peaks.items():
-            magnitude = fresh.like(f"{name}_magnitude")
-            graph.node.append(helper.make_node("Abs", [name], [magnitude]))
-            graph.node.append(helper.make_node("ReduceMax", [magnitude], [peak], keepdims=0))
+            size, finite, kept = (fresh.like(f"{name}_{n}") for n in ("size", "finite", "kept"))
+            graph.node.append(helper.make_node("Abs", [name], [size]))
+            graph.node.append(helper.make_node("Less", [size, infinity], [finite]))
+            graph.node.append(helper.make_node("Where", [finite, size, zero], [kept]))
+            graph.node.append(helper.make_node("ReduceMax", [kept], [peak], keepdims=0))
         self._whole = list(dict.fromkeys(whole))
         self._outputs = [*self._peaks.values(), *self._whole]
         del graph.output[:]

@@ -85,14 +85,15 @@ def convert(source: Path, target: Path, recipe: Recipe) -> Conversion:
     )
 
 
-def prepared(model: onnx.ModelProto, recipe: Recipe) -> Flow:
+def prepared(model: onnx.ModelProto, recipe: Recipe, least_opset: int = 0) -> Flow:
     preparation.mark_origins(model, recipe.keep_fp32)
     if recipe.inline:
         model = preparation.inline_functions(model)
     preparation.unify_constants(model)
     preparation.separate_names(model)
     needed = needed_opset(model, recipe.precision)
-    model = raise_opset(model, opset_for_cpu(model, recipe.precision) if recipe.on_cpu else needed)
+    opset = opset_for_cpu(model, recipe.precision) if recipe.on_cpu else needed
+    model = raise_opset(model, max(opset, least_opset))
     preparation.separate_names(model)
     return Flow(model, needed)
 

@@ -21,7 +21,7 @@ def convert_for_refit(work: Work, source: Path) -> None:
         convert(work, source)
         return
     parent = Conversion.model_validate_json(path.read_bytes())
-    if parent.revision == REVISION:
+    if 1 < parent.revision <= REVISION:
         convert(work, source, parent.out_of_range)
     elif parent.revision == 1:
         convert_as_first_revision(work, source)

@@ -30,6 +30,8 @@ from trtq.workers.runner.session import Feed
 from trtq.workers.runner.shape_range import range_cases
 from trtq.workers.runner.work import Work
 
+_WITH_WHERE = 9
+"""The first opset with the operators that measure a tensor."""
 _PASSED_BACK = 0.5
 """A difference of nearly equal values is wrong for how they were rounded, so their nodes share it."""
 
@@ -84,7 +86,7 @@ class _Surveyor:
         self._work, self._store, recipe = work, WeightStore(), recipe_for(work, None)
         model = self._store.load(work.folder / work.spec.model.entry)
         preparation.tidy(model)
-        self._flow = flow = pipeline.prepared(model, replace(recipe, on_cpu=True))
+        self._flow = flow = pipeline.prepared(model, replace(recipe, on_cpu=True), _WITH_WHERE)
         self._eight = None
         if recipe.precision in QUANTIZED:
             self._eight = pipeline.choose_8_bits(flow, self._store, recipe, work.folder)

@@ -54,7 +54,9 @@ class Twins:
         names = [value.name for value in self._graph.input]
         names += [name for node in flow.nodes if flow.in_main(node) for name in node.outputs]
         for name in flow.floats(names):
-            self._peaks[name] = self._node("ReduceMax", self._node("Abs", name), keepdims=0)
+            self._peaks[name] = self._node(
+                "ReduceMax", self._node("Abs", self._where_finite(name, name)), keepdims=0
+            )
             self._follows(name)
 
     def add_rounding(self, node: Operation, to: NumberFormat) -> None:
@@ -93,8 +95,7 @@ class Twins:
         for batch in batches:
             found = {name: float(value) for name, value in model.run(batch).items()}
             for name, output in self._peaks.items():
-                if math.isfinite(found[output]):
-                    self.peaks[name] = max(self.peaks[name], found[output])
+                self.peaks[name] = max(self.peaks[name], found[output])
             for node, difference, size in self._norms:
                 if 0 < found[size] < math.inf:
                     error = found[difference] / found[size]
@@ -123,21 +124,31 @@ class Twins:
 
     def _compare(self, node: Operation, twins: Mapping[str, str]) -> None:
         for name, twin in twins.items():
-            difference = self._node("ReduceL2", self._node("Sub", twin, name), keepdims=0)
-            self._norms.append((node, difference, self._node("ReduceL2", name, keepdims=0)))
+            error, size = (
+                self._node("ReduceL2", self._where_finite(name, each), keepdims=0)
+                for each in (self._node("Sub", twin, name), name)
+            )
+            self._norms.append((node, error, size))
         self._follows(next(iter(twins)))
 
     def _compare_elements(self, node: Operation, twin: str) -> None:
         """A few large values take all of a scale's levels, and hide the others' loss in a norm."""
         exact = node.outputs[0]
         difference = self._node("Abs", self._node("Sub", twin, exact))
-        tiny = self._fresh.like("tiny")
-        self._graph.initializer.append(helper.make_tensor(tiny, FP32.code, [], [_TINY]))
-        size = self._node("Sum", difference, self._node("Abs", exact), tiny)
-        self._means[node] = self._node(
-            "ReduceMean", self._node("Div", difference, size), keepdims=0
-        )
+        size = self._node("Sum", difference, self._node("Abs", exact), self._number(_TINY))
+        shares = self._where_finite(exact, self._node("Div", difference, size))
+        self._means[node] = self._node("ReduceMean", shares, keepdims=0)
         self._follows(exact)
+
+    def _where_finite(self, exact: str, values: str) -> str:
+        """`values`, with 0 wherever `exact` is NaN or infinite, as under a mask."""
+        finite = self._node("Less", self._node("Abs", exact), self._number(math.inf))
+        return self._node("Where", finite, values, self._number(0))
+
+    def _number(self, number: float) -> str:
+        name = self._fresh.like(f"number_{len(self._graph.initializer)}")
+        self._graph.initializer.append(helper.make_tensor(name, FP32.code, [], [number]))
+        return name
 
     def _follows(self, tensor: str) -> None:
         self._added[tensor] += range(self._placed, len(self._graph.node))

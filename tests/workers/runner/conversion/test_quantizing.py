@@ -74,6 +74,16 @@ def test_calibration_keeps_what_fp16_cannot_hold_in_fp32(size):
     assert "relu" in converted.kept["range"]
 
 
+@pytest.mark.parametrize("fill", [-np.inf, np.inf, np.nan])
+@pytest.mark.parametrize(
+    ("precision", "method"), [("int8", "minmax"), ("int8", "entropy"), ("fp8", "percentile")]
+)
+def test_a_value_that_is_not_finite_does_not_hide_its_tensors_peak(precision, method, fill):
+    converted = Converted(cases.masked_peak(fill), precision, method=method)
+    assert converted.record.out_of_range.calibrated == ("loud",)
+    assert converted.kept["range"] == {"amplify", "soften"}
+
+
 def test_a_few_loud_channels_do_not_drown_the_others():
     loud = np.where(np.arange(64) < 2, 100, 1).astype("f")
     proto = product(gaussian(64, 32) / loud[:, None])

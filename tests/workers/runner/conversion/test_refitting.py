@@ -1,39 +1,20 @@
 """The graph that a refit hands to TensorRT. The refit itself needs a GPU: see tests/gpu."""
 
 import json
-import os
 import shutil
-from pathlib import Path
 
 import onnx
 import pytest
 
 from support import conversion_cases as cases
 from support.models import const
-from trtq.service.planning.models import open_model
+from support.tasks import task
 from trtq.shared.errors import BadInput
 from trtq.shared.model.conversion import CONVERSION, PARENT_CONVERSION, PARENT_GRAPH, Conversion
-from trtq.shared.model.protocol import CONVERTED, Task
-from trtq.shared.model.specs import Spec
-from trtq.workers.runner.channel import Channel
+from trtq.shared.model.protocol import CONVERTED
 from trtq.workers.runner.conversion.action import convert
 from trtq.workers.runner.conversion.first_revision import convert_as_first_revision
 from trtq.workers.runner.conversion.refitting import convert_for_refit
-from trtq.workers.runner.work import Work
-
-
-def task(name, proto, precision):
-    (folder := Path(name).resolve()).joinpath("model").mkdir(parents=True)
-    path = cases.save(proto, folder / "model/model.onnx")
-    data = cases.calibration_for(proto, folder / "calibration")
-    spec = Spec(
-        kind="refit",
-        requested={"precision": precision},
-        model=open_model(path, 2**30).model,
-        files={f"calibration/{file.name}": "" for file in data.iterdir()},
-    )
-    channel = Channel(os.open(os.devnull, os.O_WRONLY))
-    return Work(Task(action="refit", spec=spec, folder=str(folder)), channel), path
 
 
 def prepare_refit(old, new, precision, how=convert, **changes):

@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from support import conversion_cases as cases
+from support.tasks import task
+from trtq.shared.model.protocol import SURVEY
+from trtq.shared.model.repairs import Survey
+from trtq.workers.runner.conversion.survey import survey
+
+
+@pytest.mark.parametrize(("fill", "opset"), [(-np.inf, 17), (np.inf, 17), (np.nan, 7)])
+def test_a_value_that_is_not_finite_hides_no_overflow_and_no_error(fill, opset):
+    work, _ = task("survey", cases.masked_peak(fill, opset=opset), "fp16")
+    survey(work)
+    found = Survey.model_validate_json((work.folder / SURVEY).read_bytes())
+    assert [overflow.nodes for overflow in found.overflows] == [("amplify", "soften")]
+    nodes = {node.name: node for node in found.nodes}
+    assert 65504 < nodes["amplify"].peak < 1e6 and nodes["amplify"].error == 1
+    assert 1e-5 < nodes["hide"].error < 1e-3
