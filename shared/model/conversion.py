@@ -62,6 +62,8 @@ class Conversion(Value):
     """For INT8 and FP8, the type of all that is neither quantized nor kept in FP32."""
     rounded_on_cpu: bool = False
     """Each 16-bit node computes in FP32, and its results are rounded to the 16-bit type."""
+    passes: dict[str, tuple[str, ...]] = {}
+    """Each pass that changed the graph, in their order, with the nodes that it changed."""
     opset: dict[str, int] | None = None
     """`from` and `to`, if it was raised."""
     converted_nodes: int = 0

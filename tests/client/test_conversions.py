@@ -1,4 +1,4 @@
-"""Conversions in whole jobs. Their rules are tested in tests/workers/runner/conversion."""
+"""Conversions in whole jobs. Their rules are tested in tests/graph."""
 
 import shlex
 from concurrent.futures import ThreadPoolExecutor

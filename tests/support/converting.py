@@ -9,8 +9,8 @@ import onnx
 import onnxruntime
 
 from support.conversion_cases import batches_for
-from trtq.workers.runner.conversion.calibration import Calibrator
-from trtq.workers.runner.conversion.pipeline import Recipe, convert
+from trtq.graph.draft import Calibrator, Recipe
+from trtq.graph.pipeline import run_passes
 
 _numbers = itertools.count()
 
@@ -22,7 +22,7 @@ class Converted:
         onnx.save(proto, self.source)
         self.batches = batches or batches_for(proto)
         calibrator = Calibrator(lambda: self.batches, method)
-        self.record = convert(
+        self.record = run_passes(
             self.source, self.path, Recipe(precision, calibrator=calibrator, **recipe)
         )
         self.kept = {why.value: set(names) for why, names in self.record.kept_fp32.items()}

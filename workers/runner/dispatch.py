@@ -73,7 +73,8 @@ def get_ready(backend: Backend, package: str, on_gpu: bool) -> bool:
     # An import that fails is reported when the task repeats it.
     with suppress(Exception):
         try:
-            for _ in backend.preload(package, on_gpu):
+            # A conversion's task is there from the start, and may need none of this.
+            for _ in () if _task_has_come() else backend.preload(package, on_gpu):
                 if _task_has_come():
                     break
         except JobFailure:

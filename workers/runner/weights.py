@@ -4,7 +4,6 @@ from pathlib import Path
 
 from trtq.shared.formats.arrays import Array, read_arrays
 from trtq.shared.model.protocol import PATCHED
-from trtq.workers.runner.model_files import is_large, loadable, save_model
 from trtq.workers.runner.work import Work
 
 
@@ -14,20 +13,12 @@ def named_weights(work: Work) -> dict[str, Array]:
 
 
 def patch_model(work: Work) -> Path:
-    """The client has checked the names and shapes."""
-    import onnx
-    from onnx import helper, numpy_helper
+    """Returns the path of the model with those weights. The client has checked names and shapes."""
+    from trtq.graph import files
+    from trtq.graph.tensors import replace_named
 
     assert work.spec.model
-    source, weights = work.folder / work.spec.model.entry, named_weights(work)
-    model = onnx.load(loadable(work, source))
-    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
-    for node in model.graph.node:
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
-            tensors[node.output[0]] = node.attribute[0].t
-    for name, values in weights.items():
-        tensor = tensors[name]
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-        tensor.CopyFrom(numpy_helper.from_array(values.astype(dtype), tensor.name))
-    save_model(model, work.folder / PATCHED, is_large(source))
+    model = files.load(work.folder / work.spec.model.entry)
+    replace_named(model, named_weights(work))
+    files.save(model, work.folder / PATCHED)
     return work.folder / PATCHED

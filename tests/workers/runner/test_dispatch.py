@@ -32,6 +32,13 @@ def test_a_runner_leaves_off_preparing_once_its_task_has_come(send_task):
     assert done == [0, 1]
 
 
+def test_a_runner_whose_task_is_there_from_the_start_prepares_nothing(send_task):
+    done = []
+    send_task()
+    assert get_ready(SimpleNamespace(preload=lambda *_: done.append(1)), "package", on_gpu=False)
+    assert not done
+
+
 @pytest.mark.parametrize(
     ("error", "has_task", "goes_on"),
     [

@@ -1,4 +1,1 @@
-"""Converts an FP32 graph to FP16, BF16, INT8 or FP8.
-
-`action` is the runner's entry, and `pipeline` lists the steps in their order.
-"""
+"""The runner's actions that pass a model through `trtq.graph`, and what other actions get of it."""

@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from trtq.graph.draft import Calibrator, Recipe
+from trtq.graph.errors import CannotRun, InvalidOriginal
+from trtq.graph.pipeline import run_passes
 from trtq.shared.errors import BadInput, JobFailure, TrtqError
 from trtq.shared.formats.arrays import Array, read_batch
-from trtq.shared.model.conversion import CONVERSION, QUANTIZED, Conversion, OutOfRange
+from trtq.shared.model.conversion import CONVERSION, QUANTIZED, OutOfRange
 from trtq.shared.model.protocol import CONVERTED
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.workers.runner.conversion import pipeline
-from trtq.workers.runner.conversion.calibration import Calibrator, CannotRun
-from trtq.workers.runner.conversion.checks import InvalidOriginal
 from trtq.workers.runner.conversion.result import our_fault
 from trtq.workers.runner.onnxruntime.versions import naming_versions
 from trtq.workers.runner.work import Work
@@ -26,17 +26,11 @@ def convert(work: Work, source: Path | None = None, out_of_range: OutOfRange | N
     with work.phase(f"Converting to {spec.converts_to}"):
         started = time.monotonic()
         try:
-            conversion = pipeline.convert(
-                source, work.folder / CONVERTED, recipe_for(work, out_of_range)
-            )
+            conversion = run_passes(source, work.folder / CONVERTED, recipe_for(work, out_of_range))
         except (OSError, MemoryError, TrtqError):
             raise
         except Exception as error:
             raise _explained(work, source, error) from error
-    record(work, conversion, started)
-
-
-def record(work: Work, conversion: Conversion, started: float) -> None:
     timed = conversion.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
     (work.folder / CONVERSION).write_text(timed.model_dump_json(), "utf-8")
 
@@ -52,7 +46,7 @@ def calibration_batches(work: Work) -> Iterator[dict[str, Array]]:
     work.end(_CALIBRATING)
 
 
-def recipe_for(work: Work, out_of_range: OutOfRange | None) -> pipeline.Recipe:
+def recipe_for(work: Work, out_of_range: OutOfRange | None) -> Recipe:
     spec, options = work.spec, work.options
     assert spec.model and spec.converts_to
     if spec.converts_to in QUANTIZED and not spec.files_in("calibration/"):
@@ -61,7 +55,7 @@ def recipe_for(work: Work, out_of_range: OutOfRange | None) -> pipeline.Recipe:
             "refit the stored engine by its id, or give a model that already has Q/DQ nodes",
         )
     shapes = spec.plan.shapes if spec.plan else {}
-    return pipeline.Recipe(
+    return Recipe(
         precision=spec.converts_to,
         keep_fp32=options.keep_fp32,
         calibrator=Calibrator(

@@ -78,7 +78,7 @@ def _notes(conversion: Conversion) -> Iterator[str]:
             yield f"Not quantized, since {words}: {quoted(names, 4)}."
     if conversion.rest and not conversion.quantized:
         yield f"No node was quantized, so nothing computes in {to}."
-    elif conversion.revision > 1 and not conversion.converted_nodes:
+    elif not conversion.converted_nodes:
         yield f"No node was converted, so nothing computes in {to}."
     if conversion.unchecked:
         yield (

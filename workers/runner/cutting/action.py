@@ -5,23 +5,27 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, TypeProto, ValueInfoProto, helper
+import onnx_ir as ir
 
+from trtq.graph import files
+from trtq.graph.cutting import anonymizing
+from trtq.graph.cutting.whole import UNKNOWN, WholeModel
+from trtq.graph.draft import Recipe
+from trtq.graph.errors import InvalidOriginal
+from trtq.graph.nodes import all_nodes, defined_in, name_of
+from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, generate
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.formats.onnx.analysis import inputs_with_roles, own_precision
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.cuts import CUT_FOLDER, CUT_RECORD, RAW_INPUTS
-from trtq.shared.model.shrinking import CutModel
+from trtq.shared.model.shrinking import CutModel, GraphNode
 from trtq.shared.model.specs import INPUTS_FILE, Model, Spec
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.values import fingerprint
 from trtq.workers.runner.conversion.action import calibration_batches
-from trtq.workers.runner.conversion.protos import all_nodes, defined_in
-from trtq.workers.runner.cutting import anonymizing
 from trtq.workers.runner.cutting.edges import EdgeValues
 from trtq.workers.runner.cutting.options import options_for_cut, plan_for_cut
-from trtq.workers.runner.cutting.whole import WholeModel, inferred, is_standard
 from trtq.workers.runner.inputs import make_feed
 from trtq.workers.runner.session import Feed, Outputs
 from trtq.workers.runner.work import Work
@@ -32,7 +36,11 @@ _MOST_SIZES = 64
 
 def cut(work: Work) -> None:
     with work.phase("Cutting the model"):
-        record = _Cutter(work).cut()
+        try:
+            record = _Cutter(work).cut()
+        except InvalidOriginal as error:
+            message = f"the model cannot be cut, since it is not valid ONNX: {error}."
+            raise JobFailure("unsupported_model", message, "export it again") from None
     (work.folder / CUT_RECORD).write_text(record.model_dump_json(exclude_defaults=True), "utf-8")
 
 
@@ -43,13 +51,18 @@ class _Cutter:
         self._work, self._original, self._plan, self._cut = work, spec.model, spec.plan, spec.cut
         self._folder = work.folder / CUT_FOLDER
         self._rng = np.random.default_rng(0)
-        self._whole = whole = WholeModel(work.folder / spec.model.entry, work.options)
+        options = work.options
+        recipe = Recipe(keep_fp32=options.keep_fp32, inline=not options.plugin_files)
+        self._whole = whole = WholeModel(
+            work.folder / spec.model.entry, recipe, options.mark_outputs, options.unmark_outputs
+        )
         feed = make_feed(work, spec.model.inputs, spec.plan.shapes)
         self._is_whole = spec.cut.nodes is None
-        self._chosen = set(range(len(whole.nodes)) if spec.cut.nodes is None else spec.cut.nodes)
+        positions = range(len(whole.nodes)) if spec.cut.nodes is None else sorted(spec.cut.nodes)
+        self._chosen = [whole.nodes[at] for at in positions]
         edges = list(whole.inputs) if self._is_whole else whole.edges_into(self._chosen)
-        types = whole.types({name: array.shape for name, array in feed.items()})
-        self._edges = EdgeValues(whole, edges, feed, types, work.folder)
+        self._types = whole.types({name: array.shape for name, array in feed.items()})
+        self._edges = EdgeValues(whole, edges, feed, self._types, work.folder)
         sizes = [t.name for t in spec.model.inputs if t.holds_shape and spec.cut.frozen]
         # TensorRT folds a size that cannot change. As an input it would call for other kernels.
         static = not any(tensor.dynamic for tensor in spec.model.inputs)
@@ -63,10 +76,10 @@ class _Cutter:
         batches = map(self._outlined, calibration_batches(self._work))
         others = [] if self._cut.frozen else [*batches, *(end for each in ends for end in each)]
         model = self._part(others)
-        tensors = {name: name for name in defined_in(model.graph)}
-        nodes = {node.name: node.name for node in all_nodes(model)}
+        tensors = {name: name for name in map(name_of, defined_in(model.graph))}
+        nodes = {name: name for node in all_nodes(model) if (name := node.name)}
         if "weights" in hidden:
-            anonymizing.replace_weights(model, whole.store, self._rng)
+            anonymizing.replace_weights(model, self._rng)
         if "names" in hidden:
             tensors, nodes = anonymizing.replace_names(model)
         about, precision = self._save(model)
@@ -79,7 +92,7 @@ class _Cutter:
         requested = options_for_cut(self._work.spec, about, plan, tensors, nodes, kept)
         return CutModel(
             spec=Spec(kind="build", requested=requested, model=about, plan=plan),
-            graph=whole.listed() if self._is_whole else (),
+            graph=list(map(_listed, whole.nodes, whole.sources)) if self._is_whole else (),
             original_names={n: o for o, n in (*tensors.items(), *nodes.items()) if n != o},
             made_up=self._edges.made_up,
             attributes_with_data=anonymizing.attributes_with_data(model),
@@ -101,59 +114,28 @@ class _Cutter:
             for name, array in self._edges.on(feed).items()
         }
 
-    def _part(self, others: Sequence[Outputs]) -> ModelProto:
-        whole, values = self._whole, self._edges.values
-        free = {} if self._cut.frozen else whole.types({})
-        inputs = [self._declared(name, others, free.get(name)) for name in self._inputs]
+    def _part(self, others: Sequence[Outputs]) -> ir.Model:
+        whole, values, frozen = self._whole, self._edges.values, self._cut.frozen
         outputs = whole.outputs if self._is_whole else whole.edges_out_of(self._chosen)
-        model = whole.part(self._chosen, inputs, outputs)
-        for name in self._constants:
-            code = helper.np_dtype_to_tensor_dtype(values[name].dtype)
-            whole.store.write(model.graph.initializer.add(name=name), values[name], code)
-        self._declare_outputs(model)
+        model = whole.part(self._chosen, self._inputs + self._constants, outputs)
+        free = {} if frozen else whole.types({})
+        for value in list(model.graph.inputs):
+            array = values[name := name_of(value)]
+            if name in self._constants:
+                model.graph.inputs.remove(value)
+                value.const_value = ir.tensor(array)
+                model.graph.register_initializer(value)
+            elif frozen or name not in whole.inputs:
+                value.type = ir.TensorType(ir.DataType.from_numpy(array.dtype))
+                sizes = [array.shape, *(each[name].shape for each in others)]
+                value.shape = _common_shape(sizes, free.get(name, UNKNOWN).shape)
+        whole.declare_outputs(model, self._types, as_stated=self._is_whole and not frozen)
         return model
 
-    def _declared(
-        self, name: str, others: Sequence[Outputs], free: TypeProto | None
-    ) -> ValueInfoProto:
-        """An axis is dynamic if it is so in the whole model, or has other sizes on other feeds."""
-        if name in self._whole.inputs and not self._cut.frozen:
-            stated: ValueInfoProto = self._whole.inputs[name]
-            return stated
-        array = self._edges.values[name]
-        sizes = [values[name].shape for values in others]
-        if free and len(axes := free.tensor_type.shape.dim) == array.ndim:
-            # An axis that inference merely cannot work out has a name of its making.
-            given = [axis.dim_param and not axis.dim_param.startswith("unk__") for axis in axes]
-            sizes.append(tuple(-1 if g else n for g, n in zip(given, array.shape, strict=True)))
-        shape = [
-            size if all(other[axis : axis + 1] == (size,) for other in sizes) else None
-            for axis, size in enumerate(array.shape)
-        ]
-        code = helper.np_dtype_to_tensor_dtype(array.dtype)
-        return helper.make_tensor_value_info(name, code, shape)
-
-    def _declare_outputs(self, model: ModelProto) -> None:
-        whole, found = self._whole, inferred(model)
-        stated = {value.name: value.type for value in whole.model.graph.output}
-        for output in model.graph.output:
-            name = output.name
-            as_stated = self._is_whole and not self._cut.frozen and name in stated
-            output.type.CopyFrom(stated[name] if as_stated else found.get(name, TypeProto()))
-            if as_stated or output.type.WhichOneof("value") not in (None, "tensor_type"):
-                continue
-            kind, likely = output.type.tensor_type, self._edges.likely_type(name)
-            kind.elem_type = kind.elem_type or likely.elem_type
-            foreign = name in whole.writer and not is_standard(whole.nodes[whole.writer[name]])
-            if not kind.HasField("shape") and (foreign or name in stated):
-                kind.shape.SetInParent()
-                for _ in likely.shape.dim:
-                    kind.shape.dim.add()
-
-    def _save(self, model: ModelProto) -> tuple[Model, str]:
+    def _save(self, model: ir.Model) -> tuple[Model, str]:
         # A large model's weights go beside it, where the user's own may be too.
         weights = f"weights-{fingerprint(self._original.digest, self._cut.to_json())[:8]}.bin"
-        self._whole.store.save(model, path := self._folder / _ENTRY, weights)
+        files.save(model, path := self._folder / _ENTRY, weights)
         outline = read_outline(path)
         changes = {
             "files": {},
@@ -181,6 +163,22 @@ class _Cutter:
             (self._folder / RAW_INPUTS / f"{index}.bin").write_bytes(array.tobytes())
         for index, feed in enumerate(calibration_batches(self._work)):
             _write_npz(self._folder / f"calibration/{index:06}.npz", batch(self._edges.on(feed)))
+
+
+def _listed(node: ir.Node, sources: Sequence[int]) -> GraphNode:
+    outputs = list(map(name_of, node.outputs))
+    return GraphNode(name=node.name, op=node.op_type, sources=sources, outputs=outputs)
+
+
+def _common_shape(seen: Sequence[Shape], inferred: ir.Shape | None) -> ir.Shape:
+    """An axis is dynamic if it is so in the whole model, or has other sizes on other feeds."""
+    sizes: list[int | None] = []
+    axes = inferred if inferred is not None and len(inferred) == len(seen[0]) else seen[0]
+    for at, (size, axis) in enumerate(zip(seen[0], axes, strict=True)):
+        # An axis that inference merely cannot work out has a name of its making.
+        named = not isinstance(axis, int) and axis.value and not axis.value.startswith("unk__")
+        sizes.append(None if named or any(each[at : at + 1] != (size,) for each in seen) else size)
+    return ir.Shape(sizes)
 
 
 def _shapes(inputs: Mapping[str, Tensor], values: Outputs) -> dict[str, Shape]:

@@ -16,8 +16,6 @@ from trtq.shared.formats.arrays import Array, numpy_type
 from trtq.shared.formats.onnx.outline import DTYPES
 from trtq.shared.formats.packing import pack, stored_size, unpack
 from trtq.shared.model.complaints import Refused, from_onnxruntime
-from trtq.shared.model.protocol import PATCHED
-from trtq.workers.runner.model_files import is_large, loadable, save_model
 from trtq.workers.runner.session import Feed, Outputs
 from trtq.workers.runner.work import Work
 
@@ -110,13 +108,14 @@ class LoadedModel:
 
 
 def with_marked_outputs(work: Work, path: Path) -> Path:
+    """Writes it beside `path`, where it finds the same external weights."""
     import onnx
 
-    model = onnx.load(loadable(work, path))
+    model = onnx.load(path, "protobuf", load_external_data=False)
     present = {output.name for output in model.graph.output}
     for name in dict.fromkeys(work.options.mark_outputs + work.options.mark_shape_outputs):
         if name not in present:
             model.graph.output.add(name=name)
-    target = work.folder / "marked" / Path(PATCHED).name
-    save_model(model, target, is_large(path))
+    target = path.with_name(f".marked-for-{work.task.action}.onnx")
+    target.write_bytes(model.SerializeToString())
     return target

@@ -5,6 +5,7 @@ import shutil
 
 import onnx
 import pytest
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from support import conversion_cases as cases
 from support.models import const
@@ -13,14 +14,13 @@ from trtq.shared.errors import BadInput
 from trtq.shared.model.conversion import CONVERSION, PARENT_CONVERSION, PARENT_GRAPH, Conversion
 from trtq.shared.model.protocol import CONVERTED
 from trtq.workers.runner.conversion.action import convert
-from trtq.workers.runner.conversion.first_revision import convert_as_first_revision
 from trtq.workers.runner.conversion.refitting import convert_for_refit
 
 
-def prepare_refit(old, new, precision, how=convert, **changes):
-    """Lays out a refit's folder as the worker does, for an engine that `how` converted."""
+def prepare_refit(old, new, precision, **changes):
+    """Lays out a refit's folder as the worker does."""
     build, path = task("build", old, precision)
-    how(build, path)
+    convert(build, path)
     refit, path = task("refit", new, precision)
     (refit.folder / PARENT_GRAPH).parent.mkdir()
     shutil.copy(build.folder / CONVERTED, refit.folder / PARENT_GRAPH)
@@ -58,14 +58,26 @@ def test_a_weight_that_the_engines_type_cannot_hold_is_refused():
         convert_for_refit(refit, path)
 
 
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_an_engine_of_the_first_revision_gets_that_revisions_graph(precision):
-    refit, path = prepare_refit(
-        cases.mlp(), cases.mlp(seed=1), precision, convert_as_first_revision
-    )
-    assert "revision" not in json.loads((refit.folder / PARENT_CONVERSION).read_text())
+def test_an_earlier_revisions_engine_takes_a_refit_if_only_its_casts_stand_elsewhere():
+    refit, path = prepare_refit(cases.mlp(), cases.mlp(seed=1), "int8", revision=2)
+    parent = onnx.load(refit.folder / PARENT_GRAPH)
+    parent.graph.node.sort(key=lambda node: node.input[0] not in ("w1", "w2"))
+    onnx.save(parent, refit.folder / PARENT_GRAPH)
     convert_for_refit(refit, path)
-    assert_same_graph_with_other_weights(refit)
+    old, new = (structure(refit.folder / name)[0] for name in (PARENT_GRAPH, CONVERTED))
+    assert old != new and sorted(old) == sorted(new)
+
+
+def test_an_engine_of_onnx_runtimes_converter_is_refused_with_the_next_step():
+    refit, path = prepare_refit(cases.mlp(), cases.mlp(seed=1), "fp16")
+    onnx.save(
+        convert_float_to_float16(cases.mlp(), keep_io_types=True), refit.folder / PARENT_GRAPH
+    )
+    snapshot = {"to": "fp16", "library": "onnxruntime.transformers.float16", "version": "1.22.0"}
+    (refit.folder / PARENT_CONVERSION).write_text(json.dumps(snapshot | {"revision": 1}))
+    with pytest.raises(BadInput, match="Another version of trtq converted that") as refused:
+        convert_for_refit(refit, path)
+    assert refused.value.hint.startswith("trtq build MODEL --refittable")
 
 
 def test_a_conversion_that_comes_out_differently_is_refused():
@@ -76,15 +88,10 @@ def test_a_conversion_that_comes_out_differently_is_refused():
         convert_for_refit(refit, path)
 
 
-def test_without_the_engines_graph_only_the_same_library_is_trusted():
-    refit, path = prepare_refit(cases.mlp(), cases.mlp(seed=1), "fp16", version="1.0.0")
+@pytest.mark.parametrize("other", [{"version": "1.0.0"}, {"revision": 2}])
+def test_without_the_engines_graph_only_the_same_versions_are_trusted(other):
+    refit, path = prepare_refit(cases.mlp(), cases.mlp(seed=1), "fp16", **other)
     convert_for_refit(refit, path)
     (refit.folder / PARENT_GRAPH).unlink()
-    with pytest.raises(BadInput, match=r"no longer stored\. onnx 1\.0\.0 made it"):
-        convert_for_refit(refit, path)
-
-
-def test_an_engine_of_a_later_revision_is_refused():
-    refit, path = prepare_refit(cases.mlp(), cases.mlp(seed=1), "fp16", revision=99)
-    with pytest.raises(BadInput, match="another version of trtq"):
+    with pytest.raises(BadInput, match="no longer stored, and another version"):
         convert_for_refit(refit, path)

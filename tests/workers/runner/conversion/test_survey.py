@@ -8,12 +8,21 @@ from trtq.shared.model.repairs import Survey
 from trtq.workers.runner.conversion.survey import survey
 
 
+def surveyed(proto):
+    work, _ = task("survey", proto, "fp16")
+    survey(work)
+    return Survey.model_validate_json((work.folder / SURVEY).read_bytes())
+
+
 @pytest.mark.parametrize(("fill", "opset"), [(-np.inf, 17), (np.inf, 17), (np.nan, 7)])
 def test_a_value_that_is_not_finite_hides_no_overflow_and_no_error(fill, opset):
-    work, _ = task("survey", cases.masked_peak(fill, opset=opset), "fp16")
-    survey(work)
-    found = Survey.model_validate_json((work.folder / SURVEY).read_bytes())
+    found = surveyed(cases.masked_peak(fill, opset=opset))
     assert [overflow.nodes for overflow in found.overflows] == [("amplify", "soften")]
     nodes = {node.name: node for node in found.nodes}
     assert 65504 < nodes["amplify"].peak < 1e6 and nodes["amplify"].error == 1
     assert 1e-5 < nodes["hide"].error < 1e-3
+
+
+def test_the_result_of_a_branch_bears_on_the_nodes_inside_it():
+    found = surveyed(cases.branch_reads_outside())
+    assert found.tensors["y"].suspects == ("times_u", "times_v")

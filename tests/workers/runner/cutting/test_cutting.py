@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper
 from support import mending
 from support.models import T, const, model, node, value
 from support.verification_cases import Graph
+from trtq.graph.cutting.anonymizing import lookalike
 from trtq.service.planning.models import open_model
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import generate, read_arrays
@@ -27,7 +28,6 @@ from trtq.shared.model.shrinking import CutModel
 from trtq.shared.model.specs import Spec
 from trtq.shared.options import Options
 from trtq.workers.runner.cutting.action import cut
-from trtq.workers.runner.cutting.anonymizing import lookalike
 from trtq.workers.runner.work import Work
 
 FOLDERS = count()

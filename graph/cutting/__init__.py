@@ -1,0 +1,1 @@
+"""Takes parts out of a model, for `shrink`."""

@@ -1,0 +1,48 @@
+"""What a pass is given: the model so far, and what the user asked for."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx_ir as ir
+
+from trtq.shared.formats.arrays import Array
+from trtq.shared.formats.grammar import Shape
+from trtq.shared.model.conversion import OutOfRange
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    batches: Callable[[], Iterable[Mapping[str, Array]]] = list
+    """Reads the batches anew at each call, one at a time."""
+    method: str = "minmax"
+    percentile: float = 99.99
+
+
+@dataclass(frozen=True)
+class Recipe:
+    precision: str = "fp32"
+    keep_fp32: Sequence[str] = ()
+    calibrator: Calibrator = field(default_factory=Calibrator)
+    on_cpu: bool = False
+    inline: bool = True
+    """Off where a plugin may stand in for a function."""
+    out_of_range: OutOfRange | None = None
+    """For a refit: what the engine's own conversion found."""
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    """Input shapes at which the outputs' shapes are compared. They do not change the result."""
+
+
+@dataclass
+class ModelDraft:
+    model: ir.Model
+    """A pass changes it, or puts another here."""
+    recipe: Recipe
+    scratch: Path
+    """A folder in which a pass may make a temporary one."""
+    findings: dict[str, object] = field(default_factory=dict)
+    """Fields of the `Conversion` that is stored as the snapshot."""
+
+
+Pass = Callable[[ModelDraft], Sequence[ir.Node]]
+"""Returns the nodes that it changed or replaced, in the graph's order: none if it does not apply."""
