@@ -40,13 +40,20 @@ def mapped(tensor: ir.ExternalTensor, folder: Path) -> ir.TensorProtocol:
     return result
 
 
+def tensor_of(values: Array) -> ir.TensorProtocol:
+    if values.dtype.kind not in "OSU":
+        return ir.Tensor(values)
+    texts = [text.encode() if isinstance(text, str) else text for text in values.flat]
+    return ir.StringTensor(texts, shape=ir.Shape(values.shape))
+
+
 def computed(
     source: ir.TensorProtocol, compute: Callable[[Array], Array], dtype: ir.DataType
 ) -> ir.TensorProtocol:
-    """`compute` keeps the shape, and may be called any number of times."""
+    """`compute` keeps the shape and gives `dtype`. It may be called any number of times."""
 
     def read() -> ir.TensorProtocol:
-        return ir.Tensor(compute(source.numpy()), dtype)
+        return tensor_of(compute(source.numpy()))
 
     return (
         ir.LazyTensor(read, dtype, ir.Shape(source.shape.numpy())) if is_large(source) else read()

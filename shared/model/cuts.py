@@ -5,6 +5,7 @@ from typing import Literal
 from trtq.shared.values import Value
 
 Secret = Literal["names", "weights", "inputs"]
+"""The user's own operators and plugins go with the names, and attribute values with the weights."""
 
 # The files of a cut, in its job's folder. Below CUT_FOLDER they are named as a spec names them.
 CUT_RECORD = "cut.json"

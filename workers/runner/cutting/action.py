@@ -8,11 +8,13 @@ import numpy as np
 import onnx_ir as ir
 
 from trtq.graph import files
-from trtq.graph.cutting import anonymizing
+from trtq.graph.cutting.private_names import replace_names
+from trtq.graph.cutting.private_values import lookalike, replace_weights
 from trtq.graph.cutting.whole import UNKNOWN, WholeModel
 from trtq.graph.draft import Recipe
 from trtq.graph.errors import InvalidOriginal
 from trtq.graph.nodes import all_nodes, defined_in, name_of
+from trtq.graph.tensors import tensor_of
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, generate
 from trtq.shared.formats.grammar import Shape
@@ -78,10 +80,11 @@ class _Cutter:
         model = self._part(others)
         tensors = {name: name for name in map(name_of, defined_in(model.graph))}
         nodes = {name: name for node in all_nodes(model) if (name := node.name)}
+        operators: dict[str, str] = {}
         if "weights" in hidden:
-            anonymizing.replace_weights(model, self._rng)
+            replace_weights(model, self._rng)
         if "names" in hidden:
-            tensors, nodes = anonymizing.replace_names(model)
+            tensors, nodes, operators = replace_names(model)
         about, precision = self._save(model)
         inputs = dict(zip(self._inputs, about.inputs, strict=True))
         self._write_inputs(inputs)
@@ -90,12 +93,12 @@ class _Cutter:
         plan = plan_for_cut(about, timed, at_ends, self._work.options.use_profile if ends else 0)
         kept = [new for old, new in nodes.items() if old in whole.kept_fp32]
         requested = options_for_cut(self._work.spec, about, plan, tensors, nodes, kept)
+        renamed = *tensors.items(), *nodes.items(), *operators.items()
         return CutModel(
             spec=Spec(kind="build", requested=requested, model=about, plan=plan),
             graph=list(map(_listed, whole.nodes, whole.sources)) if self._is_whole else (),
-            original_names={n: o for o, n in (*tensors.items(), *nodes.items()) if n != o},
+            original_names={new: old for old, new in renamed if new != old},
             made_up=self._edges.made_up,
-            attributes_with_data=anonymizing.attributes_with_data(model),
             own_precision=precision,
         )
 
@@ -123,7 +126,7 @@ class _Cutter:
             array = values[name := name_of(value)]
             if name in self._constants:
                 model.graph.inputs.remove(value)
-                value.const_value = ir.tensor(array)
+                value.const_value = tensor_of(array)
                 model.graph.register_initializer(value)
             elif frozen or name not in whole.inputs:
                 value.type = ir.TensorType(ir.DataType.from_numpy(array.dtype))
@@ -151,7 +154,7 @@ class _Cutter:
         def batch(values: Outputs) -> Outputs:
             hide = "inputs" in self._cut.hidden
             return {
-                tensor.name: anonymizing.lookalike(values[name], self._rng)
+                tensor.name: lookalike(values[name], self._rng)
                 if hide and not tensor.holds_shape
                 else values[name]
                 for name, tensor in inputs.items()

@@ -7,7 +7,7 @@ import numpy as np
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.profiles import Profile, ShapePlan
 from trtq.shared.model.specs import INPUTS_FILE, Model, Spec
-from trtq.shared.options import Options, ShapeOptions
+from trtq.shared.options import AccuracyOptions, Options, ShapeOptions
 from trtq.shared.options.model import ProfileRequest
 from trtq.shared.values import Json
 
@@ -17,6 +17,11 @@ _REPLACED = (
     *ShapeOptions.model_fields, "inputs", "raw_inputs", "keep_fp32", "mark_outputs",
     "unmark_outputs", "dimension_names", "seed", "label", "commit", "tag",
 )  # fmt: skip
+_PRIVATE = (
+    *AccuracyOptions.model_fields, "plugins", "dynamic_plugins", "serialize_plugins",
+    "remote_auto_tuning",
+)  # fmt: skip
+"""They hold the user's code, labels or addresses, and so go with the names."""
 _NAME_TENSORS = (
     "mark_shape_outputs", "unmark_shape_outputs", "mark_debug", "unmark_debug", "refittable_weights",
     "dynamic_ranges",
@@ -50,8 +55,9 @@ def options_for_cut(
     kept: Sequence[str],
 ) -> Json:
     """`tensors` and `nodes` have the name in the cut of each that is left. `kept` stay in FP32."""
-    assert original.model
-    options = {name: value for name, value in original.requested.items() if name not in _REPLACED}
+    assert original.model and original.cut
+    dropped = _REPLACED + _PRIVATE * ("names" in original.cut.hidden)
+    options = {name: value for name, value in original.requested.items() if name not in dropped}
     on_the_boundary = {tensor.name for tensor in (*model.inputs, *model.outputs)}
     boundary = {old: new for old, new in tensors.items() if new in on_the_boundary}
     for names, left in (

@@ -17,7 +17,6 @@ from onnx import helper, numpy_helper
 from support import mending
 from support.models import T, const, model, node, value
 from support.verification_cases import Graph
-from trtq.graph.cutting.anonymizing import lookalike
 from trtq.service.planning.models import open_model
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import generate, read_arrays
@@ -201,12 +200,95 @@ def test_an_anonymous_cut_holds_no_name_weight_or_input_of_the_original():
     assert numpy_helper.to_array(found.model.graph.initializer[2]).tolist() == [16]
 
 
-@given(st.integers(0, 99), st.floats(1e-3, 1e4), st.sampled_from(["f2", "f4", "i1", "i8"]))
-@settings(max_examples=30)
-def test_replaced_values_keep_their_type_sign_and_size(seed, size, dtype):
-    rng = np.random.default_rng(seed)
-    values = (rng.uniform(0.2, 1, 4000) * (100 if dtype[0] == "i" else size)).astype(dtype)
-    other = lookalike(values, rng)
-    assert other.dtype == values.dtype and 0 < other.min() <= other.max() <= values.max()
-    assert other.mean(dtype=float) == pytest.approx(values.mean(dtype=float), 0.15)
-    assert np.mean(other == values) < 0.05
+SECRETS = ["names", "weights", "inputs"]
+
+
+def stored_by(found):
+    stored = b"".join(path.read_bytes() for path in found.folder.rglob("*") if path.is_file())
+    return stored + str(found.made.spec.requested).encode()
+
+
+def test_an_anonymous_cut_keeps_no_table_path_or_name_of_the_users_own_operator():
+    table = np.random.default_rng(0).integers(0, 50000, 64).tolist()
+    attributes = {"source": "/private/weights_v7.pt", "table": table}
+    nodes = [node("Lookup", ["x", "ids"], ["y"], domain="org.example", **attributes)]
+    ends = [value("x", T.FLOAT, [4, 16])], [value("y", T.FLOAT, [4, 16])]
+    whole = model(nodes, *ends, [const("ids", table, "q")], domains=["org.example"])
+    found = cut_out(whole, hidden=SECRETS)
+    words = b"private", b"_v7", b"Lookup", b"example", b"source", b"table"
+    assert [word for word in words if word in stored_by(found)] == []
+    [own], [ids] = found.model.graph.node, found.model.graph.initializer
+    for replaced in (own.attribute[1].ints, numpy_helper.to_array(ids).tolist()):
+        assert len(replaced) == 64 and len(set(replaced) & set(table)) < 3
+    assert found.made.original_names[own.op_type] == "Lookup"
+
+
+def fill_texts(message):
+    """Writes into every doc string, denotation and table of metadata that ONNX has."""
+    for field, content in message.ListFields():
+        if field.message_type:
+            for inner in [content] if hasattr(content, "ListFields") else content:
+                fill_texts(inner)
+    for name in {"doc_string", "denotation"}.intersection(message.DESCRIPTOR.fields_by_name):
+        setattr(message, name, "secret")
+    if "metadata_props" in message.DESCRIPTOR.fields_by_name:
+        message.metadata_props.add(key="secret", value="secret")
+
+
+@pytest.mark.parametrize("plugins", [(), ["secret.so"]], ids=["inlined", "with functions"])
+def test_no_place_in_an_onnx_file_keeps_a_text_or_a_number_of_the_users(plugins):
+    number, text = 0.123456, numpy_helper.from_array(np.array(["secret"], object), "secret_words")
+    shape = ["secret_rows", 2]
+    inner = [node("Mul", ["secret_x", "secret_gain"], ["secret_r"], "secret_inner")]
+    result, gain = value("secret_r", T.FLOAT, shape), const("secret_gain", number)
+    branch = helper.make_graph(inner, "secret_branch", [], [result], [gain])
+    sparse = helper.make_sparse_tensor(
+        const("secret_sparse", [number]), const("secret", [1], "q"), [2]
+    )
+    kind = helper.make_sequence_type_proto(helper.make_tensor_type_proto(T.FLOAT, shape))
+    nodes = [
+        node("If", ["secret_yes"], ["secret_a"], then_branch=branch, else_branch=branch),
+        node("Constant", [], ["secret_b"], value_strings=["secret"]),
+        node("Constant", [], ["secret_c"], value_int=1234567),
+        node("Constant", [], ["secret_d"], sparse_value=sparse),
+        node("Relu", ["secret_a"], ["secret_e"], secret_note="secret"),
+        node("RegexFullMatch", ["secret_words"], ["secret_f"], pattern="secret"),
+        node("Scaler", ["secret_e"], ["secret_g"], domain="ai.onnx.ml", scale=[number, 1.0]),
+        node("Optional", [], ["secret_h"], type=kind),
+        node("SecretCall", ["secret_g"], ["secret_i"], domain="secret.own", overload="secret"),
+        node(
+            "SecretOp", [f"secret_{n}" for n in (*"bcdfhi", "sparse")], ["secret_y"], secret=[text]
+        ),
+    ]
+    ends = [value("secret_x", T.FLOAT, shape)], [value("secret_y", T.FLOAT, shape)]
+    weights = [const("secret_yes", True, "?"), text]
+    whole = model(nodes, *ends, weights, opset=20, ir=10, domains=["ai.onnx.ml", "secret.own"])
+    whole.graph.sparse_initializer.append(sparse)
+    note = whole.graph.quantization_annotation.add(tensor_name="secret_e")
+    note.quant_parameter_tensor_names.add(key="secret", value="secret")
+    body = [node("SecretStep", ["secret_p"], ["secret_q"], domain="secret.own")]
+    body[0].attribute.append(helper.make_attribute_ref("secret_rate", onnx.AttributeProto.FLOAT))
+    function = helper.make_function(
+        "secret.own", "SecretCall", ["secret_p"], ["secret_q"], body, whole.opset_import,
+        attribute_protos=[helper.make_attribute("secret_rate", number)], overload="secret",
+    )  # fmt: skip
+    whole.functions.append(function)
+    whole.domain = whole.producer_name = whole.producer_version = "secret"
+    fill_texts(whole)
+    options = {"dim": "secret_rows=2", "plugins": plugins, "metric_outputs": "secret_y"}
+    private = [b"secret", b"Secret", np.float32(number).tobytes(), b"\x87\xadK"]  # 1234567.
+    plain, found = cut_out(whole, **options), cut_out(whole, hidden=SECRETS, **options)
+    assert [each for each in private if each in stored_by(plain)] == private
+    assert [each for each in private if each in stored_by(found)] == []
+    assert len(found.model.functions) == len(plugins)
+
+
+def test_sizes_axes_and_settings_stay_so_that_an_anonymous_cut_runs():
+    g = Graph(0, x=[1, 3, 197, 4])
+    rows = g.Gather(g.Shape("x"), g.ints(2, 0))
+    flat = g.Reshape(g.Transpose("x", perm=[2, 0, 1, 3]), g.Concat(rows, g.ints(-1), axis=0))
+    scaled = g.Resize(g.Slice(flat, g.ints(101), g.ints(196)), "", g.constant([1, 1, 1.255]))
+    g.Erf(g.Div(scaled, g.constant(2**0.5)), out="y")
+    found = cut_out(g.model(y=(T.FLOAT, [95, 1, 15])), hidden=SECRETS)
+    assert [array.shape for array in outputs(found.model, found.feed).values()] == [(95, 1, 15)]
+    assert np.float32(2**0.5).tobytes() in stored_by(found)
