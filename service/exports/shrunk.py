@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
@@ -22,6 +23,7 @@ from trtq.storage.artifacts import Artifacts, hash_file
 _MODEL = "model/model.onnx"
 _EARLIER = (f"{RAW_INPUTS}/*.bin", "calibration/*.npz", "converted/*", "plugins/*")
 _SCRIPT_START = "#!/bin/sh\n# Written by trtq shrink.\n"
+_LISTED = re.compile(rb"# Wrote a file with the SHA-256 \w+\n")
 
 
 class ShrunkPaths(NamedTuple):
@@ -58,22 +60,26 @@ class ShrunkPaths(NamedTuple):
         script = self.script.read_bytes() if self.script.is_file() else b""
         if not script.startswith(_SCRIPT_START.encode()):
             return next((path for path in self if os.path.lexists(path)), None)
-        present = filter(Path.exists, self._listed)
-        return next((path for path in present if hash_file(path).encode() not in script), None)
+        commands = _LISTED.sub(b"", script.removeprefix(_SCRIPT_START.encode()))
+        if commands and hashlib.sha256(commands).hexdigest().encode() not in script:
+            return self.script
+        return next(
+            (path for path in self._earlier() if hash_file(path).encode() not in script), None
+        )
 
-    @property
-    def _listed(self) -> tuple[Path, ...]:
-        """The script has the hashes of these."""
-        return self.model, self.inputs, self.config
+    def _earlier(self) -> list[Path]:
+        """The files that a shrink replaces. Its script lists their hashes."""
+        inside = (path for pattern in _EARLIER for path in self.folder.glob(pattern))
+        return list(filter(Path.exists, [self.model, self.inputs, self.config, *inside]))
 
     def make_room(self, hashes: Iterable[str]) -> None:
-        """The files of an earlier shrink would be taken for this one's, and may not be anonymous.
+        """Removes an earlier shrink's files, which would pass for this one's and may be private.
 
         `hashes` are those of the files to come.
         """
         self.check()
         try:
-            for path in [*self._listed, *(p for each in _EARLIER for p in self.folder.glob(each))]:
+            for path in self._earlier():
                 path.unlink(missing_ok=True)
             # This comes before the new files, so that a write which is cut off can be repeated.
             self.script.write_text(_heading(hashes), "utf-8")
@@ -95,9 +101,9 @@ def write_shrunk(artifacts: Artifacts, run: Run, output: PathLike) -> str:
     paths = ShrunkPaths.beside(output)
     for name, digest in found.files.items():
         artifacts.fetch(digest, f"file '{name}'")  # Nothing is replaced if gc has freed one.
-    config = _config(found, paths)
-    hashes = [found.files[name] for name in (_MODEL, INPUTS_FILE) if name in found.files]
-    hashes.append(hashlib.sha256(config.encode()).hexdigest())
+    config, commands = _config(found, paths), _commands(found, paths)
+    hashes = [hashlib.sha256(text.encode()).hexdigest() for text in (config, commands)]
+    hashes += found.files.values()
     paths.make_room(hashes)
     try:
         for name, digest in found.files.items():
@@ -107,7 +113,7 @@ def write_shrunk(artifacts: Artifacts, run: Run, output: PathLike) -> str:
         raise explain(error, f"write in '{paths.folder}'") from None
     for path, text in (
         (paths.config, config),
-        (paths.script, _heading(hashes) + _commands(found, paths)),
+        (paths.script, _heading(hashes) + commands),
     ):
         with replacing(path) as draft:
             draft.write_text(text, "utf-8")
@@ -137,7 +143,7 @@ def _config(found: Shrinking, paths: ShrunkPaths) -> str:
 
 
 def _commands(found: Shrinking, paths: ShrunkPaths) -> str:
-    """It runs in the folder, since trtexec takes a comma or a colon in a path for a separator."""
+    """Runs trtexec in the folder, since it takes a comma or a colon in a path for a separator."""
     model = CONVERTED if CONVERTED in found.files else f"../{paths.model.name}"
     command = shlex.join(["trtexec", f"--onnx={model}", *found.trtexec])
     return f'cd "$(dirname "$0")"/{shlex.quote(paths.folder.name)} &&\n{command}\n'
