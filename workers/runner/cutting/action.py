@@ -141,6 +141,7 @@ class _Cutter:
         files.save(model, path := self._folder / _ENTRY, weights)
         outline = read_outline(path)
         changes = {
+            "name": Path(_ENTRY).name if "names" in self._cut.hidden else self._original.name,
             "files": {},
             "entry": _ENTRY,
             "inputs": tuple(inputs_with_roles(outline)),
