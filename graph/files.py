@@ -6,7 +6,7 @@ from typing import Any
 import onnx_ir as ir
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
-from trtq.graph.protos import from_proto, to_proto
+from trtq.graph.protos import Place, from_proto, to_proto
 from trtq.graph.tensors import SMALL, holders_in, mapped
 from trtq.shared.formats.onnx.wire import Reader, Span
 from trtq.shared.model.conversion import CONVERTED_WEIGHTS
@@ -49,18 +49,23 @@ def _parse(message: Any, span: Span, location: str) -> None:
 
 
 def save(model: ir.Model, path: Path, weights: str = _WEIGHTS) -> None:
-    """As one file, or for a large model with its weights beside it."""
+    """As one file, or for a large model with its weights beside it, in a file of that name."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    if sum(holder.tensor.nbytes for holder in holders_in(model)) <= _INLINE_LIMIT:
-        proto = ir.to_proto(model)
+    if sum(holder.tensor.nbytes for holder in holders_in(model)) > _INLINE_LIMIT:
+        save_with_external_weights(model, path, weights)
     else:
-        with path.with_name(weights).open("wb") as file:
+        path.write_bytes(ir.to_proto(model).SerializeToString())
 
-            def write(tensor: ir.TensorProtocol) -> tuple[str, int]:
-                file.write(bytes(-file.tell() % _ALIGNMENT))
-                offset = file.tell()
-                file.write(tensor.tobytes())
-                return weights, offset
 
-            proto = to_proto(model, write)
+def save_with_external_weights(model: ir.Model, path: Path, weights: str) -> None:
+    """Only one weight is in memory at a time."""
+    with path.with_name(weights).open("wb") as file:
+
+        def write(tensor: ir.TensorProtocol) -> Place:
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            offset = file.tell()
+            file.write(tensor.tobytes())
+            return weights, offset
+
+        proto = to_proto(model, write)
     path.write_bytes(proto.SerializeToString())
