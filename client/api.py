@@ -278,6 +278,7 @@ class Client:
     def download(self, id: str, output: PathLike, *, part: str = "engine") -> None:
         """Writes the engine, or: timing-cache, times, profile, layer-info, outputs, debug, network.
 
+        `onnx` is the graph that the runtime was given. Any external weights go to OUTPUT.data.
         An engine that a check has found wrong is written only as the part `wrong-engine`.
         Of a repair, `config` is the file for --config. Of a shrink, this writes the small model, and
         its other files beside it.

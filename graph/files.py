@@ -52,20 +52,20 @@ def save(model: ir.Model, path: Path, weights: str = _WEIGHTS) -> None:
     """As one file, or for a large model with its weights beside it, in a file of that name."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if sum(holder.tensor.nbytes for holder in holders_in(model)) > _INLINE_LIMIT:
-        save_with_external_weights(model, path, weights)
+        save_with_external_weights(model, path, path.with_name(weights), weights)
     else:
         path.write_bytes(ir.to_proto(model).SerializeToString())
 
 
-def save_with_external_weights(model: ir.Model, path: Path, weights: str) -> None:
-    """Only one weight is in memory at a time."""
-    with path.with_name(weights).open("wb") as file:
+def save_with_external_weights(model: ir.Model, path: Path, weights: Path, location: str) -> None:
+    """`location` is the model's name for `weights`. Only one of them is in memory at a time."""
+    with weights.open("wb") as file:
 
         def write(tensor: ir.TensorProtocol) -> Place:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             offset = file.tell()
             file.write(tensor.tobytes())
-            return weights, offset
+            return location, offset
 
         proto = to_proto(model, write)
     path.write_bytes(proto.SerializeToString())

@@ -25,7 +25,7 @@ PASSES: list[Pass] = [
     narrow,
     quantize,
 ]
-"""The snapshot knows each by its function's name."""
+"""The snapshot knows each by its function's name. Those from `raise_opset` on change precision."""
 
 
 def run_passes(source: Path, target: Path, recipe: Recipe) -> Conversion:

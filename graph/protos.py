@@ -34,12 +34,9 @@ def to_proto(
     large = [holder for holder in holders_in(model) if is_large(holder.tensor)]
     try:
         for tensor, put in large:
+            where = *place(tensor), tensor.nbytes
             shape, name = ir.Shape(tensor.shape.numpy()), tensor.name or ""
-            put(
-                ir.ExternalTensor(
-                    *place(tensor), tensor.nbytes, tensor.dtype, shape=shape, name=name
-                )
-            )
+            put(ir.ExternalTensor(*where, tensor.dtype, shape=shape, name=name))
         return ir.to_proto(model)
     finally:
         for tensor, put in large:
@@ -119,7 +116,6 @@ def has_map(kind: TypeProto) -> bool:
 def _dense(sparse: SparseTensorProto) -> TensorProto:
     values, indices = map(numpy_helper.to_array, (sparse.values, sparse.indices))
     dense = np.zeros(sparse.dims, values.dtype)
-    dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape)] = (
-        values
-    )
+    at = indices if indices.ndim == 1 else np.ravel_multi_index(indices.T, dense.shape)
+    dense.flat[at] = values
     return numpy_helper.from_array(dense, sparse.values.name)

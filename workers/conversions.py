@@ -58,6 +58,7 @@ def _name(spec: Spec) -> CacheName:
         spec.files_in("calibration/"),
         bool(spec.options.plugin_files),
         installed_version("onnx"),
+        installed_version("onnx-ir"),
         spec.converts_to in QUANTIZED and installed_version("onnxruntime"),
     )
 
@@ -113,9 +114,16 @@ def _reuse(attempt: Attempt, name: CacheName) -> bool:
     return True
 
 
+def keep_converted(attempt: Attempt) -> Files:
+    """Stores the converted model that lies in the attempt's folder, if there is a whole one."""
+    if not (attempt.folder / CONVERSION).exists():
+        return {}
+    return {path: attempt.keep(path) for path in _FILES if (attempt.folder / path).exists()}
+
+
 def _publish(attempt: Attempt, name: CacheName) -> None:
     store, folder, patiently = attempt.store, attempt.folder, attempt.heartbeat.patiently
-    files = {path: attempt.keep(path) for path in _FILES if (folder / path).exists()}
+    files = keep_converted(attempt)
     stored = _Stored(
         model=files[CONVERTED],
         weights=files.get(CONVERTED_WEIGHTS),

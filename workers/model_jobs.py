@@ -5,7 +5,7 @@ from trtq.shared.model.protocol import SURVEY
 from trtq.shared.model.specs import Files
 from trtq.storage.leases import Ending
 from trtq.workers.attempt import Attempt
-from trtq.workers.conversions import lay_out_conversion
+from trtq.workers.conversions import keep_converted, lay_out_conversion
 from trtq.workers.scratch import take_in
 
 
@@ -40,4 +40,4 @@ def convert(attempt: Attempt) -> Ending:
     _lay_out_model(attempt)
     if failed := lay_out_conversion(attempt):
         return Ending(attempt.outcome(failed.outcome), failed.error)
-    return Ending(attempt.outcome(files=_keep_folder(attempt, "converted")))
+    return Ending(attempt.outcome(files=keep_converted(attempt)))

@@ -34,6 +34,7 @@ _PARTS = (
     "outputs",
     "debug",
     "network",
+    "onnx",
     "config",
     "wrong-engine",
 )
@@ -137,6 +138,7 @@ def retry(call: Call, id: str, detach: bool) -> int:
 @command(
     "trtq download last -o model.plan",
     "trtq download 3f9a --part times -o times.json",
+    "trtq download 3f9a --part onnx -o converted.onnx",
     "trtq download prod --triton models/",
 )
 @id_argument

@@ -20,6 +20,7 @@ from trtq.client.remote.transfers import Uploads, download
 from trtq.client.staging import Staging
 from trtq.service.context import Context
 from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS
+from trtq.service.exports.onnx_graph import weights_beside
 from trtq.service.waiting import WaitTimeout
 from trtq.shared import VERSION
 from trtq.shared.api.messages import ErrorReply, WrittenFile
@@ -164,6 +165,8 @@ class Remote:
         if shrunk.model.name not in files:
             raise NotFound(f"the server sent no file for '{output}'.", "check TRTQ_SERVER_URL")
         targets: dict[str, PathLike] = {shrunk.model.name: output}
+        if (weights := f"{shrunk.model.name}.data") in files:
+            targets = {weights: weights_beside(output), **targets}
         if shrunk.model.suffix == ".onnx" and shrunk.script.name in files:
             # A shrunk model comes with its inputs, options and command, all named after it.
             stem = re.escape(shrunk.model.stem)

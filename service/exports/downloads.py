@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
+from trtq.service.exports.onnx_graph import StoredGraph, graph_of, write_graph
 from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, replacing
@@ -22,6 +23,7 @@ PARTS = {
     "outputs": "save_outputs",
     "debug": "save_debug_tensors",
     "network": "",
+    "onnx": "",
     "wrong-engine": "",
 }
 """What can be downloaded, and the option that asks for it up front."""
@@ -60,19 +62,21 @@ def trtexec_profile(benchmark: Benchmark) -> list[Json]:
 
 
 def _content(store: Store, job: Job, part: str) -> object:
-    """An artifact's hash, a JSON document, or None if the job has no such part."""
+    """An artifact's hash, a graph, a JSON document, or None if the job has no such part."""
     if part in ("times", "profile"):
         if not job.benchmark or (part == "profile" and not job.benchmark.layers):
             return None
         if part == "profile":
             return trtexec_profile(job.benchmark)
         return trtexec_times(read_samples(store, job.id))
-    if part not in ("engine", "wrong-engine", "layer-info"):
+    if part not in ("engine", "wrong-engine", "layer-info", "onnx"):
         return job.files.get(part)
     engine_id = job.engine.id if job.engine else job.engine_id if job.kind == "benchmark" else None
-    if engine_id is None:
+    engine = store.records.engine(engine_id) if engine_id else None
+    if part == "onnx":
+        return graph_of(store, job, engine)
+    if engine is None:
         return None
-    engine = store.records.engine(engine_id)
     if part == "layer-info":
         return (engine.snapshots["engine"] or {}).get("layer_information")
     if part == "engine":
@@ -92,6 +96,8 @@ def write_part(store: Store, jobs: Sequence[Job], part: str, target: PathLike) -
         raise BadInput(f"several jobs have their own {part}: {ids}.", "name one of them")
     if isinstance(content := found[0][1], str):
         store.artifacts.export(content, target, part)
+    elif isinstance(content, StoredGraph):
+        write_graph(store.artifacts, content, target)
     else:
         with replacing(target) as draft:
             draft.write_text(json.dumps(content, indent=1) + "\n")
