@@ -14,7 +14,7 @@ from trtq.graph.origins import origin_of, origins_of
 from trtq.graph.precision.flow import Flow, moves
 from trtq.graph.precision.formats import FORMATS, FP16
 from trtq.graph.precision.fp32_nodes import split_nodes
-from trtq.graph.precision.measuring import WITH_WHERE
+from trtq.graph.precision.measuring import MEASURING_OPSET
 from trtq.graph.precision.narrowing import narrow
 from trtq.graph.precision.opsets import raise_to
 from trtq.graph.precision.overflows import certain_to_spoil, streams
@@ -39,7 +39,7 @@ class Surveyor:
         draft = ModelDraft(files.load(source), replace(recipe, on_cpu=True), scratch)
         tidy(draft.model)
         before = pipeline.PASSES[: pipeline.PASSES.index(narrow)]
-        pipeline.apply([*before, lambda draft: raise_to(draft, WITH_WHERE)], draft)
+        pipeline.apply([*before, lambda draft: raise_to(draft, MEASURING_OPSET)], draft)
         self._flow = flow = Flow(draft)
         eight = choose_8_bits(draft, flow) if recipe.precision in QUANTIZED else None
         self._to = FP16 if eight else FORMATS[recipe.precision]

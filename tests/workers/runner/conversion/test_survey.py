@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from support import conversion_cases as cases
+from support.models import const, model, node
 from support.tasks import task
 from trtq.shared.model.protocol import SURVEY
 from trtq.shared.model.repairs import Survey
@@ -26,3 +27,10 @@ def test_a_value_that_is_not_finite_hides_no_overflow_and_no_error(fill, opset):
 def test_the_result_of_a_branch_bears_on_the_nodes_inside_it():
     found = surveyed(cases.branch_reads_outside())
     assert found.tensors["y"].suspects == ("times_u", "times_v")
+
+
+def test_an_empty_tensor_has_a_peak_of_zero():
+    nodes = [node("Slice", ["x", "at", "at"], ["none"], "cut"), node("Neg", ["none"], ["y"], "neg")]
+    proto = model(nodes, [cases.floats("x", 4)], [cases.floats("y", 0)], [const("at", [1], "q")])
+    found = surveyed(proto)
+    assert not found.overflows and {each.name: each.peak for each in found.nodes}["neg"] == 0
