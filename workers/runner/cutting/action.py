@@ -18,7 +18,7 @@ from trtq.graph.tensors import tensor_of
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, generate
 from trtq.shared.formats.grammar import Shape
-from trtq.shared.formats.onnx.analysis import inputs_with_roles, own_precision
+from trtq.shared.formats.onnx.analysis import class_outputs, inputs_with_roles, own_precision
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.cuts import CUT_FOLDER, CUT_RECORD, RAW_INPUTS
 from trtq.shared.model.shrinking import CutModel, GraphNode
@@ -146,6 +146,7 @@ class _Cutter:
             "entry": _ENTRY,
             "inputs": tuple(inputs_with_roles(outline)),
             "outputs": tuple(outline.outputs),
+            "class_outputs": class_outputs(outline),
         }
         return self._original.model_copy(update=changes), own_precision(outline)
 

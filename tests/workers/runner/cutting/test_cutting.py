@@ -276,6 +276,7 @@ def test_no_place_in_an_onnx_file_keeps_a_text_or_a_number_of_the_users(plugins)
     whole.domain = whole.producer_name = whole.producer_version = "secret"
     fill_texts(whole)
     options = {"dim": "secret_rows=2", "plugins": plugins, "metric_outputs": "secret_y"}
+    options["input_values"] = "secret_x=0.123456"
     private = [b"secret", b"Secret", np.float32(number).tobytes(), b"\x87\xadK"]  # 1234567.
     plain, found = cut_out(whole, **options), cut_out(whole, hidden=SECRETS, **options)
     assert [each for each in private if each in stored_by(plain)] == private
