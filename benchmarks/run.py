@@ -106,7 +106,7 @@ def _measure(name: str, bench: Bench) -> bool:
 
 def _compile_trtq() -> None:
     """As pip does. With PYTHONDONTWRITEBYTECODE, every process of a checkout would do it again."""
-    for package in ("cli", "client", "service", "shared", "storage", "workers"):
+    for package in ("cli", "client", "graph", "service", "shared", "storage", "workers"):
         compileall.compile_dir(Path(find_spec(f"trtq.{package}").origin).parent, quiet=2)
 
 

@@ -24,7 +24,7 @@ from trtq.storage.leases import Ending, parse_route
 from trtq.storage.queue import new_id
 from trtq.workers import model_jobs
 from trtq.workers.attempt import Attempt
-from trtq.workers.conversions import lay_out_conversion, lay_out_parent_conversion
+from trtq.workers.conversions import keep_converted, lay_out_conversion, lay_out_parent_conversion
 from trtq.workers.scratch import take_in
 
 
@@ -82,7 +82,7 @@ def _given_engine(attempt: Attempt) -> Engine | None:
 def check(attempt: Attempt) -> Ending:
     attempt.lay_out(files_for(attempt.spec, None))
     report = lay_out_conversion(attempt) or attempt.run("check")
-    return Ending(attempt.outcome(report.outcome), report.error)
+    return Ending(attempt.outcome(report.outcome, files=keep_converted(attempt)), report.error)
 
 
 def build(attempt: Attempt) -> Ending:
@@ -115,7 +115,7 @@ def build(attempt: Attempt) -> Ending:
     files = _kept_files(attempt)
     if report.error:
         # A bug report needs the graph that TensorRT failed on.
-        files |= {} if unconverted else _converted_files(attempt)
+        files |= keep_converted(attempt)
         return Ending(attempt.outcome(report.outcome, files=files), report.error)
     engine = _built_engine(attempt, report, files)
     if options.timing_cache_file:
@@ -131,13 +131,8 @@ def _to_measure(engine: Engine) -> Route:
     return parse_route(engine.route).narrowed(Route(on={"toolchain": engine.toolchain.name}))
 
 
-def _converted_files(attempt: Attempt) -> Files:
-    artifacts = attempt.store.artifacts
-    return attempt.heartbeat.patiently(lambda: take_in(artifacts, attempt.folder, "converted"))
-
-
 def _built_engine(attempt: Attempt, report: Report, files: Files) -> Engine:
-    converted = _converted_files(attempt)
+    converted = keep_converted(attempt)
     snapshots, seconds = report.outcome.snapshots or {}, report.facts.build_seconds
     return _new_engine(attempt, attempt.spec, snapshots, files | converted, build_seconds=seconds)
 
@@ -193,7 +188,7 @@ def benchmark(attempt: Attempt) -> Ending:
     # An engine holds its conversion already.
     failed = None if RUNTIMES[spec.options.runtime].builds_engines else lay_out_conversion(attempt)
     report = failed or attempt.run_cached("benchmark", name, describe_engine=describe)
-    kept = _kept_files(attempt)
+    kept = _kept_files(attempt) | keep_converted(attempt)
     series = [] if report.error else (attempt.folder / SAMPLES).iterdir()
     return Ending(
         attempt.outcome(report.outcome, files=kept),
@@ -214,9 +209,7 @@ def refit(attempt: Attempt) -> Ending:
         return Ending(attempt.outcome(report.outcome, files=files), report.error)
     snapshots = (parent.snapshots if parent else {}) | (report.outcome.snapshots or {})
     spec = attempt.heartbeat.patiently(lambda: _refitted_spec(attempt))
-    converted = attempt.heartbeat.patiently(
-        lambda: take_in(attempt.store.artifacts, attempt.folder, "converted")
-    )
+    converted = keep_converted(attempt)
     engine = _new_engine(attempt, spec, snapshots, converted, parent_id=parent and parent.id)
     outcome = attempt.outcome(
         report.outcome, engine=_use(engine, False), files=files, snapshots=None

@@ -95,7 +95,9 @@ def repair(
     help="The wrong output or refused node to follow. [default: the first]",
 )
 @click.option(
-    "--anonymize", is_flag=True, help="Replace names, weights and inputs, if it still fails then."
+    "--anonymize",
+    is_flag=True,
+    help="Replace names, weights and inputs. Gives no files if the failure needs them.",
 )
 @_budget_flag(128)
 @detach_flag
@@ -114,7 +116,8 @@ def shrink(
     ID is a run or job that failed. For a bug report, the model comes with its inputs, a --config
     file and the trtexec command.
 
-    Exits with 0 once it has such a model, and with 4 if the failure does not happen again.
+    Exits with 0 once it has such a model, and with 4 if the failure does not happen again, or not
+    once the model is anonymous.
     """
     from trtq.service.exports.shrunk import ShrunkPaths
 

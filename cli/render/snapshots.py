@@ -28,8 +28,10 @@ def _tensor(tensor: Json) -> str:
 
 
 def _conversion(conversion: Json) -> Iterator[tuple[str, str]]:
-    lists = ("kept_fp32", "quantized", "not_quantized", "out_of_range")
+    lists = ("passes", "kept_fp32", "quantized", "not_quantized", "out_of_range")
     yield "conversion", _plain({k: v for k, v in conversion.items() if k not in lists})
+    for name, nodes in conversion.get("passes", {}).items():
+        yield "pass", f"{name}: {quoted(nodes, 4)}"
     if quantized := conversion.get("quantized"):
         yield "quantized", quoted(quantized, 4)
     for key, title in (("kept_fp32", "kept in fp32"), ("not_quantized", "not quantized")):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 from trtq.shared.formats.grammar import format_name
 from trtq.shared.formats.trtexec_command import arguments_for
-from trtq.shared.model.cuts import RAW_INPUTS, Secret
+from trtq.shared.model.cuts import RAW_INPUTS
 from trtq.shared.model.results import Job
 from trtq.shared.model.shrinking import CutModel, Symptom
 from trtq.shared.model.specs import Spec
@@ -33,21 +33,8 @@ class TriedCut:
         return [under_original_names(symptom, self.made.original_names) for symptom in found]
 
 
-def notes_on(
-    tried: TriedCut, minimal: bool, hidden: Sequence[Secret] | None, others: Sequence[str]
-) -> Iterator[str]:
+def notes_on(tried: TriedCut, minimal: bool, others: Sequence[str]) -> Iterator[str]:
     assert tried.made
-    if hidden is not None and (own := [each for each in get_args(Secret) if each not in hidden]):
-        listed = " and ".join(filter(None, [", ".join(own[:-1]), own[-1]]))
-        yield (
-            f"The {listed} are still your own, since the failure did not show once they were "
-            "replaced. Look at the files before you share them."
-        )
-    if hidden is not None and (lists := tried.made.attributes_with_data):
-        yield (
-            f"Attributes are not replaced, and these may hold data of yours: {quoted(lists, 6)}. "
-            "Look at them before you share the model."
-        )
     if not minimal:
         yield "Not every node was seen to be needed. The builds ran out, or a cut could not be tried."
     if names := tried.made.made_up:

@@ -30,20 +30,20 @@ from trtq.shared.text import counted
 from trtq.shared.values import Value, fingerprint
 from trtq.storage.queue import NewJob
 
-_TO_HIDE: tuple[tuple[Secret, ...], ...] = (
-    ("names", "weights", "inputs"),
-    ("names", "weights"),
-    ("names", "inputs"),
-    ("names",),
-)
+_SECRETS: dict[Secret, str] = {
+    "names": "your names, operators or plugins",
+    "weights": "your weights, constants or attributes",
+    "inputs": "your inputs",
+}
 _REWRITTEN = (
-    "Before it tries a model, shrink gives each node a name of its own, inlines functions and drops "
-    "the stated types of inner tensors. If the original fails every time, look for its fault there."
+    "Before it tries a model, shrink gives each node a name of its own, inlines functions, makes "
+    "sparse tensors dense and drops the stated types of inner tensors. If the original fails every "
+    "time, look for its fault there."
 )
 
 
 def reserved_builds(anonymize: bool) -> int:
-    return len(_TO_HIDE) * anonymize
+    return (1 + len(_SECRETS)) * anonymize
 
 
 class ShrinkTerms(Value):
@@ -78,21 +78,21 @@ class ShrinkReplay:
             )
             return self._shrinking(reason=reason, notes=[_REWRITTEN] * (not self._symptom.output))
         best, minimal = self._search()
-        final = self._anonymous(best) if self._terms.anonymize else best
-        tried, converting = self._tried[final], self._converting(final)
         nodes = self._graph if best.nodes is None else [self._graph[at] for at in best.nodes]
-        hidden = final.hidden if self._terms.anonymize else None
+        size = f"{len(nodes):,} of {counted(len(self._graph), 'node')} "
+        size += "fails" if len(nodes) == 1 else "fail"
+        final = best.model_copy(update={"hidden": tuple(_SECRETS) * self._terms.anonymize})
+        if final.hidden and not self._ask([final])[0]:
+            return self._not_anonymous(best, size)
+        tried, converting = self._tried[final], self._converting(final)
         return self._shrinking(
-            reason=f"{len(nodes):,} of {counted(len(self._graph), 'node')} "
-            f"{'fails' if len(nodes) == 1 else 'fail'} in the same way: {self._symptom.describe()}.",
+            reason=f"{size} in the same way: {self._symptom.describe()}.",
             nodes=[ShrunkNode(name=node.name, op=node.op) for node in nodes],
             minimal=minimal,
             cell=tried.cutting.cell,
             problem=problem_of(tried.jobs),
-            anonymized=hidden,
-            **bug_report(
-                tried, converting, notes_on(tried, minimal, hidden, self._terms.other_subjects)
-            ),
+            anonymized=final.hidden or None,
+            **bug_report(tried, converting, notes_on(tried, minimal, self._terms.other_subjects)),
         )
 
     def _shrinking(self, **found: Any) -> Shrinking:
@@ -161,12 +161,24 @@ class ShrinkReplay:
             return Cut(frozen=frozen), False
         return cut_of(best), all(sets.answers.get(best - {node}) is False for node in best)
 
-    def _anonymous(self, best: Cut) -> Cut:
-        """Hides as much as the failure survives."""
-        for hidden in _TO_HIDE:
-            if self._ask([cut := best.model_copy(update={"hidden": hidden})])[0]:
-                return cut
-        return best
+    def _not_anonymous(self, best: Cut, size: str) -> Shrinking:
+        """Gives no files, and names what the failure needs: that which brings it back alone."""
+        cuts = [
+            best.model_copy(update={"hidden": tuple(s for s in _SECRETS if s != own)})
+            for own in _SECRETS
+        ]
+        needed = [
+            words for words, same in zip(_SECRETS.values(), self._ask(cuts), strict=True) if same
+        ]
+        needs = ", or else ".join(needed) or "several of your names, weights and inputs"
+        return self._shrinking(
+            reason=f"{size} in the same way, but not once made anonymous: the failure needs {needs}. "
+            "So there are no files to share.",
+            anonymized=(),
+            notes=[
+                f"trtq shrink {self._terms.job_id[:8]} without --anonymize gives them as they are."
+            ],
+        )
 
     def _converting(self, cut: Cut) -> Job | None:
         """trtexec cannot convert a model, so it needs the result."""
@@ -201,7 +213,10 @@ class ShrinkReplay:
                 continue
             self._tried[cut] = tried = self._read(cell)
             if tried.spec and not tried.jobs:
-                jobs += round_jobs(replace(request, spec=tried.spec), place, name, cold=True)
+                # The bundle of `repro` holds these jobs' records.
+                shown = "model.onnx" if "names" in cut.hidden else request.name
+                trying = replace(request, spec=tried.spec, name=shown)
+                jobs += round_jobs(trying, place, name, cold=True)
         if jobs:
             raise Unanswered(jobs, *messages)
         return [self._tried[cut] for cut in cuts]
@@ -215,7 +230,8 @@ class ShrinkReplay:
         own = made.spec.model_copy(update={"files": cutting.files})
         model = made.spec.model.model_copy(update={"files": own.files_in("model/")})
         files = own.files_in("inputs/", "calibration/")
-        files |= self._terms.request.spec.files_in("plugins/", "caches/")
+        folders = ["caches/", *["plugins/"] * bool(made.spec.options.plugin_files)]
+        files |= self._terms.request.spec.files_in(*folders)
         spec = Spec.model_validate(made.spec.to_json() | {"model": model, "files": files})
         return TriedCut(cutting, made, spec, jobs)
 

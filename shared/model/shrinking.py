@@ -27,11 +27,9 @@ class CutModel(Value):
     graph: tuple[GraphNode, ...] = ()
     """Only for the whole model. Constants are not nodes here."""
     original_names: dict[str, str] = {}
-    """Of the nodes and tensors that were renamed."""
+    """Of the nodes, tensors and operators that were renamed."""
     made_up: tuple[str, ...] = ()
     """The cut edges that have generated values, since ONNX Runtime cannot compute theirs."""
-    attributes_with_data: tuple[str, ...] = ()
-    """As OPERATOR.ATTRIBUTE. Anonymizing leaves them."""
     own_precision: str = "fp32"
     """That of the smaller model. Its spec has the original's, so as to keep the tolerance."""
 
@@ -87,7 +85,7 @@ class Shrinking(Decision):
     symptom: Symptom
     original_nodes: int
     nodes: tuple[ShrunkNode, ...] = ()
-    """Empty if the failure did not happen again."""
+    """Empty if the failure did not happen again, or not in an anonymous model."""
     minimal: bool = False
     """Without any one of its nodes, the model was seen not to fail in that way."""
     cell: str | None = None

@@ -53,8 +53,9 @@ def subject_of(symptom: Symptom) -> str | None:
 
 def under_original_names(symptom: Symptom, names: Mapping[str, str]) -> Symptom:
     complaint = symptom.complaint
-    if complaint and complaint.node and complaint.node in names:
-        complaint = complaint.model_copy(update={"node": names[complaint.node]})
+    if complaint:
+        node, op = (names.get(name or "", name) for name in (complaint.node, complaint.op))
+        complaint = complaint.model_copy(update={"node": node, "op": op})
     output = names.get(symptom.output or "", symptom.output)
     return symptom.model_copy(update={"complaint": complaint, "output": output})
 

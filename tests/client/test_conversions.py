@@ -166,3 +166,10 @@ def test_a_model_over_2_gib_is_converted(client):
     job = client.build("model.onnx", precision="fp16").jobs[0]
     assert conversion_of(job)["converted_nodes"] == 2
     assert "converted/weights.bin" in client.engine(job.engine.id).files
+
+
+def test_the_graph_that_onnx_runtime_was_given_can_be_downloaded(client):
+    run = client.submit(save(cases.mlp()), precision="bf16", mark_outputs="h", **ORT)
+    assert conversion_of(run.jobs[0])["passes"] == {"narrow": ["first", "bias", "relu", "second"]}
+    client.download(run.id, "given.onnx", part="onnx")
+    assert "h_unrounded" in {node.output[0] for node in onnx.load("given.onnx").graph.node}

@@ -83,10 +83,15 @@ def test_of_two_different_failures_the_one_asked_about_is_kept_and_no_file_is_lo
         client.download(found.id, "mine.onnx")
     assert [path.read_text() for path in Path().glob("mine*")] == ["mine"]
     client.download(found.id, "small.onnx")
-    (earlier := Path("small.files/raw/9.bin")).touch()
+    earlier = Path("small.files/raw/0.bin").rename("small.files/raw/9.bin")
     client.download(found.id, "small.onnx")
     assert not earlier.exists() and Path("small.files/raw/0.bin").exists()
-    for name in ("small.onnx", "small.toml", "small.inputs.npz"):
+    script = Path("small.sh").read_text()
+    Path("small.sh").write_text(script.replace("trtexec", "trtexec --verbose"))
+    with pytest.raises(BadInput, match=r"'small\.sh' is in the way"):
+        client.download(found.id, "small.onnx")
+    Path("small.sh").write_text(script)
+    for name in ("small.onnx", "small.toml", "small.inputs.npz", "small.files/raw/0.bin"):
         Path(name).write_text("mine now")
         with pytest.raises(BadInput, match=f"'{name}' is in the way"):
             client.download(found.id, "small.onnx")
@@ -110,14 +115,19 @@ def test_where_a_requirement_fails_on_a_later_nan_that_is_followed_and_not_the_r
     assert (names(found), found.symptom.wrongness) == (["square"], "not_finite")
 
 
-@pytest.mark.slow
-def test_anonymizing_names_the_attributes_that_hold_trained_values(client):
+def test_an_operator_of_the_users_own_fails_alike_without_its_names_and_tables(client):
     g = Graph(0, x=[1, 2])
-    g.LinearRegressor("x", out="y", domain="ai.onnx.ml", coefficients=[0.3, 0.7])
+    g.Secret("x", out="y", domain="org.secret", source="/secret/v7.pt", table=[31415, 27182])
     model = g.model(y=(T.FLOAT, [1, 1]))
-    model.opset_import.add(domain="ai.onnx.ml", version=1)
-    found = client.shrink(client.check(saved(model)).id, anonymize=True)
-    assert "'LinearRegressor.coefficients'" in found.notes[0]
+    model.opset_import.add(domain="org.secret", version=1)
+    onnx.save(model, "secret.onnx")
+    found = client.shrink(client.check("secret.onnx").id, anonymize=True)
+    assert (found.exit_code, found.anonymized) == (0, ("names", "weights", "inputs"))
+    client.download(found.id, "small.onnx")
+    client.repro(found.id, output="small.zip")
+    files = [path for path in Path().glob("small*") if path.is_file()]
+    assert not any(b"secret" in path.read_bytes().lower() for path in files)
+    assert "31415" not in str(onnx.load("small.onnx"))
 
 
 @pytest.mark.slow
@@ -137,7 +147,7 @@ def test_a_model_is_repaired_and_shrunk_through_a_server(pytestconfig, trtq, hom
         done = remote("shrink", id, "-o", "small.onnx", "--anonymize", "--json")
         found = json.loads(done.stdout)
         assert len(found["nodes"]) == 1 and "small.inputs.npz" in done.stderr
-        (earlier := Path("small.files/raw/9.bin")).touch()
+        earlier = Path("small.files/raw/0.bin").rename("small.files/raw/9.bin")
         client.download(found["id"], "small.onnx")
         assert not earlier.exists() and "trtexec" in Path("small.sh").read_text()
         client.download(found["id"], "-")
@@ -183,16 +193,18 @@ def test_either_of_two_refused_nodes_is_followed_and_leaves_no_name_behind(clien
 
 
 @pytest.mark.slow
-def test_int8_shrinks_with_its_calibration_and_says_what_anonymizing_had_to_leave(client, trtq):
+def test_int8_shrinks_with_its_calibration_and_gives_no_anonymous_files_if_it_needs_the_inputs(
+    client, trtq
+):
     Path("data").mkdir()
     np.savez("data/0.npz", x=np.random.default_rng(0).uniform(-1, 1, (32, 32)))
     int8 = {"precision": "int8", "calibration_data": "data"}
     run = client.submit(saved(mending.with_an_outlier(layers=3, bad=1)), **int8, **QUICK)
-    found = client.shrink(run.id, anonymize=True)
+    refused = client.shrink(run.id, anonymize=True)
+    assert (refused.exit_code, refused.files) == (4, {})
+    assert "your inputs" in refused.reason and "your names" not in refused.reason
+    found = client.shrink(run.id)
     assert "dense1" in names(found) and len(found.nodes) <= 2
-    assert (
-        found.anonymized == ("names", "weights") and "inputs are still your own" in found.notes[0]
-    )
     client.download(found.id, "small.onnx")
     assert error_of(trtq, "submit", "small")["kind"] == "verification_failed"
     # A stand-in for trtexec, which pip does not offer, shows that the script's files are there.
