@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from trtq.shared.errors import SchemaMismatch
+from trtq.shared.errors import SchemaMismatch, TrtqError
 from trtq.shared.model.results import Error
 from trtq.storage.schema import ensure_current
 from trtq.workers.identity import Identity
@@ -70,8 +70,10 @@ class Housekeeping:
                 logger.error("Stopping: %s Try: %s", error.message, error.hint)
                 os.kill(worker.pid, signal.SIGTERM)
                 return
-            except Exception as error:
-                logger.warning("%s", getattr(error, "message", repr(error)))
+            except TrtqError as error:
+                logger.warning("%s", error.message)
+            except Exception:
+                logger.exception("Unexpected error in the housekeeping")
             ended = time.monotonic()
             while time.monotonic() - ended < worker.interval and worker.draining == draining:
                 time.sleep(0.2)

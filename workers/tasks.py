@@ -19,9 +19,6 @@ from trtq.workers.housekeeping import Housekeeping
 from trtq.workers.identity import Identity
 from trtq.workers.slot import Slot
 
-_FORMER_TASK = "trtq.wake"
-"""What the first release sent. Redis may hold some from before an upgrade."""
-
 
 def consume(worker: Identity) -> None:
     """Runs Celery's worker until it is stopped. Its main process only passes messages on.
@@ -60,7 +57,7 @@ def consume(worker: Identity) -> None:
         Housekeeping(worker, open_slot).start()
 
     app = Broker(worker.settings).consumer()
-    for name in (*map(task_name, get_args(Kind)), _FORMER_TASK):
+    for name in map(task_name, get_args(Kind)):
         app.task(name=name, send_events=False)(run_job)  # TaskEvents says why.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.worker_process_init.connect(start_slot, weak=False)

@@ -9,9 +9,11 @@ from statistics import fmean, median
 
 import onnxruntime
 
+from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.measurements import LayerTime, Mode
 from trtq.shared.options import Options
 from trtq.shared.stats.latency import StoppingRule
+from trtq.shared.values import Json
 from trtq.workers.runner.conversion.result import assigning_blame, model_to_run
 from trtq.workers.runner.inputs import make_feed
 from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
@@ -19,6 +21,8 @@ from trtq.workers.runner.session import Feed, LayerTimes, Outputs, Session, Timi
 from trtq.workers.runner.work import Work
 
 _LAYER_PASSES = 5
+_MOST_EVENTS = 10_000
+"""ONNX Runtime holds several kilobytes for each node of each pass."""
 
 
 class CpuSession(Session):
@@ -67,17 +71,23 @@ class CpuSession(Session):
         del self._model  # Two copies of a large model may not fit.
         prefix = str(self._work.folder / "profile")
         model = LoadedModel(self._path, enable_profiling=True, profile_file_prefix=prefix)
-        for _ in range(1 + _LAYER_PASSES):
+        nodes = len(read_outline(self._path).nodes)
+        passes = min(_LAYER_PASSES, max(_MOST_EVENTS // (nodes + 1), 1))
+        for _ in range(1 + passes):
             model.run(self.feed)
         times = defaultdict(list)
-        for event in json.loads(Path(model.session.end_profiling()).read_bytes(), strict=False):
-            if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
+
+        def keep_time(event: Json) -> None:
+            if event.get("cat") == "Node" and event["name"].endswith("_kernel_time"):
                 times[event["name"].removesuffix("_kernel_time")].append(event["dur"] / 1000)
+
+        profile = Path(model.session.end_profiling()).read_text("utf-8")
+        json.loads(profile, strict=False, object_hook=keep_time)
         warm = {name: ms[1:] or ms for name, ms in times.items()}
         layers = tuple(
             LayerTime(name=name, ms=median(ms), mean_ms=fmean(ms)) for name, ms in warm.items()
         )
-        return LayerTimes(layers, _LAYER_PASSES if layers else 0)
+        return LayerTimes(layers, passes if layers else 0)
 
 
 def _sample(options: Options, infer: Callable[[], object]) -> list[float]:
