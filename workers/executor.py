@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import cache
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from trtq.service.context import Context
@@ -15,8 +14,7 @@ from trtq.shared.errors import StoreFull, TrtqError
 from trtq.shared.files import explain
 from trtq.shared.model.measurements import Cause
 from trtq.shared.model.results import Error, Outcome
-from trtq.shared.model.routing import Offer, Route, Toolchain
-from trtq.shared.model.runtimes import TENSORRT
+from trtq.shared.model.routing import Offer, Route
 from trtq.shared.model.specs import Spec
 from trtq.shared.text import printable, redact
 from trtq.storage.leases import Claim, Ending
@@ -28,20 +26,12 @@ from trtq.workers.health import Fault, Health
 from trtq.workers.heartbeat import Abandoned, Heartbeat
 from trtq.workers.host.device_lock import DeviceLock, gpu_beside, sharing
 from trtq.workers.host.toolchains import find_toolchains
-from trtq.workers.process import ON_CPU, Installation, Runners
+from trtq.workers.process import Installation, Runners, runtime_for
 from trtq.workers.references import References
 from trtq.workers.scratch import scratch
 from trtq.workers.turns import Turns
 
 logger = logging.getLogger("trtq.worker")
-
-
-def runtime_for(route: Route, offer: Offer, home: Path) -> tuple[Toolchain | None, Installation]:
-    if not route.tensorrt:
-        return None, ON_CPU
-    toolchain = route.toolchains(offer)[0]
-    paths = {installed.toolchain: installed.path for installed in find_toolchains(home)}
-    return toolchain, Installation(TENSORRT, toolchain.flavour, paths.get(toolchain))
 
 
 class Handled(NamedTuple):

@@ -13,12 +13,12 @@ from pathlib import Path
 from trtq.service.context import Context
 from trtq.service.waiting import follow
 from trtq.shared.files import private_folder
-from trtq.shared.model.routing import Offer, Route
+from trtq.shared.model.routing import Offer
 from trtq.shared.settings import Settings
 from trtq.workers.admission import Admission, Admitted, Refusal
-from trtq.workers.executor import Executor, runtime_for
+from trtq.workers.executor import Executor
+from trtq.workers.head_start import runners_for
 from trtq.workers.host.offers import local_offers
-from trtq.workers.process import Runners
 from trtq.workers.scratch import remove_abandoned
 
 _RETRY_SECONDS = 0.5
@@ -30,7 +30,7 @@ class _Slots:
 
     def __init__(self, context: Context, offer: Offer) -> None:
         self._context, self.offer = context, offer
-        self.first_runners = Runners(offer.gpu)
+        self.first_runners = runners_for(offer.gpu)
         self._executors: list[Executor] = []
 
     def _free_executor(self, busy: Collection[Executor], stopping: threading.Event) -> Executor:
@@ -96,13 +96,6 @@ class Foreground:
     @cached_property
     def _workers(self) -> list[_Slots]:
         return [_Slots(self._context, offer) for offer in self.offers()]
-
-    def warm_up(self, route: Route) -> None:
-        """Starts a runner for such a job. This does not wait for the store to open."""
-        for worker in self._workers:
-            if route.admits(worker.offer):
-                worker.first_runners.prepare(runtime_for(route, worker.offer, self._home)[1])
-                return
 
     def keep_going(self, run_id: str) -> None:
         from filelock import FileLock, Timeout

@@ -12,13 +12,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from trtq.shared.model.protocol import Clearance, Event, Task, TextEvent, Turn, read_event
 from trtq.shared.model.results import Error
-from trtq.shared.model.routing import Gpu
-from trtq.shared.model.runtimes import ONNXRUNTIME, Runtime
+from trtq.shared.model.routing import Gpu, Offer, Route, Toolchain
+from trtq.shared.model.runtimes import ONNXRUNTIME, TENSORRT, Runtime
 from trtq.shared.text import printable, redact
+from trtq.workers.host.toolchains import find_toolchains
 
 _TICK = 0.05
 _SIGNAL_SPREAD = 1
@@ -39,6 +41,14 @@ class Installation(NamedTuple):
 
 
 ON_CPU = Installation(ONNXRUNTIME, "onnxruntime")
+
+
+def runtime_for(route: Route, offer: Offer, home: Path) -> tuple[Toolchain | None, Installation]:
+    if not route.tensorrt:
+        return None, ON_CPU
+    toolchain = route.toolchains(offer)[0]
+    paths = {installed.toolchain: installed.path for installed in find_toolchains(home)}
+    return toolchain, Installation(TENSORRT, toolchain.flavour, paths.get(toolchain))
 
 
 def runner_environment(installation: Installation, gpu: Gpu | None) -> dict[str, str]:
