@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from trtq.client import Client
-from trtq.shared.stats.evidence import Evidence
+from trtq.service.rounds.evidence import Evidence
 
 TARGET = Path(__file__).parents[1] / "tests/data/timings-one-state.json"
 _CONDITIONS = ("runtime", "GPU", "driver", "GPU state")

@@ -22,16 +22,13 @@ from trtq.workers.host.private_fleet import Service
 from trtq.workers.host.toolchains import InstalledToolchain
 
 if TYPE_CHECKING:
-    from trtq.shared.model.decisions import (
-        Bisection,
-        CellResult,
-        Comparison,
-        Location,
-        SuiteResult,
-        Sweep,
-    )
-    from trtq.shared.model.repairs import Repair
-    from trtq.shared.model.shrinking import Shrinking
+    from trtq.service.decisions.bisect.result import Bisection
+    from trtq.service.decisions.locate.result import Location
+    from trtq.service.decisions.repair.result import Repair
+    from trtq.service.decisions.shrink.result import Shrinking
+    from trtq.service.decisions.suite.result import CellResult, SuiteResult
+    from trtq.service.decisions.sweep.result import Sweep
+    from trtq.service.rounds.result import Comparison
     from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
 
 __all__ = [
@@ -89,7 +86,13 @@ if not TYPE_CHECKING:
         """Imports the types of decisions on first use, since most commands need none of them."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from trtq.shared.model import decisions, repairs, shrinking, suites
+        from trtq.service.decisions.bisect import result as bisect
+        from trtq.service.decisions.locate import result as locate
+        from trtq.service.decisions.repair import result as repair
+        from trtq.service.decisions.shrink import result as shrink
+        from trtq.service.decisions.suite import result as suite
+        from trtq.service.decisions.sweep import result as sweep
+        from trtq.shared.model import suites
 
-        modules = decisions, repairs, shrinking, suites
+        modules = bisect, locate, repair, shrink, suite, sweep, suites
         return next(getattr(each, name) for each in modules if hasattr(each, name))

@@ -22,6 +22,8 @@ from trtq.client.routes import LateRemote, anywhere, job_filters, local, route, 
 from trtq.client.staging import ModelLike, Staging
 from trtq.service import caches, control, maintenance, names, runs, submitting, tokens
 from trtq.service.context import Context
+from trtq.service.decisions.repair import REPAIR_BUILDS
+from trtq.service.decisions.shrink import SHRINK_BUILDS
 from trtq.service.exports.repro import Repro, reproduce_by_id
 from trtq.service.observer import Observer
 from trtq.service.planning.engines import stored_engine
@@ -34,6 +36,7 @@ from trtq.shared.model.names import NameMove
 from trtq.shared.model.results import Engine, Job, LogLine, Run, Worker
 from trtq.shared.model.self_test import SelfTest
 from trtq.shared.settings import LOGIN_FILE, Settings, keep_login, settings_folder
+from trtq.shared.stats.policy import THRESHOLD
 from trtq.shared.values import Json
 from trtq.storage.caches import Cache
 from trtq.storage.gc import Collected
@@ -43,9 +46,13 @@ from trtq.workers.host.private_fleet import PrivateFleet, Service
 from trtq.workers.host.toolchains import InstalledToolchain
 
 if TYPE_CHECKING:
-    from trtq.shared.model.decisions import Bisection, Comparison, Location, SuiteResult, Sweep
-    from trtq.shared.model.repairs import Repair
-    from trtq.shared.model.shrinking import Shrinking
+    from trtq.service.decisions.bisect.result import Bisection
+    from trtq.service.decisions.locate.result import Location
+    from trtq.service.decisions.repair.result import Repair
+    from trtq.service.decisions.shrink.result import Shrinking
+    from trtq.service.decisions.suite.result import SuiteResult
+    from trtq.service.decisions.sweep.result import Sweep
+    from trtq.service.rounds.result import Comparison
     from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
     from trtq.shared.model.triton import TritonExport, TritonModel
 
@@ -386,7 +393,7 @@ class Client:
         baseline: PathLike,
         candidate: PathLike,
         *,
-        threshold: float = 0.02,
+        threshold: float = THRESHOLD,
         cell: str | None = None,
         ignore_outputs: bool = False,
     ) -> Comparison:
@@ -395,7 +402,7 @@ class Client:
         A side is a run, a job, a baseline's name, or a folder of trtexec --exportTimes files.
         `ID:CELL`, or `cell` for both sides, picks one cell of several.
         """
-        from trtq.service.decisions.stored import compare_named
+        from trtq.service.rounds.stored import compare_named
 
         store = self.context.store
         return compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
@@ -406,14 +413,15 @@ class Client:
         baseline: PathLike,
         candidate: PathLike,
         *,
-        threshold: float = 0.02,
+        threshold: float = THRESHOLD,
         cell: str | None = None,
         ignore_outputs: bool = False,
         commit: str | None = None,
         tag: Mapping[str, str] | None = None,
     ) -> Comparison:
         """As `comparison`, and saves the result as a run."""
-        from trtq.service.decisions.stored import compare_named, save
+        from trtq.service.decisions.compare.plan import save
+        from trtq.service.rounds.stored import compare_named
 
         store, options = self.context.store, self.context.options({"commit": commit, "tag": tag})
         found = compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
@@ -425,7 +433,7 @@ class Client:
         baseline: str,
         candidate: str,
         *,
-        threshold: float = 0.02,
+        threshold: float = THRESHOLD,
         cell: str | None = None,
         max_rounds: int | None = None,
         ignore_outputs: bool = False,
@@ -434,8 +442,9 @@ class Client:
         tag: Mapping[str, str] | None = None,
     ) -> Comparison | Run:
         """As `compare_paired`, on the engines of two stored sides. More are built if they run out."""
-        from trtq.service.decisions import remeasure, running
-        from trtq.shared.model.decisions import Comparison
+        from trtq.service.decisions import running
+        from trtq.service.decisions.compare import remeasure
+        from trtq.service.rounds.result import Comparison
 
         terms, about = (threshold, cell, max_rounds, ignore_outputs), {"commit": commit, "tag": tag}
         proposal = remeasure.propose(self.context, (baseline, candidate), *terms, about, detach)
@@ -460,7 +469,7 @@ class Client:
         *,
         toolchains: Sequence[str] = (),
         configs: Sequence[Mapping[str, Any]] = (),
-        threshold: float = 0.02,
+        threshold: float = THRESHOLD,
         max_rounds: int | None = None,
         ignore_outputs: bool = False,
         detach: bool = False,
@@ -471,13 +480,14 @@ class Client:
         Two models, toolchains or configs are the baseline's and the candidate's; one is shared.
         `options` are shared too, and win over the configs.
         """
-        from trtq.service.decisions import compare, running
-        from trtq.shared.model.decisions import Comparison
+        from trtq.service.decisions import running
+        from trtq.service.decisions.compare.plan import propose
+        from trtq.service.rounds.result import Comparison
 
         with Staging() as files:
             sides = files.models(models), toolchains, [files.options(each) for each in configs]
             terms, given = (threshold, max_rounds, ignore_outputs), files.options(options)
-            proposal = compare.propose(self.context, *sides, *terms, given, patient=detach)
+            proposal = propose(self.context, *sides, *terms, given, patient=detach)
         return running.decide(self.context, proposal, Comparison, detach)
 
     @overload
@@ -499,18 +509,19 @@ class Client:
         model: ModelLike,
         toolchains: Sequence[str],
         *,
-        threshold: float = 0.02,
+        threshold: float = THRESHOLD,
         max_rounds: int | None = None,
         detach: bool = False,
         **options: Any,
     ) -> Bisection | Run:
         """Finds the first toolchain at which the model is slower than at the first, or wrong."""
-        from trtq.service.decisions import bisect, running
-        from trtq.shared.model.decisions import Bisection
+        from trtq.service.decisions import running
+        from trtq.service.decisions.bisect.plan import propose
+        from trtq.service.decisions.bisect.result import Bisection
 
         with Staging() as files:
             path, given = files.model(model), files.options(options)
-            proposal = bisect.propose(
+            proposal = propose(
                 self.context, path, toolchains, threshold, max_rounds, given, patient=detach
             )
         return running.decide(self.context, proposal, Bisection, detach)
@@ -543,10 +554,11 @@ class Client:
         tag: Mapping[str, str] | None = None,
     ) -> Location | Run:
         """Finds the first tensor of a run or job that departs from ONNX Runtime's."""
-        from trtq.service.decisions import locate, running
-        from trtq.shared.model.decisions import Location
+        from trtq.service.decisions import running
+        from trtq.service.decisions.locate.plan import propose
+        from trtq.service.decisions.locate.result import Location
 
-        proposal = locate.propose(self.context, id, {"commit": commit, "tag": tag}, patient=detach)
+        proposal = propose(self.context, id, {"commit": commit, "tag": tag}, patient=detach)
         return running.decide(self.context, proposal, Location, detach)
 
     @overload
@@ -574,17 +586,18 @@ class Client:
         self,
         id: str,
         *,
-        max_builds: int = 32,
+        max_builds: int = REPAIR_BUILDS,
         detach: bool = False,
         commit: str | None = None,
         tag: Mapping[str, str] | None = None,
     ) -> Repair | Run:
         """Finds few nodes to keep in FP32, so that the narrow engine of a run or job passes."""
-        from trtq.service.decisions import repair, running
-        from trtq.shared.model.repairs import Repair
+        from trtq.service.decisions import running
+        from trtq.service.decisions.repair.plan import propose
+        from trtq.service.decisions.repair.result import Repair
 
         about = {"commit": commit, "tag": tag}
-        proposal = repair.propose(self.context, id, max_builds, about, patient=detach)
+        proposal = propose(self.context, id, max_builds, about, patient=detach)
         return running.decide(self.context, proposal, Repair, detach)
 
     @overload
@@ -618,7 +631,7 @@ class Client:
         *,
         about: str | None = None,
         anonymize: bool = False,
-        max_builds: int = 128,
+        max_builds: int = SHRINK_BUILDS,
         detach: bool = False,
         commit: str | None = None,
         tag: Mapping[str, str] | None = None,
@@ -627,11 +640,12 @@ class Client:
 
         `about` is the wrong output or refused node to follow. `download` writes the result.
         """
-        from trtq.service.decisions import running, shrink
-        from trtq.shared.model.shrinking import Shrinking
+        from trtq.service.decisions import running
+        from trtq.service.decisions.shrink.plan import propose
+        from trtq.service.decisions.shrink.result import Shrinking
 
         given = {"commit": commit, "tag": tag}
-        proposal = shrink.propose(self.context, id, about, anonymize, max_builds, given, detach)
+        proposal = propose(self.context, id, about, anonymize, max_builds, given, detach)
         return running.decide(self.context, proposal, Shrinking, detach)
 
     @overload
@@ -661,16 +675,17 @@ class Client:
         With `repair`, a narrow configuration that is wrong is repaired, and tried again.
         `vary` lists values by option. `rounds` is the number of rounds that confirm (3).
         """
-        from trtq.service.decisions import running, sweep
+        from trtq.service.decisions import running
+        from trtq.service.decisions.sweep.goals import Goal
+        from trtq.service.decisions.sweep.plan import propose
+        from trtq.service.decisions.sweep.result import Sweep
         from trtq.service.planning.variants import Axes
-        from trtq.shared.model.decisions import Sweep
-        from trtq.shared.model.goals import Goal
 
         axes = Axes(batches, precisions, vary or {}, dynamic_batch)
         goal = Goal.of(max_latency_ms, max_memory, minimize)
         with Staging() as files:
             path, given = files.model(model), files.options(options)
-            proposal = sweep.propose(self.context, path, axes, goal, repair, given, detach)
+            proposal = propose(self.context, path, axes, goal, repair, given, detach)
         return running.decide(self.context, proposal, Sweep, detach)
 
     # Suites
@@ -705,7 +720,7 @@ class Client:
         A `trial` changes neither the baselines nor the history. `cells` names the only ones to run.
         A cell that has not changed is only measured, unless `rebuild`.
         """
-        from trtq.service.suites.planning import SuiteRequest
+        from trtq.service.decisions.suite.planning import SuiteRequest
         from trtq.service.suites.runs import Delivery, run
 
         delivery = Delivery(max_wait, markdown, junit, webhook)
@@ -725,7 +740,7 @@ class Client:
         **options: Any,
     ) -> str:
         """Queues a suite and returns its run's id at once. `resume_suite` gives the result."""
-        from trtq.service.suites.planning import SuiteRequest
+        from trtq.service.decisions.suite.planning import SuiteRequest
         from trtq.service.suites.runs import start_detached
 
         with Staging() as files:
@@ -743,7 +758,7 @@ class Client:
         **options: Any,
     ) -> WorkEstimate:
         """What a new run of the suite would build and measure, and for how long. It starts nothing."""
-        from trtq.service.suites.planning import SuiteRequest, dry_run
+        from trtq.service.decisions.suite.planning import SuiteRequest, dry_run
 
         with Staging() as files:
             request = SuiteRequest(file, files.options(options), trial, cells, rebuild)
@@ -813,7 +828,7 @@ class Client:
 
     @route("GET /history", Role.READ)
     def history(
-        self, cell: str, *, suite: str | None = None, limit: int = 365, threshold: float = 0.02
+        self, cell: str, *, suite: str | None = None, limit: int = 365, threshold: float = THRESHOLD
     ) -> History:
         """A cell over its latest runs. `cell` is its name, or words that only its name holds."""
         from trtq.service.suites.history import history

@@ -54,13 +54,13 @@ def check_outputs(client: "Client", operation: ApiOperation, given: Json) -> Non
 
 def check_output(client: "Client", output: PathLike, what: str, id: str | None) -> None:
     """For a run that has been stored. trtq keeps no paths, so it knows inputs by their contents."""
-    from trtq.service.exports.shrunk import ShrunkPaths
-
     if not _is_file(output) or not (path := Path(output).expanduser()).stat().st_size:
         return
-    if what == "engine" and id and client.show(id).kind == "shrink":
-        ShrunkPaths.beside(path).check()  # One shrink may replace the files of another.
-        return
+    if id and what in PARTS:
+        from trtq.service.decisions.registry import entry_of
+
+        if entry_of(client.show(id).kind).checks_output(what, path):
+            return
     if what not in _WRITERS.get(path.resolve().suffix.lower(), [what]) or (
         id and hash_file(path) in client.input_hashes(id)
     ):

@@ -23,7 +23,7 @@ from trtq.graph.precision.ranges import constants_out_of_range
 from trtq.graph.precision.twins import Twins
 from trtq.graph.tidying import tidy
 from trtq.shared.model.conversion import QUANTIZED
-from trtq.shared.model.repairs import NarrowNode, Overflow
+from trtq.shared.model.survey import NarrowNode, Overflow
 
 _PASSED_BACK = 0.5
 """A difference of nearly equal values is wrong for how they were rounded, so their nodes share it."""

@@ -9,9 +9,6 @@ from trtq.shared.errors import BadInput, Exit, NotAllowed
 from trtq.shared.model.results import Job, Run
 from trtq.storage.records import Target
 
-SEARCHES = ("locate", "repair", "shrink")
-"""They start from a failure, and those of their jobs that fail are their findings."""
-
 
 def wait(context: Context, id: str, timeout: float | None) -> Run | Job:
     found = context.store.records.find(id)
@@ -44,7 +41,11 @@ def cancel(context: Context, id: str) -> Run | Job:
 
 def has_its_answer(run: Run) -> bool:
     """Whether it is a search that a retry could only make start over."""
-    return bool(run.kind in SEARCHES and run.decision and run.exit_code != Exit.UNDECIDED)
+    from trtq.service.decisions.registry import entry_of, read_decision
+
+    if not (run.decision and entry_of(run.kind).starts_from_a_failure):
+        return False
+    return read_decision(run.decision).exit_code != Exit.UNDECIDED
 
 
 def retry(context: Context, id: str, detach: bool) -> Run | Job:

@@ -1,5 +1,7 @@
 """Why a live job does not move. Every page, and `trtq show`, says it in these words."""
 
+import threading
+import time
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -20,6 +22,7 @@ class Holdup(NamedTuple):
         return self.kind != "local"
 
 
+_FRESH_SECONDS = 1
 _LOCAL = Holdup("local", "The command that started it runs it, with no worker.")
 
 
@@ -81,11 +84,24 @@ class Holdups:
         return "It runs again once a worker is up."
 
 
-def broker_fault(context: Context) -> TrtqError | None:
-    """Workers report to the database, so they still read as idle while Redis is away."""
-    try:
-        if broker := context.broker():
-            broker.publish({})
-    except (Unreachable, BadInput) as error:
-        return error
-    return None
+class BrokerWatch:
+    """Whether the broker answers. Workers report to the database, so they read as idle without it."""
+
+    def __init__(self) -> None:
+        self._asking = threading.Lock()
+        self._fault: TrtqError | None = None
+        self._fresh_until = 0.0
+
+    def fault(self, context: Context) -> TrtqError | None:
+        """A frozen Redis takes seconds to time out. One request waits, and the rest get the last answer."""
+        if time.monotonic() >= self._fresh_until and self._asking.acquire(blocking=False):
+            try:
+                if broker := context.broker():
+                    broker.publish({})
+                self._fault = None
+            except (Unreachable, BadInput) as error:
+                self._fault = error
+            finally:
+                self._fresh_until = time.monotonic() + _FRESH_SECONDS
+                self._asking.release()
+        return self._fault

@@ -12,11 +12,9 @@ from trtq.shared.model.results import LIVE, Job, Run
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Spec
 from trtq.shared.stats.headline import level_of
+from trtq.shared.stats.policy import THRESHOLD
 from trtq.storage.records import JobFilter, Records
 
-_KINDS = ("submit", "bench", "compare", "sweep", "suite")
-_NOISE = 0.02
-"""A gain below a comparison's default threshold is none."""
 _MOST_LOOKED_AT = 200
 
 
@@ -30,7 +28,8 @@ class _Result:
 
 
 def quantizing_notes(records: Records, run: Run) -> tuple[str, ...]:
-    wanted = run.kind in _KINDS and any(job.precision in QUANTIZED for job in run.jobs)
+    # A search that starts from a job does not ask whether its precision pays.
+    wanted = "job" not in run.request and any(job.precision in QUANTIZED for job in run.jobs)
     return tuple(dict.fromkeys(_notes(records, run))) if wanted and run.status not in LIVE else ()
 
 
@@ -57,7 +56,7 @@ def _notes(records: Records, run: Run) -> Iterator[str]:
         )
         beside = min((r for r in own if alike(result, r)), key=lambda r: r.ms, default=None)
         rival = beside or next((r for r in stored(where) if alike(result, r)), None)
-        if rival and result.ms > rival.ms * (1 - _NOISE):
+        if rival and result.ms > rival.ms * (1 - THRESHOLD):
             yield (
                 f"Quantizing did not pay: {job.cell or job.model} takes {result.ms:.4g} ms in "
                 f"{job.precision}, and {rival.ms:.4g} ms in {rival.job.precision} (job "

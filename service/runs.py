@@ -7,7 +7,8 @@ from trtq.service.exports.downloads import read_samples, write_part
 from trtq.service.payoff import quantizing_notes
 from trtq.service.targets import meant_by, only_one, refuse_without_engines, stored_engines
 from trtq.shared.errors import BadInput, NotFound
-from trtq.shared.files import PathLike, replacing
+from trtq.shared.files import PathLike
+from trtq.shared.model.decisions import PLAIN_KINDS
 from trtq.shared.model.results import LIVE, Job, LogLine, Run
 from trtq.shared.stats.peers import slow_peers
 from trtq.shared.values import Json
@@ -35,11 +36,11 @@ def read_run(context: Context, run_id: str) -> Run:
         "decision": noted_decision(context.store, run),
     }
     run = run.model_copy(update=changes | {"notes": notes_on(context.store, run)})
-    if run.decision or run.status == "cancelled":
-        from trtq.service.decisions.driver import with_partial_decision
+    if run.kind in PLAIN_KINDS or run.status in LIVE:
+        return run
+    from trtq.service.decisions.driver import as_it_stands
 
-        return with_partial_decision(context, run)
-    return run
+    return as_it_stands(context, run)
 
 
 def read(context: Context, found: Target) -> Run | Job:
@@ -97,17 +98,15 @@ def samples(context: Context, id: str) -> dict[str, list[float]]:
 def download(context: Context, id: str, output: PathLike, part: str) -> None:
     store = context.store
     run, jobs, note = meant_by(store, id)
-    if run.kind == "shrink" and part == "engine" and not store.records.find(id).job_id:
-        from trtq.service.exports.shrunk import write_shrunk
+    if run.kind not in PLAIN_KINDS and not store.records.find(id).job_id:
+        from trtq.service.decisions.registry import entry_of
 
-        context.observer.message(write_shrunk(store.artifacts, run, output))
-        return
+        if write := entry_of(run.kind).parts.get(part):
+            if said := write(store.artifacts, run, output):
+                context.observer.message(said)
+            return
     if part == "config":
-        if not (config := run.decision and run.decision.get("config")):
-            raise NotFound(f"{run.id[:8]} has no config.", "name the run of a repair")
-        with replacing(output) as draft:
-            draft.write_text(config, "utf-8")
-        return
+        raise NotFound(f"{id} has no config.", "name a run that gave one, as a repair does")
     if store.names.find(id):
         only_one(store, id, stored_engines(store, id))
     if not write_part(store, jobs, part, output):

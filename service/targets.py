@@ -1,17 +1,15 @@
-"""What an id means where a command needs one result: a name its engines, and a sweep its winner."""
+"""What an id means where a command needs one result: a name its engines, a decision its choice."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trtq.shared.errors import BadInput, NotFound, WrongEngine
+from trtq.service.cells import round_of
+from trtq.shared.errors import BadInput, NotFound
+from trtq.shared.model.decisions import PLAIN_KINDS
 from trtq.shared.model.results import LIVE, Engine, Job, Run
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.text import quoted
-from trtq.shared.values import Json
 from trtq.storage.store import Store
-
-_SOUGHT = {"repair": "engine that passes", "shrink": "model that fails"}
-"""The searches whose decision names one cell."""
 
 
 class Meant(NamedTuple):
@@ -23,60 +21,36 @@ class Meant(NamedTuple):
 
 
 def meant_by(store: Store, id: str) -> Meant:
-    """For a name or a sweep, whole rounds: each build with its benchmark."""
+    """The jobs that an id or a name means. Of a name or a decision, each build has its benchmark."""
     if move := store.names.find(id):
         assert move.run_id
         run = store.records.run(move.run_id, snapshots=True)
         return Meant(run, [job for named in move.engines for job in round_of(run, named.job_id)])
     found = store.records.find(id)
     run = store.records.run(found.run_id, snapshots=True)
-    if run.kind == "sweep" and not found.job_id:
-        return _winner(run)
-    if run.kind in _SOUGHT and not found.job_id:
-        return _sought(run)
-    return Meant(run, [job for job in run.jobs if found.job_id in (None, job.id)])
+    if run.kind in PLAIN_KINDS or found.job_id:
+        return Meant(run, [job for job in run.jobs if found.job_id in (None, job.id)])
+    return _choice_of(run)
 
 
-def round_of(run: Run, job_id: str) -> list[Job]:
-    head = next(job.depends_on or job.id for job in run.jobs if job.id == job_id)
-    return [job for job in run.jobs if head in (job.id, job.depends_on)]
+def _choice_of(run: Run) -> Meant:
+    from trtq.service.decisions.registry import Unreadable, entry_of, read_decision
 
-
-def _decision(run: Run, sought: str) -> Json:
-    short = run.id[:8]
+    entry, short = entry_of(run.kind), run.id[:8]
+    decision = read_decision(run.decision) if run.decision else None
+    name_a_job = f"name one of its jobs: trtq jobs --run {short}"
+    if isinstance(decision, Unreadable):
+        raise BadInput(decision.reason, name_a_job)
+    if not entry.stands_for:
+        return Meant(run, run.jobs)
+    lacking = f"the {run.kind} {short} has no {entry.stands_for}"
     if run.status in LIVE:
-        raise BadInput(f"the {run.kind} {short} has no {sought} yet.", f"trtq wait {short}")
-    if not run.decision:
-        raise NotFound(
-            f"the {run.kind} {short} has no {sought}, since it ended before it could decide.",
-            f"trtq retry {short}",
-        )
-    return run.decision
-
-
-def _winner(run: Run) -> Meant:
-    from trtq.shared.model.decisions import Sweep
-
-    short = run.id[:8]
-    sweep = Sweep.model_validate(_decision(run, "winner"))
-    for trial in sweep.trials:
-        if trial.name == sweep.winner and trial.confirmation:
-            jobs = round_of(run, trial.confirmation.job_ids[-1])
-            note = f"This is the winner of the sweep {short}: {trial.name}."
-            return Meant(run, jobs, f"{note} {sweep.why_not_final or ''}".strip())
-    raise NotFound(
-        f"the sweep {short} has no winner.", f"name one of its jobs: trtq jobs --run {short}"
-    )
-
-
-def _sought(run: Run) -> Meant:
-    short = run.id[:8]
-    if not (cell := _decision(run, _SOUGHT[run.kind])["cell"]):
-        raise NotFound(
-            f"the {run.kind} {short} found no {_SOUGHT[run.kind]}.", f"trtq show {short}"
-        )
-    jobs = [job for job in run.jobs if job.cell == cell and job.kind != "cut"]
-    return Meant(run, jobs, f"This is the {_SOUGHT[run.kind]}, from the {run.kind} {short}.")
+        raise BadInput(f"{lacking} yet.", f"trtq wait {short}")
+    if decision is None:
+        raise NotFound(f"{lacking}, since it ended before it could decide.", f"trtq retry {short}")
+    if not (jobs := entry.jobs_of(run, decision)):
+        raise NotFound(f"{lacking}.", f"trtq show {short}, or {name_a_job}")
+    return Meant(run, jobs, entry.describe(decision))
 
 
 def stored_engines(store: Store, id: str) -> list[Engine]:
@@ -99,24 +73,15 @@ def stored_engines(store: Store, id: str) -> list[Engine]:
     return engines
 
 
-def refuse_wrong(engine: Engine) -> None:
-    """For whatever hands an engine on."""
-    if job := engine.found_wrong_by:
-        raise WrongEngine(
-            f"the engine {engine.id[:8]} gave wrong outputs in job {job[:8]}.",
-            f"trtq show {job[:8]}; for a bug report, trtq download {engine.id[:8]} --part "
-            "wrong-engine -o FILE",
-        )
-
-
 def refuse_without_engines(run: Run, jobs: Sequence[Job]) -> None:
     runtimes = [RUNTIMES[job.runtime] for job in jobs]
     if runtimes and not any(runtime.builds_engines for runtime in runtimes):
         short = run.id[:8]
-        config = f"trtq download {short} --part config -o repair.toml, and build with --config"
+        hint = "build the model without --runtime"
+        if run.decision and run.decision.get("config"):
+            hint = f"trtq download {short} --part config -o build.toml, and build with --config"
         raise NotFound(
-            f"the run {short} has no engine, since {runtimes[0].title} makes none.",
-            config if run.kind == "repair" else "build the model without --runtime",
+            f"the run {short} has no engine, since {runtimes[0].title} makes none.", hint
         )
 
 

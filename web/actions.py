@@ -9,17 +9,13 @@ from werkzeug import Response
 
 from trtq.service import control
 from trtq.service.context import Context
-from trtq.service.decisions import locate, repair, running
-from trtq.service.decisions.evidence import by_cell
-from trtq.service.decisions.plan import Proposal
+from trtq.service.decisions import running
+from trtq.service.decisions.registry import ENTRIES, entry_of, next_steps
 from trtq.service.suites import baselines
+from trtq.shared.errors import NotFound
 from trtq.shared.model.access import Role
-from trtq.shared.model.decisions import BESIDE, Decision
 from trtq.shared.model.results import LIVE, Job, Run
-from trtq.shared.stats.cells import can_be_baseline
-from trtq.shared.stats.evidence import Evidence
 from trtq.shared.text import counted
-from trtq.storage.baselines import Baselines
 from trtq.storage.records import Target
 from trtq.web.access import acting, needs
 from trtq.web.rendering import link_to
@@ -45,10 +41,10 @@ def buttons_for(context: Context, found: Run | Job, cell: str | None = None) -> 
     """With `cell`, only those that concern that cell of the run."""
     jobs = [found] if isinstance(found, Job) else [j for j in found.jobs if cell in (None, j.cell)]
     buttons = [] if cell else list(_steering(context, found, jobs))
-    if isinstance(found, Job) or found.kind not in control.SEARCHES:
+    if isinstance(found, Job) or not entry_of(found.kind).starts_from_a_failure:
         buttons += _diagnosing(context, jobs)
-    if isinstance(found, Run) and found.kind == "suite" and found.decision:
-        buttons += _promoting(context, found, jobs, cell)
+    if isinstance(found, Run):
+        buttons += _promoting(context, found, cell)
     return buttons
 
 
@@ -68,38 +64,23 @@ def _steering(context: Context, found: Run | Job, jobs: Sequence[Job]) -> Iterat
 
 
 def _diagnosing(context: Context, jobs: Sequence[Job]) -> Iterator[Button]:
-    wrong = next((j for j in jobs if j.kind == "benchmark" and _is_wrong(j)), None)
-    if wrong is None or (spec := context.store.records.spec(wrong.id)).model is None:
-        return
-    if not spec.model.function:
-        allowed = context.caller.may(Role.SUBMIT)
-        where = f" in {wrong.cell}" * any(job.cell != wrong.cell for job in jobs)
-        if not (wrong.accuracy and wrong.accuracy.failed_only_requirements):
-            purpose = f"Find the first tensor that is wrong{where}."
-            yield Button("locate", wrong.id, purpose, allowed)
-        if spec.converts_to:
-            yield Button("repair", wrong.id, f"Find the nodes to keep in FP32{where}.", allowed)
+    """The next steps for the first job that failed and has any."""
+    for job in (job for job in jobs if job.status == "failed"):
+        where = f" in {job.cell}" * any(other.cell != job.cell for other in jobs)
+        if offers := next_steps(job, context.store.records.spec(job.id)):
+            for kind, what in offers.items():
+                purpose = f"{what[0].upper()}{what[1:]}{where}."
+                yield Button(kind, job.id, purpose, context.caller.may(Role.SUBMIT))
+            return
 
 
 def _is_wrong(job: Job) -> bool:
     return bool(job.error and job.error.kind == "verification_failed")
 
 
-def _promoting(
-    context: Context, run: Run, jobs: Sequence[Job], cell: str | None
-) -> Iterator[Button]:
-    assert run.decision
-    suite = run.decision["name"]
-    current = Baselines(context.store.database).list(suite)
-    already = {baseline.cell for baseline in current if baseline.run_id == run.id}
-    fit = [
-        name
-        for name, own in by_cell(jobs).items()
-        if name not in already
-        and not name.endswith(BESIDE)
-        and can_be_baseline(Evidence(name, run.id, tuple(own)))
-    ]
-    if fit:
+def _promoting(context: Context, run: Run, cell: str | None) -> Iterator[Button]:
+    if fit := [name for name in baselines.cells_to_promote(context, run) if cell in (None, name)]:
+        assert run.decision
         which = "this cell" if cell else counted(len(fit), "cell")
         yield Button(
             "promote",
@@ -107,14 +88,14 @@ def _promoting(
             f"Make this run the baseline of {which}.",
             context.caller.may(Role.ADMIN),
             cell,
-            f"Judge later runs of {suite} against run {run.id[:8]}, in {which}?",
+            f"Judge later runs of {run.decision['name']} against run {run.id[:8]}, in {which}?",
         )
 
 
 def routes() -> dict[str, Callable[..., Any]]:
     """Each takes a POST, and leads on to the page that shows what it did."""
-    views = (cancel, retry, promote, start_locate, start_repair)
-    return {f"/actions/{view.__name__.removeprefix('start_')}/<id>": view for view in views}
+    own = {f"/actions/{view.__name__}/<id>": view for view in (cancel, retry, promote)}
+    return own | {"/actions/<kind>/<id>": start}
 
 
 def _back_to(found: Target, **query: object) -> Response:
@@ -144,16 +125,11 @@ def promote(id: str) -> Response:
 
 
 @needs(Role.SUBMIT)
-def start_locate(id: str) -> Response:
-    return _started(context := acting(), locate.propose(context, id, {}, patient=True))
-
-
-@needs(Role.SUBMIT)
-def start_repair(id: str) -> Response:
-    context = acting()
-    return _started(context, repair.propose(context, id, repair.MAX_BUILDS, {}, patient=True))
-
-
-def _started(context: Context, proposal: Proposal) -> Response:
-    running.decide(context, proposal, Decision, detach=True)  # type: ignore[type-abstract]
+def start(kind: str, id: str) -> Response:
+    """Starts a decision that a page has offered as the next step."""
+    entry, context = ENTRIES.get(kind), acting()
+    if not (entry and entry.starts_from_a_failure):
+        raise NotFound(f"there is no action '{kind}'.", "use the buttons of a run's page")
+    proposal = entry.start(context, id)
+    running.decide(context, proposal, entry.result, detach=True)
     return redirect(f"/runs/{proposal.run.id}", 303)

@@ -23,7 +23,7 @@ class Cell:
 
     name: str
     jobs: Sequence[Job]
-    run_kind: str = ""
+    screening_rounds: int = 0
 
     @property
     def status(self) -> Status:
@@ -36,7 +36,7 @@ class Cell:
     @cached_property
     def standing(self) -> list[Benchmark]:
         """The rounds that its figures rest on."""
-        return standing_benchmarks(self.jobs, self.run_kind)
+        return standing_benchmarks(self.jobs, self.screening_rounds)
 
     @cached_property
     def job(self) -> Job:

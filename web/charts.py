@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,7 +10,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from trtq.shared.model.decisions import Comparison, LayerChange, Remainder, Sweep
+from trtq.service.rounds.result import Comparison, LayerChange, Remainder
 from trtq.shared.model.measurements import LayerTime
 from trtq.shared.model.results import Phase
 from trtq.shared.model.suites import History, LevelShift
@@ -152,11 +151,11 @@ def timeline(phases: Sequence[Phase]) -> Markup:
     return _rows("The phases on a timeline", "seconds", names, len(shown) * _ROW, draw)
 
 
-def frontier(sweep: Sweep) -> Markup:
-    """Trials carry their number in the table, since their names are long."""
+def frontier(trials: Sequence[Any], winner: str | None, limit_ms: float | None) -> Markup:
+    """Takes the rows of a page's table. Each shows its number there, since the names are long."""
     points = [
         (trial.latency_ms, trial.throughput, number, trial)
-        for number, trial in enumerate(sweep.trials, 1)
+        for number, trial in enumerate(trials, 1)
         if trial.latency_ms and trial.throughput
     ]
 
@@ -164,15 +163,15 @@ def frontier(sweep: Sweep) -> Markup:
         best = sorted(point[:2] for point in points if point[3].on_frontier)
         axes.plot([x for x, _ in best], [y for _, y in best], color=FIRST, lw=1.5)
         for x, y, number, trial in points:
-            won = trial.name == sweep.winner
+            won = trial.name == winner
             colour = GOOD if won else FIRST if trial.on_frontier else MUTED
             marker = "x" if trial.dropped else "o"
             axes.plot(x, y, marker, color=colour, markersize=10 if won else 6)
             if trial.on_frontier or won or len(points) <= 16:
                 above: Any = {"textcoords": "offset points", "ha": "center", "color": colour}
                 axes.annotate(str(number), (x, y), (0, 8), **above)
-        if sweep.max_latency_ms:
-            axes.axvline(sweep.max_latency_ms, color=BAD, lw=1, linestyle="--")
+        if limit_ms:
+            axes.axvline(limit_ms, color=BAD, lw=1, linestyle="--")
         axes.margins(0.1)
         axes.grid()
         axes.locator_params(nbins=5)
@@ -182,12 +181,6 @@ def frontier(sweep: Sweep) -> Markup:
         axes.set(xlabel="latency, ms", ylabel="samples a second")
 
     return chart("Throughput against latency, with the frontier", 260, 78, draw)
-
-
-def in_another_state(found: History) -> list[str]:
-    """The runs whose GPU was in another state than in the run before."""
-    measured = [point for point in found.points if point.ms]
-    return [after.run_id for before, after in pairwise(measured) if before.state != after.state]
 
 
 def _levels(axes: Axes, places: Sequence[int], shifts: Mapping[int, LevelShift]) -> None:
@@ -226,7 +219,7 @@ def history(found: History) -> Markup:
         for state in dict.fromkeys(point.state for point in points if point.ms):
             own = [x for x, point in enumerate(points) if point.ms and point.state == state]
             _levels(axes, own, {place[s.run_id]: s for s in shifts if place[s.run_id] in own})
-        for run_id in in_another_state(found):
+        for run_id in found.in_another_state:
             axes.axvline(place[run_id] - 0.5, color=MUTED, lw=1, linestyle=":")
         ticks = sorted({round(x) for x in np.linspace(0, len(points) - 1, 4)})
         one_day = points[0].at.date() == points[-1].at.date()

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from trtq.service.decisions.evidence import SeveralCells, find_side
-from trtq.service.decisions.stored import compare_measured
+from trtq.service.cells import SeveralCells
+from trtq.service.rounds.sides import find_side
+from trtq.service.rounds.stored import compare_measured
 from trtq.shared.errors import BadInput
-from trtq.shared.stats import Policy
+from trtq.shared.stats.policy import Policy
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines
 from trtq.storage.lists import Listings

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from trtq.service.decisions.evidence import by_cell
-from trtq.service.decisions.registry import typed_decision
-from trtq.service.exports.commands import Repetition, repeat_cell, repeat_run
+from trtq.service.cells import by_cell
+from trtq.service.decisions.registry import Unreadable, entry_of, read_decision
+from trtq.service.decisions.repetition import Repetition
+from trtq.service.exports.commands import repeat_cell, repeat_run
+from trtq.service.rounds.result import Comparison, Side
 from trtq.service.runs import notes_on
 from trtq.shared.errors import NotFound
-from trtq.shared.model.decisions import Bisection, Comparison, Decision, Side, SuiteResult, Sweep
 from trtq.shared.model.results import LIVE, Engine, Job, Run
 from trtq.shared.stats.bulk import Bulk, bulk_of
 from trtq.shared.units import format_size
@@ -61,17 +62,16 @@ class RunDetails:
         found = Matrix(self._store.database).entered([job.id for job in cell.jobs])
         return found.id if found else None
 
-    def has_history(self, suite: SuiteResult, cell: str) -> bool:
-        """A trial leaves no history, so a cell that only trials have run has none."""
-        return not suite.trial or bool(Baselines(self._store.database).points(suite.name, cell, 1))
+    def has_history(self, suite: str, cell: str) -> bool:
+        return bool(Baselines(self._store.database).points(suite, cell, 1))
 
-    def baseline_cells(self, run: Run, suite: SuiteResult) -> list[str]:
-        current = Baselines(self._store.database).list(suite.name)
+    def baseline_cells(self, run: Run, suite: str) -> list[str]:
+        current = Baselines(self._store.database).list(suite)
         return [baseline.cell for baseline in current if baseline.run_id == run.id]
 
     def cell(self, run: Run, name: str) -> Cell | None:
         jobs = [job for job in run.jobs if job.cell == name]
-        return Cell(name, jobs, run.kind) if jobs else None
+        return Cell(name, jobs, entry_of(run.kind).screening_rounds) if jobs else None
 
     def side(self, side: Side) -> Cell | None:
         """A side's benchmarks, with the builds behind them."""
@@ -150,43 +150,24 @@ def page_about(store: Store, found: Target, part: str | None = None) -> tuple[st
         job = store.records.job(found.job_id)
         return "job.html", {"stored": details, "job": job, "cell": Cell(job.cell, [job])}
     run = details.run(found.run_id)
-    decision, cells = typed_decision(run), by_cell(run.jobs)
-    values = {
+    entry, cells = entry_of(run.kind), by_cell(run.jobs)
+    decision = read_decision(run.decision) if run.decision else None
+    ruling = history = None
+    if isinstance(decision, Unreadable):
+        ruling, decision = (decision.headline, decision.reason), None
+    elif part is not None:
+        ruling, decision, history = entry.about_cell(run, decision, part)
+        if not (ruling or decision or part in cells):
+            raise NotFound(f"run {run.id[:8]} has no cell '{part}'.", "open the whole run")
+    shown = [name for name in cells if part in (None, name)]
+    return f"{decision.kind if decision else 'run'}.html", {
         "stored": details,
         "run": run,
         "part": part,
-        "cells": [
-            Cell(name, jobs, run.kind) for name, jobs in cells.items() if part in (None, name)
-        ],
+        "cells": [Cell(name, cells[name], entry.screening_rounds) for name in shown],
         "live": run.status in LIVE,
         "notes": notes_on(store, run),
         "decision": decision,
-        "ruling": None,
+        "ruling": ruling,
+        "history": history,
     }
-    if part is None:
-        return f"{decision.kind if decision else 'run'}.html", values
-    ruling, comparison = _about_cell(run, decision, part)
-    if not (ruling or comparison or part in cells):
-        raise NotFound(f"run {run.id[:8]} has no cell '{part}'.", "open the whole run")
-    values |= {"decision": comparison, "ruling": ruling}
-    return "compare.html" if comparison else "run.html", values
-
-
-def _about_cell(
-    run: Run, decision: Decision | None, name: str
-) -> tuple[tuple[str, str] | None, Comparison | None]:
-    """What the run made of a cell, where its jobs and its comparison do not say; and that comparison."""
-    if isinstance(decision, SuiteResult):
-        for cell in (cell for cell in decision.cells if cell.name == name):
-            said = cell.comparison and cell.comparison.verdict == cell.verdict
-            return None if said else (cell.verdict, cell.reason), cell.comparison
-    elif isinstance(decision, Bisection):
-        return None, next((p.comparison for p in decision.probes if p.toolchain == name), None)
-    elif isinstance(decision, Sweep):
-        for trial in (trial for trial in decision.trials if trial.name == name and trial.dropped):
-            return ("dropped", f"It cannot win: {trial.dropped}"), None
-    elif run.kind == "suite":
-        for planned in run.request.get("cells", ()):
-            if planned["name"] == name and planned.get("skipped"):
-                return ("skipped", f"Not run: {planned['skipped']}"), None
-    return None, None

@@ -7,8 +7,9 @@ from itertools import pairwise
 from trtq.service.suites import history
 from trtq.shared.errors import NotFound
 from trtq.shared.model.suites import History, HistoryPoint
-from trtq.shared.stats import Policy, estimate, spread_of
-from trtq.shared.stats.alarms import first_unmended
+from trtq.shared.stats.interval import estimate
+from trtq.shared.stats.policy import Policy
+from trtq.shared.stats.spread import spread_of
 from trtq.shared.text import counted, printable
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines
@@ -42,7 +43,7 @@ def entry_history(matrix: Matrix, job_id: str) -> Json:
     found = History(suite="", cell=row.model, points=tuple(_point(each, shown) for each in shown))
     facts = own.facts
     return _page(
-        history.with_trend(found, Policy()),
+        history.with_trend(found),
         about=[row.precision, facts.shapes, facts.setup, facts.device, facts.version],
         notes=[f"Left out, {why}: {counted(n, 'result')}." for why, n in left_out.items() if n],
         new_models={
@@ -78,9 +79,9 @@ def suite_history(baselines: Baselines, suite: str, cell: str) -> Json:
     suite, cell = printable(suite), printable(cell)
     if not (points := tuple(baselines.points(suite, cell, _HISTORY_RUNS))):
         raise NotFound(f"suite '{suite}' has no history of '{cell}'.", "open a run of the suite")
-    found = history.suite_history(baselines, suite, cell, points, Policy())
+    found = history.suite_history(baselines, suite, cell, points)
     return _page(found, about=[f"suite {suite}"], notes=[], new_models=set())
 
 
 def _page(found: History, **values: object) -> Json:
-    return {"history": found, "alarm": first_unmended(found), **values}
+    return {"history": found, "alarm": history.open_alarm(found), **values}

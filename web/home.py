@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from trtq.service.context import Context
-from trtq.service.control import SEARCHES
+from trtq.service.decisions.registry import ENTRIES
 from trtq.service.holdups import Holdup, Holdups
 from trtq.shared.values import Json
 from trtq.storage.attention import Attention, Night
@@ -16,8 +16,7 @@ DAYS = 7
 _MOST = 5
 _LOST_WORKER_SECONDS = 86400
 _REGRESSIONS = ("slower", "broken", "regressed")
-# A suite has a row of its own. The others start from a failure, which is listed already.
-_NO_NEWS = ("suite", *SEARCHES)
+_NO_NEWS = [kind for kind, entry in ENTRIES.items() if not entry.is_news]
 _NIGHTS_FIRST = ("regressed", "failed", "cancelled", "inconclusive")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from trtq.service.decisions.registry import entry_of
 from trtq.shared.stats.headline import TimedRound, level_of, standing
 from trtq.shared.values import Json
 from trtq.storage.entries import EntryFacts
@@ -32,7 +33,7 @@ class Entry:
             for row, facts in known
             if row.median_ms
         ]
-        chosen = standing(timed, self.last.run_kind)
+        chosen = standing(timed, entry_of(self.last.run_kind).screening_rounds)
         return [(row, facts) for row, facts in known if row.id in chosen]
 
     @cached_property

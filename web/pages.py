@@ -7,9 +7,9 @@ from typing import Any, get_args
 from flask import Response, request, send_file
 from werkzeug.utils import secure_filename
 
-from trtq.service.holdups import Holdups
+from trtq.service.holdups import BrokerWatch, Holdups
 from trtq.service.planning.engines import stored_engine
-from trtq.service.targets import refuse_wrong
+from trtq.service.wrong_engines import refuse_wrong
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.results import LIVE, Job, Run, Worker
 from trtq.shared.text import one_line, redact
@@ -27,7 +27,6 @@ from trtq.web.details import page_about
 from trtq.web.history import entry_history, suite_history
 from trtq.web.home import home_page
 from trtq.web.matrix import pivot
-from trtq.web.outage import BrokerWatch
 from trtq.web.rendering import environment, render
 from trtq.web.sign_in import way_back
 from trtq.web.statuses import status_of

@@ -9,18 +9,11 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from trtq.shared import VERSION
+from trtq.service.decisions.registry import ENTRIES
+from trtq.shared import VERSION, units
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.requirements import format_metric, format_metrics
 from trtq.shared.text import counted, in_order, printable, redact
-from trtq.shared.units import (
-    format_change,
-    format_interval,
-    format_joules,
-    format_ms,
-    format_seconds,
-    format_size,
-)
 from trtq.storage.leases import parse_route
 from trtq.storage.lists import MOST_CHOICES
 from trtq.web import charts
@@ -87,16 +80,16 @@ def environment(served: bool) -> Environment:
         auto_reload=False,
     )
     formats = {
-        "ms": format_ms,
-        "size": format_size,
-        "joules": format_joules,
-        "seconds": format_seconds,
+        "ms": units.format_ms,
+        "size": units.format_size,
+        "joules": units.format_joules,
+        "seconds": units.format_seconds,
         "shapes": format_shapes,
         "when": _when,
-        "ago": lambda moment, now: format_seconds(max(now - moment, 0)),
-        "change": format_change,
-        "span": format_interval,
-        "ms_span": lambda ends: f"{format_ms(ends[0])} to {format_ms(ends[1])}",
+        "ago": lambda moment, now: units.format_seconds(max(now - moment, 0)),
+        "change": units.format_change,
+        "span": units.format_interval,
+        "ms_span": lambda ends: f"{units.format_ms(ends[0])} to {units.format_ms(ends[1])}",
         "share": lambda share: f"{share:z.1%}",
         "small": lambda error: f"{error:.2e}" if error else "0",
         "rate": lambda rate: f"{rate:,.{0 if rate >= 100 else 2}f}",
@@ -121,6 +114,8 @@ def environment(served: bool) -> Environment:
         "most_choices": MOST_CHOICES,
         "most_bars": charts.MOST_BARS,
     }
+    deciding = [kind for kind, entry in ENTRIES.items() if not entry.starts_from_a_failure]
+    made.globals["measuring_kinds"] = ["submit", "bench", *deciding]
     made.globals.update(served=served, charts=charts, url=link_to, version=VERSION, **limits)
     return made
 

@@ -1,6 +1,7 @@
 """The commands about workers and services."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -79,31 +80,10 @@ def down(call: Call, now: bool) -> None:
     metavar="FILE",
     help="Write the worker's state there every few seconds, for liveness and readiness probes.",
 )
-def worker(
-    call: Call,
-    name: str | None,
-    gpu: str | None,
-    labels: Sequence[dict[str, str]],
-    allow_code: bool,
-    events: bool,
-    slots: int | None,
-    exit_when_idle: float | None,
-    drain_time: float | None,
-    state_file: str | None,
-) -> None:
+def worker(call: Call, labels: Sequence[dict[str, str]], **settings: Any) -> None:
     """Take jobs from the queue. SIGTERM or Ctrl-C lets the jobs in hand finish."""
     merged = {key: value for label in labels for key, value in label.items()}
-    call.client.work(
-        name=name,
-        gpu=gpu,
-        labels=merged,
-        allow_code=allow_code,
-        events=events,
-        slots=slots,
-        exit_when_idle=exit_when_idle,
-        drain_time=drain_time,
-        state_file=state_file,
-    )
+    call.client.work(labels=merged, **settings)
     call.emit({"stopped": True}, lambda: None)
 
 
@@ -130,12 +110,12 @@ def workers(call: Call, offline: bool) -> None:
     headers = ["name", "state", "slots", "job", "gpu", "driver", "toolchains", "labels", "seen"]
 
     def show() -> None:
-        table(headers, map(_worker_row, found))
+        table(headers, map(_worker_row, found), empty="No workers. Try: trtq up")
         for each in found:
             if each.problem:
                 line(f"{each.name}: {each.problem}")
 
-    call.emit(found, show if found else lambda: line("No workers. Try: trtq up"))
+    call.emit(found, show)
 
 
 @command("trtq doctor", "trtq doctor --self-test")
@@ -145,7 +125,7 @@ def workers(call: Call, offline: bool) -> None:
     help="Instead, run real jobs on each toolchain and GPU of this host, in a temporary store.",
 )
 def doctor(call: Call, self_test: bool) -> int:
-    """Check the store, the broker, the GPUs and the toolchains, and say what to mend."""
+    """Check the store, the broker, the GPUs and the toolchains, and say what to fix."""
     if self_test:
         found = call.client.self_test()
         call.emit(found, lambda: render_self_test(found))

@@ -1,6 +1,6 @@
 """The commands that look at runs, and steer them."""
 
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import click
 
@@ -16,28 +16,12 @@ from trtq.cli.common import (
 from trtq.cli.render import runs as render
 from trtq.cli.render import snapshots
 from trtq.cli.render.terminal import line
+from trtq.service.exports.downloads import PARTS
 from trtq.shared.errors import BadInput
-from trtq.shared.model.results import Job, Run, Status
+from trtq.shared.model.results import Job, LogLine, Run, Status
 from trtq.shared.model.specs import Kind
 from trtq.shared.text import lines, one_line
 from trtq.shared.units import parse_seconds
-
-if TYPE_CHECKING:
-    from trtq.client import LogLine
-
-_PARTS = (
-    "engine",
-    "timing-cache",
-    "times",
-    "profile",
-    "layer-info",
-    "outputs",
-    "debug",
-    "network",
-    "onnx",
-    "config",
-    "wrong-engine",
-)
 
 
 @command("trtq jobs", "trtq jobs --status failed --model resnet50.onnx")
@@ -82,7 +66,7 @@ def _in_detail(call: Call, found: Run | Job, all_layers: bool) -> None:
             snapshots.render(job.id, job.snapshots)
 
 
-def _print_log_line(entry: "LogLine") -> None:
+def _print_log_line(entry: LogLine) -> None:
     print(f"{entry.at.astimezone():%H:%M:%S} {entry.job_id[:8]} {one_line(entry.text)}", flush=True)
 
 
@@ -143,7 +127,7 @@ def retry(call: Call, id: str, detach: bool) -> int:
 )
 @id_argument
 @click.option("-o", "--output", metavar="FILE")
-@click.option("--part", type=click.Choice(_PARTS), default="engine", show_default=True)
+@click.option("--part", type=click.Choice([*PARTS, "config"]), default="engine", show_default=True)
 @click.option("--triton", metavar="DIR", help="Add a version to this Triton model repository.")
 @click.option(
     "--model-name", metavar="NAME", help="For Triton. [default: the engine's name, or its model's]"

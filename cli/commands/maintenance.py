@@ -3,7 +3,7 @@
 import click
 
 from trtq.cli.common import Call, Parsed, command, examples
-from trtq.cli.render.terminal import line, table
+from trtq.cli.render.terminal import line, table, when
 from trtq.shared.text import counted
 from trtq.shared.units import format_size, parse_seconds, parse_size
 
@@ -37,9 +37,7 @@ def list_toolchains(call: Call) -> None:
     """List this host's toolchains. The first is the default."""
     found = call.client.toolchains()
     rows = [[each.name, each.path or "installed with trtq"] for each in found]
-    call.emit(
-        found, lambda: table(["toolchain", "where"], rows) if rows else line("No TensorRT here.")
-    )
+    call.emit(found, lambda: table(["toolchain", "where"], rows, empty="No TensorRT here."))
 
 
 @command("trtq toolchain remove 1.4.0.76", group=toolchain, name="remove")
@@ -60,20 +58,10 @@ def list_caches(call: Call) -> None:
     """List timing caches, runtime caches and reference outputs."""
     found = call.client.caches()
     rows = [
-        [
-            c.key[:8],
-            c.kind,
-            c.description,
-            format_size(c.bytes),
-            f"{c.updated_at.astimezone():%Y-%m-%d %H:%M}",
-        ]
-        for c in found
+        [c.key[:8], c.kind, c.description, format_size(c.bytes), when(c.updated_at)] for c in found
     ]
     call.emit(
-        found,
-        lambda: (
-            table(["key", "kind", "for", "size>", "updated"], rows) if rows else line("No caches.")
-        ),
+        found, lambda: table(["key", "kind", "for", "size>", "updated"], rows, empty="No caches.")
     )
 
 

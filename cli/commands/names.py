@@ -1,15 +1,12 @@
 """The commands about the names of engines."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
 from trtq.cli.common import Call, command, examples, id_argument
-from trtq.cli.render.terminal import line, table
-
-if TYPE_CHECKING:
-    from trtq.client import NameMove
+from trtq.cli.render.terminal import line, table, when
+from trtq.shared.model.names import NameMove
 
 name = click.Group(
     "name",
@@ -18,14 +15,14 @@ name = click.Group(
 )
 
 
-def _label(move: "NameMove") -> str:
+def _label(move: NameMove) -> str:
     return f"{move.name}@{move.version}" if move.version else move.name
 
 
-def _table(moves: Sequence["NameMove"]) -> None:
+def _table(moves: Sequence[NameMove]) -> None:
     rows = []
     for move in moves:
-        head = [_label(move), move.action, move.user, f"{move.at.astimezone():%Y-%m-%d %H:%M}"]
+        head = [_label(move), move.action, move.user, when(move.at)]
         engines = [
             [
                 each.id[:8],

@@ -1,6 +1,6 @@
 """The commands that start a run."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -8,9 +8,7 @@ from trtq.cli.common import Call, command, detach_flag
 from trtq.cli.flags import RunCommand, given_options, option_flags
 from trtq.shared import options as groups
 from trtq.shared.errors import Exit
-
-if TYPE_CHECKING:
-    from trtq.client import Run
+from trtq.shared.model.results import Run
 
 _QUEUE_AND_FILES = (groups.QueueOptions, groups.OutputOptions)
 _name_flag = click.option(
@@ -21,7 +19,7 @@ _layers_flag = click.option(
 )
 
 
-def _conclude(call: Call, run: "Run", dump_layer_info: bool) -> int:
+def _conclude(call: Call, run: Run, dump_layer_info: bool) -> int:
     code = call.conclude(run)
     if dump_layer_info:
         from trtq.cli.render.snapshots import layer_information
@@ -53,17 +51,11 @@ def _conclude(call: Call, run: "Run", dump_layer_info: bool) -> int:
 @_layers_flag
 @click.option("--skipInference", "skip_inference", is_flag=True, hidden=True)
 def submit(
-    call: Call,
-    model: str,
-    name: str | None,
-    detach: bool,
-    dump_layer_info: bool,
-    skip_inference: bool,
-    **flags: Any,
+    call: Call, model: str, dump_layer_info: bool, skip_inference: bool, **flags: Any
 ) -> int:
     """Build MODEL with TensorRT, verify it against ONNX Runtime, and benchmark it."""
     start = call.client.build if skip_inference else call.client.submit
-    run = start(model, name=name, detach=detach, **given_options(flags))
+    run = start(model, name=flags["name"], detach=flags["detach"], **given_options(flags))
     return _conclude(call, run, dump_layer_info)
 
 

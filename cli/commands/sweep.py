@@ -1,17 +1,22 @@
 """The command that searches for a model's best configuration."""
 
+import shlex
 from typing import Any, get_args
 
 import click
 
-from trtq.cli.commands.decide import SHOWN_GROUPS, conclude
+from trtq.cli.commands.deciding import SHOWN_GROUPS, arguments, conclude, listed
 from trtq.cli.common import Call, Parsed, command, detach_flag
-from trtq.cli.flags import RunCommand, given_options, option_flags
+from trtq.cli.flags import RunCommand, option_flags
+from trtq.cli.render.decisions import renderer
+from trtq.cli.render.terminal import Printable, line, ms, notes, table, text
+from trtq.service.decisions.sweep.goals import Minimized
+from trtq.service.decisions.sweep.result import Sweep, Trial
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.grammar import split_list
-from trtq.shared.model.goals import Minimized
+from trtq.shared.model.requirements import format_metrics
 from trtq.shared.options import AccuracyOptions
-from trtq.shared.units import parse_seconds, parse_size
+from trtq.shared.units import format_joules, format_size, parse_seconds, parse_size
 
 
 def _latency_limits(text: str) -> list[tuple[str, float]]:
@@ -90,23 +95,10 @@ def _variation(text: str) -> tuple[str, list[str]]:
     help="Choose by this, not by the highest throughput.",
 )
 @click.option(
-    "--repair", is_flag=True, help="Keep nodes in FP32 to mend a narrow precision that is wrong."
+    "--repair", is_flag=True, help="Keep nodes in FP32 where a narrow precision is wrong."
 )
 @detach_flag
-def sweep(
-    call: Call,
-    model: str,
-    batches: tuple[list[int], ...],
-    precisions: tuple[str, ...],
-    vary: tuple[tuple[str, list[str]], ...],
-    dynamic_batch: bool,
-    max_latency: tuple[list[tuple[str, float]], ...],
-    max_memory: int | None,
-    minimize: Minimized | None,
-    repair: bool,
-    detach: bool,
-    **flags: Any,
-) -> int:
+def sweep(call: Call, **flags: Any) -> int:
     """Find the batch size, precision and options that give MODEL the highest throughput.
 
     Each configuration gets one round. The best, and any that tie with it, are confirmed on --rounds
@@ -114,23 +106,61 @@ def sweep(
 
     Exits with 0 for a winner, and 4 if none is within the limits or a trial did not run in full.
     """
-    limits = [limit for given in max_latency for limit in given]
+    limits = [limit for given in flags.pop("max_latency") for limit in given]
     if len(dict(limits)) < len(limits):
         raise BadInput("--max-latency limits one statistic twice.", "keep one")
     varied: dict[str, list[str]] = {}
-    for name, values in vary:
+    for name, values in flags["vary"]:
         varied.setdefault(name, []).extend(values)
-    result = call.client.sweep(
-        model,
-        batches=[size for sizes in batches for size in sizes],
-        precisions=[each for given in precisions for each in split_list(given)],
-        vary=varied,
-        dynamic_batch=dynamic_batch,
-        max_latency_ms=dict(limits),
-        max_memory=max_memory,
-        minimize=minimize,
-        repair=repair,
-        detach=detach,
-        **given_options(flags),
-    )
-    return conclude(call, result)
+    flags["precisions"] = listed(flags["precisions"])
+    batches = [size for sizes in flags["batches"] for size in sizes]
+    flags |= {"batches": batches, "vary": varied, "max_latency_ms": dict(limits)}
+    return conclude(call, call.client.sweep(**arguments(flags)))
+
+
+def _remark(result: Sweep, trial: Trial) -> Printable:
+    if trial.dropped:
+        return text(f"dropped: {trial.dropped}", "yellow")
+    remarks = {
+        "chosen" if result.tied else "winner": trial.name == result.winner,
+        "tied": result.tied and trial.name in (result.winner, *result.tied),
+        "frontier": trial.on_frontier,
+        "fresh rounds": trial.confirmation,
+        f"over the limit ({', '.join(trial.over)})": trial.over,
+        f"cut short ({trial.cut_short})": trial.cut_short,
+    }
+    return ", ".join(word for word, holds in remarks.items() if holds)
+
+
+@renderer.register
+def render_sweep(result: Sweep) -> None:
+    tails = [name for name in result.goal.max_latency_ms if name != "median"]
+    limited = list(result.goal.max_latency_ms)
+    rows: list[list[Printable]] = []
+    for trial in sorted(result.trials, key=lambda t: (bool(t.dropped), t.latency_ms or 0)):
+        times = [trial.latency_ms, *map(trial.latencies_ms.get, tails)]
+        times += map(trial.as_loaded_ms.get, limited)
+        rows.append(
+            [
+                text(trial.name, "bold green" if trial.name == result.winner else ""),
+                *map(ms, times),
+                f"{trial.throughput:,.0f}" if trial.throughput else "",
+                "" if trial.memory_bytes is None else format_size(trial.memory_bytes),
+                format_joules(trial.joules_per_sample) if trial.joules_per_sample else "",
+                format_metrics(trial.key_metrics),
+                _remark(result, trial),
+            ]
+        )
+    latencies = [f"{name} ms>" for name in ("median", *tails)]
+    latencies += [f"{name} as loaded>" for name in limited]
+    others = ["samples/s>", "GPU memory>", "a sample>", "metrics", ""]
+    table(["configuration", *latencies, *others], rows)
+    line()
+    notes(result.notes)
+    line(result.reason)
+    winner = result.winning_trial
+    if winner and winner.repaired:
+        flags = (word for node in winner.options["keep_fp32"] for word in ("--keep-fp32", node))
+        line(f"Repeat its repair with: {shlex.join(flags)}")
+    if winner and winner.engine_id:
+        line(f"Get its engine with: trtq download {result.id[:8]} -o model.plan, or --triton DIR")

@@ -6,7 +6,7 @@ import sys
 import click
 
 from trtq.cli.common import Call, Parsed, command, examples
-from trtq.cli.render.terminal import line, table
+from trtq.cli.render.terminal import line, table, when
 from trtq.shared.model.access import Role, Token
 from trtq.shared.units import parse_seconds
 
@@ -42,23 +42,16 @@ def add_token(call: Call, name: str, role: str, expires: float | None) -> None:
 
 
 def _row(token: Token) -> list[str]:
-    ends = f"{token.expires_at.astimezone():%Y-%m-%d %H:%M}" if token.expires_at else "never"
-    added = f"{token.created_at.astimezone():%Y-%m-%d %H:%M}"
-    return [token.name, token.role, added, token.created_by, ends + " (expired)" * token.expired]
+    ends = (when(token.expires_at) if token.expires_at else "never") + " (expired)" * token.expired
+    return [token.name, token.role, when(token.created_at), token.created_by, ends]
 
 
 @command("trtq token list", group=token, name="list")
 def list_tokens(call: Call) -> None:
     """List the tokens, without their secrets."""
-    found = call.client.tokens()
-
-    def show() -> None:
-        if found:
-            table(["name", "role", "added", "by", "expires"], map(_row, found))
-        else:
-            line("No tokens. Try: trtq token add NAME --role submit")
-
-    call.emit(found, show)
+    found, headers = call.client.tokens(), ["name", "role", "added", "by", "expires"]
+    none = "No tokens. Try: trtq token add NAME --role submit"
+    call.emit(found, lambda: table(headers, map(_row, found), empty=none))
 
 
 @command("trtq token remove nightly-ci", group=token, name="remove")

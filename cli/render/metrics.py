@@ -1,13 +1,10 @@
 """Metrics and requirements, for people."""
 
-from collections.abc import Iterable, Mapping
-
 from rich.text import Text
 
-from trtq.cli.render.terminal import Printable, line, table, text
-from trtq.shared.model.decisions import Side
+from trtq.cli.render.terminal import Printable, text
 from trtq.shared.model.measurements import Accuracy, RequirementCheck
-from trtq.shared.model.requirements import format_metric, format_metrics
+from trtq.shared.model.requirements import format_metrics
 from trtq.shared.text import counted, quoted
 
 
@@ -34,19 +31,3 @@ def _requirement(check: RequirementCheck) -> Text:
         return Text.assemble(text(check.requirement), " ", text("holds", "green"))
     verdict = "does not hold" if check.value is not None else "could not be evaluated"
     return Text.assemble(text(check.requirement), " ", text(verdict, "bold red"))
-
-
-def both_sides(baseline: Side, candidate: Side) -> None:
-    """Only where a data set or a requirement shows that the user cares about metrics."""
-    if not (baseline.key_metrics or candidate.key_metrics):
-        return
-    line()
-    rows = [
-        [figure, *_values(figure, (baseline.metrics, candidate.metrics))]
-        for figure in baseline.metrics | candidate.metrics
-    ]
-    table(["metric", "baseline>", "candidate>"], rows, indent=2)
-
-
-def _values(figure: str, sides: Iterable[Mapping[str, float]]) -> list[str]:
-    return [format_metric(figure, side[figure]) if figure in side else "" for side in sides]

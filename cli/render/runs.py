@@ -1,28 +1,30 @@
 """Runs and jobs, for people."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from rich.text import Text
 
+from trtq.cli.render import terminal
 from trtq.cli.render.accuracy import accuracy_facts
 from trtq.cli.render.metrics import metric_facts
-from trtq.cli.render.terminal import Printable, console, facts, line, status, table, text
+from trtq.cli.render.terminal import Printable, facts, line, notes, section, status, table, text
+from trtq.service.cells import by_cell
 from trtq.shared.errors import Exit
 from trtq.shared.formats.grammar import Shape, format_shapes
 from trtq.shared.model.measurements import Benchmark, Energy, Environment, Summary
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.model.results import LIVE, Job, Naming, Run, Support, run_status
 from trtq.shared.model.runtimes import RUNTIMES
+from trtq.shared.stats.headline import level_of, standing_benchmarks
 from trtq.shared.text import counted, lines, quoted
 from trtq.shared.units import format_joules, format_ms, format_seconds, format_size
 
 _TOP_LAYERS = 5
 _MOST_OUTPUTS = 6
 _HISTOGRAM_BINS = 32
-_WORTH_A_BUG_REPORT = ("build_failed", "run_failed", "crashed")
 
 
 def run_or_job(found: Run | Job) -> None:
@@ -30,9 +32,9 @@ def run_or_job(found: Run | Job) -> None:
         job(found)
         return
     if found.decision:
-        from trtq.cli.render.decisions import render_decision
+        from trtq.cli.render.decisions import render_stored
 
-        render_decision(found)
+        render_stored(found.decision)
         return
     if (
         len(found.jobs) <= 2 and len({(j.cell, j.round) for j in found.jobs}) == 1
@@ -43,8 +45,7 @@ def run_or_job(found: Run | Job) -> None:
     elif found.jobs:
         cells(found.jobs)
         line()
-    for note in found.notes:
-        line(text("Note: ", "yellow"), note)
+    notes(found.notes)
     title = f"Run {found.id[:8]} ({found.name}) "
     if found.status == "succeeded" and any(each.found_wrong_by for each in found.jobs):
         line(title, text("has a wrong engine", "bold red"), ".")
@@ -68,10 +69,7 @@ def _naming(naming: Naming) -> None:
     else:
         line(text(f"The name '{name}' did not move: ", "bold red"), naming.reason or "")
     if naming.lost_gpus:
-        line(
-            text("Note: ", "yellow"),
-            f"It has no engine for {', '.join(naming.lost_gpus)} any more.",
-        )
+        notes([f"It has no engine for {', '.join(naming.lost_gpus)} any more."])
 
 
 def job(job: Job) -> None:
@@ -110,8 +108,13 @@ def job(job: Job) -> None:
         failed = job.status == "failed"
         rows.append(("error" if failed else "reason", text(error.message, "red" if failed else "")))
         rows.append(("try", error.hint and error.hint.replace(" ID ", f" {job.id[:8]} ")))
-        if job.kind in ("build", "benchmark") and error.kind in _WORTH_A_BUG_REPORT:
-            rows.append(("or", f"trtq shrink {job.id[:8]} -o small.onnx finds the nodes at fault"))
+        if failed:
+            from trtq.service.decisions.registry import next_steps
+
+            rows += [
+                ("or", f"trtq {k} {job.id[:8]} to {what}")
+                for k, what in next_steps(job, None).items()
+            ]
         if error.signal:
             rows.append(("log", lines(*error.log_tail[-5:])))
     facts(rows)
@@ -149,31 +152,17 @@ def _benchmark_facts(benchmark: Benchmark) -> list[tuple[str, Printable | None]]
             "with copies" if mode.include_copies else "no copies",
             counted(mode.streams, "stream"),
         ]
+    qps = benchmark.throughput_qps
+    latency = f"{format_ms(benchmark.median_ms)} ms median, {format_ms(benchmark.p99_ms)} ms p99"
+    percentiles = (f"{format_ms(ms)} ms p{p}" for p, ms in benchmark.percentiles.items())
+    sizes = [format_size(memory.total), format_size(memory.activations)] if memory else []
     return [
-        (
-            "latency",
-            text(
-                f"{format_ms(benchmark.median_ms)} ms median, {format_ms(benchmark.p99_ms)} ms p99",
-                "bold",
-            ),
-        ),
-        (
-            "percentiles",
-            ", ".join(f"{format_ms(ms)} ms p{p}" for p, ms in benchmark.percentiles.items())
-            or None,
-        ),
-        (
-            "throughput",
-            f"{benchmark.throughput_qps:,.{0 if benchmark.throughput_qps > 100 else 2}f} queries/s",
-        ),
+        ("latency", text(latency, "bold")),
+        ("percentiles", ", ".join(percentiles)),
+        ("throughput", f"{qps:,.{0 if qps > 100 else 2}f} queries/s"),
         ("mode", ", ".join(how)),
         ("device", _device(benchmark.environment)),
-        (
-            "memory",
-            f"{format_size(memory.total)}, of which activations {format_size(memory.activations)}"
-            if memory
-            else None,
-        ),
+        ("memory", ", of which activations ".join(sizes)),
         ("energy", _energy(benchmark.energy) if benchmark.energy else None),
         *(("warning", text(warning, "yellow")) for warning in benchmark.warnings),
     ]
@@ -201,8 +190,7 @@ def _latencies(benchmark: Benchmark) -> None:
         for name, summary in series.items()
         if summary
     ]
-    line()
-    table(["ms", *(f"{column}>" for column in columns), "variation>"], rows, indent=2)
+    section(["ms", *(f"{column}>" for column in columns), "variation>"], rows)
 
 
 def histogram(samples: dict[str, list[float]]) -> None:
@@ -215,7 +203,7 @@ def histogram(samples: dict[str, list[float]]) -> None:
     low, high = shown[0], shown[-1]
     bins = min(len(set(shown)), _HISTOGRAM_BINS)
     counts = Counter(min(int((ms - low) / (high - low or 1) * bins), bins - 1) for ms in shown)
-    glyphs = " ▁▂▃▄▅▆▇█" if console().encoding.startswith("utf") else " .:-=+*%#"
+    glyphs = " ▁▂▃▄▅▆▇█" if terminal.console().encoding.startswith("utf") else " .:-=+*%#"
     bars = "".join(glyphs[math.ceil(8 * counts[i] / max(counts.values()))] for i in range(bins))
     line()
     end = f" {format_ms(high)} ms" + f", then stalls: p99 is {format_ms(bulk.p99)}" * bulk.cut_short
@@ -226,14 +214,10 @@ def layers(benchmark: Benchmark, everything: bool) -> None:
     total = sum(layer.ms for layer in benchmark.layers)
     if not total:
         return
-    ranked = sorted(benchmark.layers, key=lambda layer: -layer.ms)[
-        : None if everything else _TOP_LAYERS
-    ]
-    rows = [[format_ms(layer.ms), f"{layer.ms / total:.1%}", layer.name] for layer in ranked]
-    line()
-    table(
-        ["ms>", "share>", f"slowest of {counted(len(benchmark.layers), 'layer')}"], rows, indent=2
-    )
+    ranked = sorted(benchmark.layers, key=lambda layer: -layer.ms)
+    shown = ranked if everything else ranked[:_TOP_LAYERS]
+    rows = [[format_ms(layer.ms), f"{layer.ms / total:.1%}", layer.name] for layer in shown]
+    section(["ms>", "share>", f"slowest of {counted(len(ranked), 'layer')}"], rows)
 
 
 def _support(support: Support) -> None:
@@ -257,22 +241,9 @@ def _support(support: Support) -> None:
 
 def cells(jobs: Sequence[Job]) -> None:
     """One row for each variant of a run, over all its rounds."""
-    grouped = defaultdict(list)
-    for each in jobs:
-        grouped[each.cell].append(each)
-    headers = [
-        "cell",
-        "job",
-        "status",
-        "worker",
-        "gpu",
-        "runtime",
-        "rounds>",
-        "median ms>",
-        "range",
-        "queries/s>",
-    ]
-    table([*headers, "verified", "metrics", "engine>"], map(_cell_row, grouped.values()))
+    where = ["cell", "job", "status", "worker", "gpu", "runtime"]
+    figures = ["rounds>", "median ms>", "range", "queries/s>", "verified", "metrics", "engine>"]
+    table([*where, *figures], map(_cell_row, by_cell(jobs).values()))
     problems = {
         (j.cell, j.error.message): j
         for j in jobs
@@ -283,8 +254,7 @@ def cells(jobs: Sequence[Job]) -> None:
 
 
 def _cell_row(jobs: Sequence[Job]) -> list[Printable]:
-    from trtq.shared.stats.evidence import Evidence
-    from trtq.shared.stats.headline import level_of, standing_benchmarks
+    from trtq.service.rounds.evidence import Evidence
 
     def distinct(values: object) -> str:
         return ", ".join(dict.fromkeys(filter(None, values)))  # type: ignore[call-overload]
@@ -312,9 +282,6 @@ def _cell_row(jobs: Sequence[Job]) -> list[Printable]:
 
 
 def job_list(jobs: Sequence[Job]) -> None:
-    if not jobs:
-        line("No jobs. Try: trtq submit MODEL")
-        return
     rows: list[list[Printable]] = [
         [
             each.id[:8],
@@ -329,7 +296,15 @@ def job_list(jobs: Sequence[Job]) -> None:
         ]
         for each in jobs
     ]
-    table(
-        ["job", "run", "kind", "status", "model", "runtime", "median ms>", "worker", "created"],
-        rows,
-    )
+    headers = [
+        "job",
+        "run",
+        "kind",
+        "status",
+        "model",
+        "runtime",
+        "median ms>",
+        "worker",
+        "created",
+    ]
+    table(headers, rows, empty="No jobs. Try: trtq submit MODEL")

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from rich.console import Console, JustifyMethod
 from rich.padding import Padding
@@ -10,14 +11,15 @@ from rich.table import Table
 from rich.text import Text
 
 from trtq.shared.text import shown
+from trtq.shared.units import format_change, format_interval, format_ms
 
 STYLES = {
     "succeeded": "green", "ok": "green", "idle": "green", "same": "green", "faster": "green",
-    "failed": "bold red", "slower": "bold red", "broken": "bold red",
+    "good": "green", "repaired": "green", "shrunk": "green",
+    "bad": "bold red", "failed": "bold red", "slower": "bold red", "broken": "bold red",
     "running": "cyan", "busy": "cyan",
     "cancelled": "yellow", "skipped": "yellow", "warning": "yellow", "draining": "yellow",
     "unhealthy": "bold red", "wrong engine": "bold red",
-    "inconclusive": "yellow", "incomparable": "yellow",
     "queued": "dim", "offline": "dim",
 }  # fmt: skip
 
@@ -46,8 +48,34 @@ def status(name: str) -> Text:
     return Text(name, STYLES.get(name, ""))
 
 
+def verdict(name: str) -> Text:
+    """What neither passes nor fails is yellow."""
+    return text(name, STYLES.get(name, "yellow"))
+
+
+def ms(value: float | None) -> str:
+    return "" if value is None else format_ms(value)
+
+
+def percent(change: float | None) -> str:
+    return "" if change is None else format_change(change)
+
+
+def span(interval: tuple[float, float] | None) -> str:
+    return format_interval(interval) if interval else ""
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
 def line(*parts: Printable) -> None:
     console().print(Text.assemble(*map(text, parts)), soft_wrap=True)
+
+
+def notes(texts: Iterable[str]) -> None:
+    for note in texts:
+        line(text("Note: ", "yellow"), note)
 
 
 def _print(renderable: Table, indent: int) -> None:
@@ -59,9 +87,17 @@ def _print(renderable: Table, indent: int) -> None:
         out.print(rendered, soft_wrap=True)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Printable]], indent: int = 0) -> None:
-    """A header that ends in `>` is for a column of numbers. Columns with no value are left out."""
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[Printable]], indent: int = 0, empty: str = ""
+) -> None:
+    """A header that ends in `>` is for a column of numbers. Columns with no value are left out.
+
+    `empty` is printed where there is no row.
+    """
     cells = [[text(cell) for cell in row] for row in rows]
+    if empty and not cells:
+        line(empty)
+        return
     titles = [header.removesuffix(">") for header in headers]
     widths = {
         index: max(len(title), *(row[index].cell_len for row in cells))
@@ -83,6 +119,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Printable]], indent: i
     for row in cells:
         grid.add_row(*(row[index] for index in widths))
     _print(grid, indent)
+
+
+def section(headers: Sequence[str], rows: Sequence[Sequence[Printable]]) -> None:
+    """An indented table after an empty line, or nothing where there is no row."""
+    if rows:
+        line()
+        table(headers, rows, indent=2)
 
 
 def facts(rows: Iterable[tuple[str, Printable | None]], indent: int = 2) -> None:

@@ -1,6 +1,6 @@
 """An export to Triton, for people."""
 
-from trtq.cli.render.terminal import facts, line, text
+from trtq.cli.render.terminal import facts, line, notes
 from trtq.shared.model.triton import PlanManifest, TritonExport
 from trtq.shared.units import format_ms, format_size
 
@@ -18,5 +18,4 @@ def render(export: TritonExport) -> None:
     line(f"Wrote version {export.version} of '{model.name}' to {export.path}.")
     batching = f"up to {limit}" if limit else "none"
     facts([*((plan.file, _plan(plan)) for plan in model.plans), ("batching", batching)])
-    for note in export.notes:
-        line(text("Note: ", "yellow"), note)
+    notes(export.notes)

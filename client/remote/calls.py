@@ -158,21 +158,18 @@ class Remote:
 
     def _write(self, reply: Json, output: PathLike) -> None:
         """The user names the files to write, and never the server."""
-        from trtq.service.exports.shrunk import ShrunkPaths
-
         files = _typed(dict[str, WrittenFile], reply.get("files", {}))
-        shrunk = ShrunkPaths.beside(output)
-        if shrunk.model.name not in files:
+        if (asked := Path(output).name) not in files:
             raise NotFound(f"the server sent no file for '{output}'.", "check TRTQ_SERVER_URL")
-        targets: dict[str, PathLike] = {shrunk.model.name: output}
-        if (weights := f"{shrunk.model.name}.data") in files:
+        targets: dict[str, PathLike] = {asked: output}
+        if (weights := f"{asked}.data") in files:
             targets = {weights: weights_beside(output), **targets}
-        if shrunk.model.suffix == ".onnx" and shrunk.script.name in files:
-            # A shrunk model comes with its inputs, options and command, all named after it.
-            stem = re.escape(shrunk.model.stem)
-            ours = rf"{stem}\.(inputs\.npz|toml|sh|files/\w+/[^/.][^/]*)|weights-[0-9a-f]{{8}}\.bin"
-            targets |= {n: shrunk.model.parent / n for n in files if re.fullmatch(ours, n)}
-            shrunk.make_room(files[name].sha256 for name in targets)
+        if len(files) > 1:
+            from trtq.service.decisions.registry import ENTRIES
+
+            hashes = {name: file.sha256 for name, file in files.items()}
+            for entry in ENTRIES.values():
+                targets |= entry.files_beside(output, hashes)
         for name, target in targets.items():
             if "/" in name:
                 private_folder(Path(target).parent)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from trtq.client.remote.connection import Connection
 from trtq.client.staging import Staging
+from trtq.service.decisions.suite.projects import project_of
 from trtq.service.planning.models import open_model
-from trtq.service.suites.projects import project_of
 from trtq.shared.api.messages import MOST_FILES
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
 from trtq.shared.api.operations import Use

@@ -27,7 +27,7 @@ from trtq.graph.origins import Origins, erase_origins, is_requested, own_name
 from trtq.graph.protos import rebuilt, to_proto
 from trtq.graph.tidying import WITH_PLAIN_INITIALIZERS, unify_constants
 from trtq.shared.formats.grammar import Shape
-from trtq.shared.searches.shrinking import leading_to
+from trtq.shared.model.cut_models import leading_to
 
 Types = Mapping[str, ir.TypeAndShape]
 UNKNOWN = ir.TypeAndShape(None, None)

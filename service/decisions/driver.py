@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from trtq.service import dispatch
 from trtq.service.context import Context
 from trtq.service.decisions.plan import Plan
-from trtq.service.decisions.registry import PLANS
-from trtq.service.decisions.results import Results
-from trtq.shared.errors import DiskFull, JobFailure, TrtqError, Unreachable
+from trtq.service.decisions.registry import ENTRIES, entry_of, read_decision
+from trtq.service.results import Results
+from trtq.shared.errors import DiskFull, Exit, JobFailure, TrtqError, Unreachable
 from trtq.shared.model.decisions import Decision
 from trtq.shared.model.results import Error, Run
 from trtq.shared.text import printable, redact
@@ -106,17 +106,32 @@ def partial_decision(context: Context, run_id: str) -> Decision | None:
     return None
 
 
-def with_partial_decision(context: Context, run: Run) -> Run:
-    """It is not stored, since the run may yet be resumed."""
-    plan = PLANS.get(run.kind)
-    wanted = plan and plan.shows_partial_decision and not run.decision
-    decision = partial_decision(context, run.id) if wanted else None
-    return run.model_copy(update={"decision": decision.to_json()}) if decision else run
+def as_it_stands(context: Context, run: Run) -> Run:
+    """Gives a run its decision's exit code, which is no success once its engine is found wrong.
+
+    A cancelled run may get a partial decision. That is not stored, since it may yet be resumed.
+    """
+    entry, stored = entry_of(run.kind), run.decision
+    if not stored and entry.shows_partial_decision:
+        partial = partial_decision(context, run.id)
+        stored = partial.to_json() if partial else None
+    if not stored:
+        return run
+    decision, own = read_decision(stored), {job.id for job in run.jobs}
+    code = decision.exit_code
+    for job in entry.jobs_of(run, decision) if code == Exit.OK else ():
+        if job.found_wrong_by not in (None, *own):
+            note = (
+                f"Job {job.found_wrong_by:.8} has since found the engine {job.engine_id:.8} wrong."
+            )
+            stored, code = stored | {"notes": [*stored.get("notes", ()), note]}, Exit.FAILED
+            break
+    return run.model_copy(update={"decision": stored, "decision_exit_code": code})
 
 
 def _typed(stored: StoredPlan) -> Plan:
     with suppress(KeyError, ValidationError):
-        return PLANS[stored.kind].model_validate(stored.plan)
+        return ENTRIES[stored.kind].plan.model_validate(stored.plan)
     raise JobFailure(
         "schema_mismatch",
         "its plan comes from a newer trtq than the one that was to take its next step.",

@@ -1,18 +1,16 @@
-"""What a decision's module gives the driver."""
+"""What a decision's package gives the driver."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
-from trtq.service.decisions.results import Results
-from trtq.service.planning.placement import FleetView, Place, places
-from trtq.service.planning.requests import Request
-from trtq.shared.errors import BadInput
+from trtq.service.results import Results
 from trtq.shared.model.estimates import WorkEstimate
 from trtq.shared.values import Value
 from trtq.storage.plans import Decided, MoreJobs
 from trtq.storage.queue import NewJob, NewRun
+from trtq.storage.store import Store
 
 
 class Plan(Value):
@@ -20,8 +18,6 @@ class Plan(Value):
 
     kind: ClassVar[str]
     """The kind of its run."""
-    shows_partial_decision: ClassVar[bool] = False
-    """Whether a cancelled run reads with what its finished jobs show."""
 
     @abstractmethod
     def step(self, results: Results) -> MoreJobs | Decided:
@@ -30,6 +26,12 @@ class Plan(Value):
         It is called after any job of the run ends, and now and then while none is running. It may
         be called twice on the same results, and not at all between two endings.
         """
+
+    @classmethod
+    def of_run(cls, store: Store, run_id: str) -> Self | None:
+        """None if the run was saved without a plan."""
+        stored = store.plans.get(run_id)
+        return cls.model_validate(stored.plan) if stored and stored.plan else None
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,3 @@ class Proposal:
         """The run keeps the estimate with its request."""
         request = self.run.request | {"estimate": estimate.model_dump(exclude={"cells"})}
         return replace(self, run=replace(self.run, request=request), estimate=estimate)
-
-
-def places_for(request: Request, fleet: FleetView, patient: bool) -> list[Place]:
-    """Detaching does not change what a run decides: it waits only where it would be refused."""
-    try:
-        return places(request, fleet)
-    except BadInput:
-        return places(request, fleet, patient)

@@ -1,19 +1,15 @@
 """The caller's part in a decision: it saves the plan, and may watch."""
 
-from typing import TypeVar
-
 from trtq.service import dispatch, runs
 from trtq.service.context import Context
 from trtq.service.decisions.driver import advance, partial_decision
+from trtq.service.decisions.entry import Result
 from trtq.service.decisions.plan import Proposal
 from trtq.service.waiting import follow
 from trtq.shared.errors import JobFailure
-from trtq.shared.model.decisions import Decision
 from trtq.shared.model.results import Run
 from trtq.shared.values import Json
 from trtq.storage.queue import CANCELLED
-
-Result = TypeVar("Result", bound=Decision)
 
 
 def start(context: Context, proposal: Proposal) -> None:
@@ -48,7 +44,7 @@ def decide(
 
 
 def decision_of(context: Context, run_id: str, result: type[Result]) -> Result:
-    """Of a run that has ended. Raises why there is none, if there is none."""
+    """The decision of a run that has ended. If it has none, this raises the reason."""
     return result.model_validate(decision_json(context, run_id))
 
 

@@ -5,13 +5,14 @@ import shlex
 import zipfile
 from collections.abc import Sequence
 
-from trtq.service.targets import meant_by, round_of
+from trtq.service.cells import round_of
+from trtq.service.targets import meant_by
 from trtq.shared.errors import BadInput, CorruptArtifact
 from trtq.shared.files import PathLike, replacing
 from trtq.shared.formats.grammar import format_name
 from trtq.shared.formats.trtexec_command import arguments_for
 from trtq.shared.model.decisions import BESIDE
-from trtq.shared.model.results import Job, Run
+from trtq.shared.model.results import Job
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import ENGINE_FILE, Files, Spec
 from trtq.shared.text import one_line
@@ -43,12 +44,14 @@ def _raw_inputs(store: Store, spec: Spec) -> dict[str, bytes]:
 
 def reproduce_by_id(store: Store, id: str, output: PathLike | None) -> Repro:
     """Of a sweep it takes the winner. Of other rounds, the one that a bug report would be about."""
+    from trtq.service.decisions.registry import entry_of, jobs_standing_for
+
     run, jobs, note = meant_by(store, id)
     if not jobs:
         raise BadInput(
             f"the {run.kind} run {run.id[:8]} ran nothing itself.", "name one of its sides"
         )
-    judged = _candidate_jobs(run)
+    judged = {job.id for job in jobs_standing_for(run)}
     chosen = max(
         jobs,
         key=lambda job: (not job.cell.endswith(BESIDE), job.status == "failed", job.id in judged),
@@ -57,17 +60,8 @@ def reproduce_by_id(store: Store, id: str, output: PathLike | None) -> Repro:
         note = (
             f"This is '{chosen.cell}', one of the run's {len(cells)} cells. Name a job for another."
         )
-    repro = _reproduce(store, round_of(run, chosen.id), output, cut=run.kind == "shrink")
+    repro = _reproduce(store, round_of(run, chosen.id), output, cut=entry_of(run.kind).runs_cuts)
     return repro.model_copy(update={"notes": (note, *repro.notes)}) if note else repro
-
-
-def _candidate_jobs(run: Run) -> set[str]:
-    """The candidate's rounds in a comparison, or in a suite those of the cells that regressed."""
-    comparisons = [run.decision] if run.kind == "compare" else []
-    if run.kind == "suite" and run.decision:
-        cells = run.decision["cells"]
-        comparisons = [c["comparison"] for c in cells if c["verdict"] in ("slower", "broken")]
-    return {id for found in comparisons if found for id in found["candidate"]["job_ids"]}
 
 
 def _reproduce(store: Store, jobs: Sequence[Job], output: PathLike | None, cut: bool) -> Repro:

@@ -1,1 +1,1 @@
-"""What surrounds a suite's runs: baselines, history, schedules and notifications."""
+"""What users do with suites: run and resume them, and keep their baselines, history and schedules."""

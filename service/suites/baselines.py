@@ -5,22 +5,16 @@ import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from trtq.service.cells import by_cell, chosen_cells, pick_cell
 from trtq.service.context import Context
-from trtq.service.decisions.evidence import (
-    by_cell,
-    chosen_cells,
-    find_measured,
-    pick_cell,
-    stored_side,
-)
-from trtq.service.decisions.suite import SuitePlan
+from trtq.service.decisions.suite.plan import SuitePlan
+from trtq.service.decisions.suite.verdicts import can_be_baseline
+from trtq.service.rounds.sides import find_measured, stored_side
 from trtq.service.suites.runs import suite_run_id
 from trtq.shared.errors import BadInput, NotFound, suggest
+from trtq.shared.model.decisions import BESIDE
 from trtq.shared.model.results import LIVE, Run
 from trtq.shared.model.suites import Baseline
-from trtq.shared.stats.cells import can_be_baseline
-from trtq.shared.stats.evidence import Evidence
-from trtq.shared.stats.kept import one_round_an_engine
 from trtq.shared.text import printable, quoted
 from trtq.storage.baselines import Baselines
 
@@ -64,19 +58,32 @@ def set_baseline(context: Context, name: str, id: str, note: str) -> Baseline:
     return new
 
 
+def cells_to_promote(context: Context, run: Run) -> list[str]:
+    """The cells that a run could become the baseline of. None unless it is a suite's, and judged."""
+    if run.kind != SuitePlan.kind or not run.decision:
+        return []
+    current = Baselines(context.store.database).list(run.decision["name"])
+    already = {baseline.cell for baseline in current if baseline.run_id == run.id}
+    return [
+        name
+        for name, jobs in by_cell(run.jobs).items()
+        if name not in already and not name.endswith(BESIDE) and can_be_baseline(jobs)
+    ]
+
+
 def promote(context: Context, id: str, wanted: Sequence[str], note: str) -> list[Baseline]:
     store, baselines = context.store, Baselines(context.store.database)
     run = store.records.run(_run_to_promote(context, id))
     if run.status in LIVE:
         raise BadInput(f"run {run.id[:8]} has not ended yet.", f"trtq wait {run.id[:8]}")
-    stored = store.plans.get(run.id)
-    plan = SuitePlan.model_validate(stored and stored.plan)
-    suite, names = plan.suite or run.name, [cell.name for cell in plan.cells]
+    plan = SuitePlan.of_run(store, run.id)
+    assert plan
+    suite, names = plan.suite, [cell.name for cell in plan.cells]
     chosen = chosen_cells(wanted, names, f"run {run.id[:8]}")
     before = {old.cell: old.run_id for old in baselines.list(suite)}
     jobs, new = by_cell(run.jobs), []
     for name in chosen or names:
-        if can_be_baseline(one_round_an_engine(Evidence(name, run.id, tuple(jobs.get(name, ()))))):
+        if can_be_baseline(jobs.get(name, ())):
             baseline = _baseline(context, suite, name, run.id, None, note)
             new.append(baseline.model_copy(update={"replaces": before.get(name)}))
         else:
@@ -92,7 +99,7 @@ def promote(context: Context, id: str, wanted: Sequence[str], note: str) -> list
 
 
 def _say_what_is_accepted(context: Context, run: Run, new: Sequence[Baseline]) -> None:
-    """No later run will report these regressions."""
+    """Names the regressions that are promoted, since no later run will report them."""
     moved = {baseline.cell for baseline in new if baseline.replaces != run.id}
     for cell in run.decision["cells"] if run.decision else ():
         if cell["name"] in moved and cell["verdict"] in ("slower", "broken"):
@@ -101,7 +108,7 @@ def _say_what_is_accepted(context: Context, run: Run, new: Sequence[Baseline]) -
 
 
 def _run_to_promote(context: Context, id: str) -> str:
-    """A trial is promoted only by its own id, since it may be anybody's unreviewed change."""
+    """Finds the run. A trial is promoted only by its own id, since it may be anybody's change."""
     if id != "last" and (
         run_id := Baselines(context.store.database).latest_run(printable(id), trial=False)
     ):

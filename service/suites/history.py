@@ -1,14 +1,18 @@
 """A cell's history, with the places where its level shifted."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
-from trtq.service.decisions.evidence import pick_cell
+from trtq.service.cells import pick_cell
 from trtq.shared.errors import BadInput, NotFound
-from trtq.shared.model.suites import Drift, History, HistoryPoint, LevelShift
-from trtq.shared.stats import Policy, find_shifts
+from trtq.shared.model.suites import History, HistoryPoint, LevelShift
+from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
+from trtq.shared.stats.shifts import find_shifts
 from trtq.shared.text import printable, quoted
 from trtq.storage.baselines import Baselines
 from trtq.storage.store import Store
+
+_GOOD = ("same", "faster", "new")
 
 
 def latest_points(store: Store, suite: str | None) -> list[HistoryPoint]:
@@ -31,7 +35,11 @@ def history(store: Store, cell: str, suite: str | None, limit: int, threshold: f
 
 
 def suite_history(
-    baselines: Baselines, suite: str, cell: str, points: Sequence[HistoryPoint], policy: Policy
+    baselines: Baselines,
+    suite: str,
+    cell: str,
+    points: Sequence[HistoryPoint],
+    policy: Policy = DEFAULT_POLICY,
 ) -> History:
     baseline = next((each.run_id for each in baselines.list(suite) if each.cell == cell), None)
     return with_trend(
@@ -39,8 +47,8 @@ def suite_history(
     )
 
 
-def with_trend(history: History, policy: Policy) -> History:
-    """The GPU's state moves a level too, so each state's runs are a series of their own."""
+def with_trend(history: History, policy: Policy = DEFAULT_POLICY) -> History:
+    """Adds the shifts and the drift. The runs in each state of the GPU are a series of their own."""
     measured = [point for point in history.points if point.rounds]
     shifts: list[LevelShift] = []
     drift = None
@@ -57,5 +65,20 @@ def with_trend(history: History, policy: Policy) -> History:
             for shift in trend.shifts
         )
         if trend.drift and state == measured[-1].state:
-            drift = Drift(**vars(trend.drift))
+            drift = trend.drift
     return history.model_copy(update={"shifts": tuple(shifts), "drift": drift})
+
+
+def open_alarm(history: History) -> HistoryPoint | None:
+    """What a history must warn of, since its trend omits the runs that have no time.
+
+    Of the runs since the last good or promoted one, it is the first that was broken, or slower, or
+    else the newest.
+    """
+
+    def is_open(point: HistoryPoint) -> bool:
+        return point.verdict not in _GOOD and point.run_id != history.baseline_run_id
+
+    since = list(takewhile(is_open, reversed(history.points)))
+    worst = (p for verdict in ("broken", "slower") for p in reversed(since) if p.verdict == verdict)
+    return next(worst, since[0] if since else None)

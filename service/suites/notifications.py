@@ -6,10 +6,11 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
+from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.observer import Observer
+from trtq.service.rounds.evidence import tally
 from trtq.shared.errors import BadInput
-from trtq.shared.model.decisions import SuiteResult, exit_code_of
-from trtq.shared.stats.evidence import tally
+from trtq.shared.model.decisions import exit_code_of
 from trtq.shared.text import lines, shown
 from trtq.shared.values import Json
 

@@ -12,14 +12,15 @@ from trtq.service.control import queue_again
 from trtq.service.decisions import running
 from trtq.service.decisions.driver import advance
 from trtq.service.decisions.plan import Proposal
-from trtq.service.exports.suite_reports import write_reports
+from trtq.service.decisions.suite.plan import SuitePlan
+from trtq.service.decisions.suite.planning import SuiteRequest, propose
+from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.observer import Observer
 from trtq.service.suites.notifications import check_webhook, notify_result
-from trtq.service.suites.planning import SuiteRequest, propose
+from trtq.service.suites.reports import write_reports
 from trtq.service.waiting import WaitTimeout, follow
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.files import PathLike, check_writable
-from trtq.shared.model.decisions import SuiteResult
 from trtq.shared.text import counted
 from trtq.storage.baselines import Baselines
 from trtq.storage.records import Target
@@ -119,7 +120,7 @@ def suite_run_id(store: Store, id: str) -> str:
             return run_id
         raise NotFound("no suite has run yet.", "trtq suite run FILE")
     found = store.records.run(store.records.find(id).run_id)
-    if found.kind != "suite":
+    if found.kind != SuitePlan.kind:
         raise BadInput(
             f"{found.id[:8]} is a {found.kind} run, not a suite's.", "name a suite's run"
         )

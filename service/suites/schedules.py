@@ -6,18 +6,18 @@ from trtq.service import dispatch
 from trtq.service.context import Context
 from trtq.service.decisions.plan import Proposal
 from trtq.service.decisions.running import decision_of
+from trtq.service.decisions.suite.file import read_suite
+from trtq.service.decisions.suite.planning import SuiteRequest, propose
+from trtq.service.decisions.suite.projects import checked_project
+from trtq.service.decisions.suite.result import SuiteResult
+from trtq.service.rounds.evidence import tally
 from trtq.service.suites.cron import next_due
 from trtq.service.suites.notifications import notify, notify_result
-from trtq.service.suites.planning import SuiteRequest, propose
-from trtq.service.suites.projects import checked_project
 from trtq.service.suites.runs import announce, cut_short
 from trtq.shared.api.operations import Use
 from trtq.shared.errors import BadInput, JobFailure, NotFound, TrtqError, suggest
 from trtq.shared.files import PathLike
-from trtq.shared.formats.suite_file import read_suite
-from trtq.shared.model.decisions import SuiteResult
 from trtq.shared.model.suites import Schedule
-from trtq.shared.stats.evidence import tally
 from trtq.shared.text import printable, redact
 from trtq.storage.schedules import Schedules
 

@@ -173,6 +173,10 @@ class Accuracy(Value):
         return self.cause in (Cause.NO_MODEL, Cause.REFERENCE_CANNOT_RUN, Cause.RANDOM)
 
 
+STATISTICS = ("median", "mean", "p90", "p95", "p99", "max")
+"""Those that every benchmark stores. Any other percentile must be asked for."""
+
+
 class Summary(Value):
     """A series of times, in milliseconds. Percentiles are samples, not interpolated."""
 
@@ -193,7 +197,7 @@ class Mode(Value):
     cuda_graph: bool
     include_copies: bool
     streams: int
-    state: Literal["switched", "as loaded"] | None = None
+    state: Literal["switched", "as loaded", "not controlled"] | None = None
     """The GPU's state. A graph can run faster once another CUDA context has been created, so trtq
     creates one: `switched`. `as loaded` if that failed. None on a CPU, and where a result is from
     before trtq controlled the state."""

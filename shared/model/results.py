@@ -192,7 +192,9 @@ class Run(Value):
     jobs: tuple[Job, ...]
     request: Json = {}
     decision: Json | None = None
-    """What a comparison, suite, sweep, bisection or `locate` concluded."""
+    """What a run that decides has concluded."""
+    decision_exit_code: Exit | None = None
+    """The service works it out, since only it knows each kind of decision."""
     notes: tuple[str, ...] = ()
     commit: str | None = None
     tags: dict[str, str] = {}
@@ -205,9 +207,7 @@ class Run(Value):
     @property
     def exit_code(self) -> Exit:
         if self.decision:
-            from trtq.shared.model.decisions import read_decision
-
-            return read_decision(self.decision).exit_code
+            return Exit.UNDECIDED if self.decision_exit_code is None else self.decision_exit_code
         if self.error:
             return Exit.FAILED
         name_stayed = self.naming and self.naming.moved is False

@@ -1,6 +1,7 @@
 """What a suite keeps from night to night: its history, its baselines and its schedule."""
 
 from datetime import datetime
+from itertools import pairwise
 
 from trtq.shared.model.decisions import CellVerdict, Interval, Verdict
 from trtq.shared.values import Value
@@ -59,6 +60,12 @@ class History(Value):
     shifts: tuple[LevelShift, ...] = ()
     drift: Drift | None = None
     baseline_run_id: str | None = None
+
+    @property
+    def in_another_state(self) -> list[str]:
+        """The runs whose GPU was in another state than in the measured run before."""
+        measured = [point for point in self.points if point.ms]
+        return [after.run_id for before, after in pairwise(measured) if before.state != after.state]
 
 
 class Baseline(Value):

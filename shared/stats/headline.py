@@ -15,21 +15,22 @@ class TimedRound(NamedTuple):
     """Its outputs were not wrong, and nothing disturbed the GPU."""
 
 
-def standing(rounds: Sequence[TimedRound], run_kind: str) -> set[str]:
-    """The jobs whose times make the figure. Unsound ones do only where there is no other."""
-    if run_kind == "sweep":
-        # The first round chose the trial, and the luckiest of many rounds flatters.
-        rounds = [each for each in rounds if each.number > 1] or rounds
+def standing(rounds: Sequence[TimedRound], screening_rounds: int = 0) -> set[str]:
+    """The jobs whose times make the figure. Unsound ones do only where there is no other.
+
+    So do the first `screening_rounds`, which chose the cell: the luckiest of many flatters.
+    """
+    rounds = [each for each in rounds if each.number > screening_rounds] or rounds
     return {each.job_id for each in [each for each in rounds if each.sound] or rounds}
 
 
-def standing_benchmarks(jobs: Sequence[Job], run_kind: str = "") -> list[Benchmark]:
+def standing_benchmarks(jobs: Sequence[Job], screening_rounds: int = 0) -> list[Benchmark]:
     timed = [
         TimedRound(job.id, job.round, job.status == "succeeded" and not job.benchmark.disturbed)
         for job in jobs
         if job.benchmark
     ]
-    chosen = standing(timed, run_kind)
+    chosen = standing(timed, screening_rounds)
     return [job.benchmark for job in jobs if job.benchmark and job.id in chosen]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
+from trtq.shared.stats.policy import DEFAULT_POLICY, FALSE_ALARM_RATE, Policy
 from trtq.shared.stats.spread import CAUTIOUS, UNKNOWN, Rounds, Spread, pool, summarise
 
 SpreadSource = Literal["rounds", "history", "toolchain", "default"]
@@ -106,7 +106,7 @@ def estimate(rounds: Rounds, policy: Policy = DEFAULT_POLICY) -> Estimate:
     history = policy.spread or UNKNOWN
     hidden = hidden_mode(side.count, side.spread.freedom + history.freedom)
     noise = Noise(side.spread, history, learned=policy.learned, hidden=hidden)
-    margin = noise.margin(1 / side.count, policy.false_alarm_rate)
+    margin = noise.margin(1 / side.count, FALSE_ALARM_RATE)
     margin = max(margin, one_tick(side.level, policy))
     centre = math.exp(side.level)
     return Estimate(centre, centre * math.exp(-margin), centre * math.exp(margin))

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from statistics import fmean
 
+from trtq.shared.model.suites import Drift
 from trtq.shared.stats.interval import Noise, one_tick
-from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
+from trtq.shared.stats.policy import DEFAULT_POLICY, FALSE_ALARM_RATE, Policy
 from trtq.shared.stats.spread import CAUTIOUS, Level, Rounds, Spread, pool, summarise
-from trtq.shared.stats.verdict import Contrast, TimeVerdict
+from trtq.shared.stats.verdict import Contrast
 
 # The most runs at each end that drift is measured between. More would dilute a steady slope.
 _DRIFT_WINDOW = 5
@@ -28,18 +29,9 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class DriftEstimate:
-    """The change from the first runs to the latest, whether it came in steps or slowly."""
-
-    verdict: TimeVerdict
-    change: float
-    interval: tuple[float, float]
-
-
-@dataclass(frozen=True)
 class Trend:
     shifts: tuple[Shift, ...]
-    drift: DriftEstimate | None
+    drift: Drift | None
     """None with fewer than two runs."""
 
 
@@ -76,7 +68,7 @@ class _Series:
         self.noise = _run_noise(sides)
         self.tick = one_tick(min(side.level for side in sides), policy)
         # The data choose where a stretch starts and ends, so every choice shares the rate.
-        self.rate = policy.false_alarm_rate / math.comb(self.count, 2)
+        self.rate = FALSE_ALARM_RATE / math.comb(self.count, 2)
 
     def level(self, start: int, end: int) -> float:
         return (self.sums[end] - self.sums[start]) / (end - start)
@@ -127,13 +119,13 @@ class _Series:
         before, after = math.exp(self.level(start, edge)), math.exp(self.level(edge, end))
         return Shift(index, math.expm1(step.size), interval, before, after)
 
-    def drift(self, edges: Sequence[int]) -> DriftEstimate:
+    def drift(self, edges: Sequence[int]) -> Drift:
         window = min(_DRIFT_WINDOW, max(1, self.count // 3))
         first, last = min(window, edges[1]), min(window, self.count - edges[-2])
         size = self.level(self.count - last, self.count) - self.level(0, first)
         difference = Contrast(size, 1 / first + 1 / last, self.noise, self.tick)
-        verdict, interval = difference.decide(self.policy, self.policy.false_alarm_rate)
-        return DriftEstimate(verdict, math.expm1(size), interval)
+        verdict, interval = difference.decide(self.policy, FALSE_ALARM_RATE)
+        return Drift(verdict=verdict, change=math.expm1(size), interval=interval)
 
 
 def _run_noise(sides: Sequence[Level]) -> Noise:

@@ -18,13 +18,6 @@ class Spread:
     deviation: float
     freedom: float
 
-    def __post_init__(self) -> None:
-        if not (0 <= self.deviation < math.inf and 0 <= self.freedom < math.inf):
-            raise BadInput(
-                f"a spread needs finite values of 0 or more, not {self}.",
-                "give the deviation as a fraction, such as 0.02 for 2%.",
-            )
-
 
 UNKNOWN = Spread(0.0, 0)
 

@@ -3,10 +3,11 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from trtq.shared.stats.interval import Noise, SpreadSource, hidden_mode, one_tick
-from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
+from trtq.shared.stats.policy import DEFAULT_POLICY, FALSE_ALARM_RATE, Policy
 from trtq.shared.stats.spread import CAUTIOUS, UNKNOWN, Level, Rounds, Spread, pool, summarise
 from trtq.shared.units import format_change, format_interval
 
@@ -24,8 +25,6 @@ class Judgement:
     interval: tuple[float, float]
     reason: str
     spread_source: SpreadSource
-    rounds: tuple[int, int]
-    """How many rounds of the baseline and of the candidate were judged."""
     rounds_needed: int | None = None
     """If inconclusive, the rounds a side, in all, that would likely settle it; None if too many."""
 
@@ -64,16 +63,12 @@ class Contrast:
 
 
 def judge(
-    baseline_rounds: Rounds, candidate_rounds: Rounds, policy: Policy = DEFAULT_POLICY
+    baseline_rounds: Rounds,
+    candidate_rounds: Rounds,
+    policy: Policy = DEFAULT_POLICY,
+    rate: float = FALSE_ALARM_RATE,
 ) -> Judgement:
-    """Judges a number of rounds that was fixed in advance. To add rounds, use `next_step`."""
-    return judge_at(baseline_rounds, candidate_rounds, policy, policy.false_alarm_rate)
-
-
-def judge_at(
-    baseline_rounds: Rounds, candidate_rounds: Rounds, policy: Policy, rate: float
-) -> Judgement:
-    """Judges with only `rate`, a part of the policy's false-alarm rate, to spend."""
+    """Judges the rounds once. Whoever looks at them several times gives each look a part of `rate`."""
     baseline = summarise(baseline_rounds, "the baseline")
     candidate = summarise(candidate_rounds, "the candidate")
     rounds = baseline.count, candidate.count
@@ -93,7 +88,7 @@ def judge_at(
         reason += " " + _remedy(needed, difference, policy)
     source = difference.source(policy, rate)
     reason += _SOURCE_NOTES[source]
-    return Judgement(verdict, change, interval, reason, source, rounds, needed)
+    return Judgement(verdict, change, interval, reason, source, needed)
 
 
 def _spread(baseline: Level, candidate: Level) -> Spread:
@@ -125,22 +120,19 @@ def _rounds_needed(now: Contrast, have: int, policy: Policy, rate: float) -> int
     deviation = max(seen.deviation, now.noise.rounds.deviation)
     if not seen.freedom:
         deviation = (policy.learned or CAUTIOUS).deviation
-    return rounds_to_decide(now.size, deviation, policy, rate, have + 1, now.tick)
-
-
-def rounds_to_decide(
-    size: float, deviation: float, policy: Policy, rate: float, fewest: int, tick: float = 0
-) -> int | None:
-    """The rounds a side that decide a change whose log is `size`. None if too many."""
-
-    def decides(count: int) -> bool:
-        spread = Spread(deviation, count - 1 if policy.matched else 2 * count - 2)
-        later = _contrast(size, spread, (count, count), tick, policy)
-        return later.decide(policy, rate)[0] != "inconclusive"
-
-    counts = range(fewest, MOST_ROUNDS + 1)
+    counts = range(have + 1, MOST_ROUNDS + 1)
+    decides = partial(would_decide, now.size, deviation, policy, rate, tick=now.tick)
     index = bisect_left(counts, True, key=decides)
     return counts[index] if index < len(counts) else None
+
+
+def would_decide(
+    size: float, deviation: float, policy: Policy, rate: float, count: int, tick: float = 0
+) -> bool:
+    """Whether `count` rounds a side, with this deviation, decide a change whose log is `size`."""
+    spread = Spread(deviation, count - 1 if policy.matched else 2 * count - 2)
+    contrast = _contrast(size, spread, (count, count), tick, policy)
+    return contrast.decide(policy, rate)[0] != "inconclusive"
 
 
 _SOURCE_NOTES: dict[SpreadSource, str] = {

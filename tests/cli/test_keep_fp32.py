@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from trtq.cli.flags import given_options
-from trtq.shared.formats.suite_file import read_suite
+from trtq.service.decisions.suite.file import read_suite
 from trtq.shared.options import Options
 
 REPAIR = 'precision = "fp16"\nkeep_fp32 = ["large", "back"]'

@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from support.datasets import classifier, save_classifier, weights, write_data_set, write_labels
-from trtq.cli.render.decisions import render
+from trtq.cli.render.comparisons import comparison as render
 from trtq.cli.render.runs import run_or_job
 from trtq.client import BadInput
 

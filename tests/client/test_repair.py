@@ -12,7 +12,9 @@ from support import mending
 from support.models import T
 from support.verification_cases import Graph
 from trtq.client import BadInput, Client, NotFound
-from trtq.service.decisions import locate, repair, shrink
+from trtq.service.decisions.locate import plan as locate
+from trtq.service.decisions.repair import plan as repair
+from trtq.service.decisions.shrink import plan as shrink
 
 QUICK = {"runtime": "onnxruntime", "iterations": 1, "warmup_ms": 0, "verify_launches": 1}
 

@@ -11,7 +11,7 @@ import pytest
 
 from support import mending, real_models
 from trtq.cli.flags import read_config
-from trtq.shared.searches.symptoms import symptoms_of
+from trtq.service.decisions.shrink.symptoms import symptoms_of
 
 RUNTIMES = [
     pytest.param({}, marks=pytest.mark.gpu, id="tensorrt"),

@@ -13,8 +13,8 @@ import pytest
 from trtq.client import Client, Observer
 from trtq.service.decisions.driver import advance, advance_due
 from trtq.shared.formats.arrays import write_arrays
-from trtq.shared.model.goals import STATISTICS
 from trtq.shared.model.measurements import (
+    STATISTICS,
     Accuracy,
     Benchmark,
     Environment,
@@ -130,7 +130,8 @@ class Replay(Observer):
         if spec.kind == "refit":
             verified = Outcome(toolchain=toolchain, accuracy=Accuracy(passed=True))
             return self.new_engine(claim, spec, worker, verified)
-        write_arrays(path := self.folder / "outputs", {"y": np.full(4, plot.get("outputs", 1.0))})
+        outputs = {"y": np.array([1.0, -1, 1, -1]) * plot.get("outputs", 1)}
+        write_arrays(path := self.folder / "outputs", outputs)
         outcome = Outcome(
             toolchain=toolchain,
             accuracy=Accuracy(

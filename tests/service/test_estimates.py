@@ -1,9 +1,9 @@
 import pytest
 from sqlalchemy import update
 
+from trtq.service.decisions.suite.planning import SuiteRequest, propose
 from trtq.service.estimates import TimeLeft, estimate_work
 from trtq.service.progress import Followers
-from trtq.service.suites.planning import SuiteRequest, propose
 from trtq.storage.tables import JobRow
 
 

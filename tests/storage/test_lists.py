@@ -6,8 +6,8 @@ from support import seeding
 from support.releases import load_release
 from support.seeding import BERT_NEW, BERT_OLD, NEW, Seeder
 from trtq.client import Client
+from trtq.service.decisions.locate.result import Location
 from trtq.shared.model.access import Caller
-from trtq.shared.model.decisions import Location
 from trtq.storage.attention import Attention
 from trtq.storage.lists import SEARCHED, Listings
 from trtq.storage.matrix import Matrix

@@ -1,23 +1,35 @@
 """Puts round medians through the code that judges a suite."""
 
+import json
 import os
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
 
 from support.seeding import H200, OLD, benchmark_columns
+from trtq.service.decisions.suite.cells import PlannedCell, Source
+from trtq.service.decisions.suite.timing import CellEvidence, time_cell
+from trtq.service.decisions.suite.verdicts import look_at_cells
+from trtq.service.rounds.comparison import OutputChange
+from trtq.service.rounds.evidence import Evidence
+from trtq.service.rounds.past_spreads import Conditions, PastSpread, with_spreads
+from trtq.service.rounds.remeasuring import for_same_engines
+from trtq.service.rounds.stopping import Budget
 from trtq.shared.model.results import Job
-from trtq.shared.stats import Policy, spread_among, spread_of
-from trtq.shared.stats.cells import look_at_cells
-from trtq.shared.stats.comparison import OutputChange
-from trtq.shared.stats.evidence import Evidence
-from trtq.shared.stats.kept import for_same_engines
-from trtq.shared.stats.known import Conditions, KnownSpread, informed
-from trtq.shared.stats.references import Budget, CellEvidence, time_cell
-from trtq.shared.stats.stopping import first_wave
+from trtq.shared.model.routing import Route
+from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
+from trtq.shared.stats.spread import spread_among, spread_of
 
 SCALE = int(os.environ.get("RATE_TRIALS", "1"))
 NIGHTS = ("unchanged", "rebuilt", "new model", "new toolchain")
 BUDGET = Budget(least=1, most=10)
+
+
+def one_state_rounds():
+    """By model. benchmarks/record_rounds.py writes the file, on a GPU."""
+    return json.loads((Path(__file__).parents[1] / "data/timings-one-state.json").read_text())[
+        "rounds"
+    ]
 
 
 def trials(count):
@@ -54,9 +66,19 @@ def _side(rounds, run_id, built):
     return Evidence("", run_id, jobs)
 
 
+def add_rounds(baseline, candidate, policy=DEFAULT_POLICY):
+    """Looks after each pair, as a paired run does. Returns the last judgement, and the pairs taken."""
+    budget = Budget(least=1, most=len(baseline))
+    for count in range(1, budget.most + 1):
+        found = budget.judge(baseline[:count], candidate[:count], policy, count)
+        if not budget.next_wave(count, found):
+            return found, count
+    raise AssertionError("the budget was overrun")
+
+
 def cell(baseline, candidate, threshold=0.02):
     before, after = _side(baseline, "first", True), _side(candidate, "tonight", True)
-    return CellEvidence("cell", after, before, threshold)
+    return CellEvidence(PlannedCell(name="cell", threshold=threshold), after, before)
 
 
 def judged(cells):
@@ -81,25 +103,24 @@ class TwoNights:
     def run_cell(self, first_night, draw_baseline, draw_own):
         conditions = Conditions.of(job := _measured(1), job.benchmark)
         own = spread_of([first_night])
-        known = [KnownSpread(own=own, conditions=conditions, learned=self.learned)]
+        known = [PastSpread(own=own, conditions=conditions, learned=self.learned)]
         own_known, kept = [] if self.night == "new toolchain" else known, self.night == "unchanged"
         stored, tonight, again = _side(first_night, "first", True), [], []
-        policy = informed(Policy(), *(own_known or [KnownSpread()]))
-        more = first_wave(for_same_engines(policy) if kept else policy, BUDGET.most)
+        policy = with_spreads(Policy(), own_known)
+        more = BUDGET.first_wave(for_same_engines(policy) if kept else policy)
+        plan = PlannedCell(
+            name="cell",
+            threshold=0.02,
+            budget=BUDGET,
+            own=Source(route=Route(), spreads=own_known),
+            baseline_spreads=known,
+            unchanged=self.night in ("unchanged", "rebuilt"),
+        )
         while more:
             tonight += draw_own(more)
             again += [] if kept else draw_baseline(more)
-            evidence = CellEvidence(
-                "cell",
-                _side(tonight, "tonight", built=not kept),
-                stored,
-                threshold=0.02,
-                again=None if kept else _side(again, "tonight", built=False),
-                budget=BUDGET,
-                known=own_known,
-                baseline_known=known,
-                unchanged=self.night in ("unchanged", "rebuilt"),
-            )
+            beside = None if kept else _side(again, "tonight", built=False)
+            evidence = CellEvidence(plan, _side(tonight, "tonight", built=not kept), stored, beside)
             timing = time_cell(evidence, len(self.draws))
             more = timing.more
         return evidence, timing

@@ -12,9 +12,11 @@ from sqlalchemy import update
 from support import seeding
 from support.seeding import BERT_NEW, BERT_OLD, NEW, Seeder
 from trtq.service.decisions.driver import advance
-from trtq.service.decisions.suite import PlannedCell, SuitePlan
-from trtq.shared.model.decisions import BESIDE, Sweep, Trial
-from trtq.shared.model.goals import Goal
+from trtq.service.decisions.suite.cells import PlannedCell
+from trtq.service.decisions.suite.plan import SuitePlan
+from trtq.service.decisions.sweep.goals import Goal
+from trtq.service.decisions.sweep.result import Sweep, Trial
+from trtq.shared.model.decisions import BESIDE
 from trtq.shared.stats.headline import level_of
 from trtq.storage.plans import Decided
 from trtq.storage.tables import JobRow

@@ -13,6 +13,10 @@ from types import SimpleNamespace
 import numpy as np
 from sqlalchemy import insert
 
+from trtq.service.decisions.bisect.result import Bisection, Probe
+from trtq.service.decisions.locate.result import Location, TensorCheck
+from trtq.service.decisions.suite.result import CellResult, SuiteResult
+from trtq.service.decisions.sweep.result import Sweep, Trial
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.measurements import (
     Accuracy,
@@ -229,8 +233,6 @@ def decide(store, run_id, step):
 
 def decisions(client, name="bert.onnx", **names):
     """One stored run of each kind of decision, all about a model `name`. Returns ids by kind."""
-    from trtq.shared.model import decisions as d
-
     store, before, after = client.context.store, f"{name} 1.5", f"{name} 1.4"
     with Seeder(store) as seed:
         kinds = ("compare", "suite", "sweep", "bisect", "locate")
@@ -241,25 +243,25 @@ def decisions(client, name="bert.onnx", **names):
     slower = client.comparison(f"{ids['compare']}:{before}", f"{ids['compare']}:{after}")
     figures = {"change": slower.change, "interval": slower.interval, "ms": slower.candidate.ms}
     cells = [
-        d.CellResult(name=before, verdict="new", reason="It has no baseline.", ms=BERT_NEW[0]),
-        d.CellResult(name=after, verdict="slower", reason=slower.reason, comparison=slower, **figures),
-        d.CellResult(name=f"{name} L4", verdict="skipped", reason="No worker has an L4."),
+        CellResult(name=before, verdict="new", reason="It has no baseline.", ms=BERT_NEW[0]),
+        CellResult(name=after, verdict="slower", reason=slower.reason, comparison=slower, **figures),
+        CellResult(name=f"{name} L4", verdict="skipped", reason="No worker has an L4."),
     ]  # fmt: skip
     trials = [
-        d.Trial(name=before, options={}, latency_ms=0.3765, throughput=2656, on_frontier=True),
-        d.Trial(name=after, options={}, latency_ms=0.4238, throughput=2360),
-        d.Trial(name=f"{name} int8", options={}, dropped="its outputs are wrong"),
+        Trial(name=before, options={}, latency_ms=0.3765, throughput=2656, on_frontier=True),
+        Trial(name=after, options={}, latency_ms=0.4238, throughput=2360),
+        Trial(name=f"{name} int8", options={}, dropped="its outputs are wrong"),
     ]
-    tensor = d.TensorCheck(tensor=names.get("tensor", "scores"), node=name, op="Mul", passed=False)
+    tensor = TensorCheck(tensor=names.get("tensor", "scores"), node=name, op="Mul", passed=False)
     about = {"model": name, "reason": f"What the rounds of {name} show."}
-    probe = d.Probe(toolchain=OLD.name, outcome="bad", comparison=slower)
+    probe = Probe(toolchain=OLD.name, outcome="bad", comparison=slower)
     for kind, decision in {
         "compare": slower,
-        "sweep": d.Sweep(id="", trials=trials, winner=before, max_latency_ms=0.4, **about),
-        "bisect": d.Bisection(
+        "sweep": Sweep(id="", trials=trials, winner=before, max_latency_ms=0.4, **about),
+        "bisect": Bisection(
             id="", toolchains=(NEW.name, OLD.name), probes=[probe], first_bad=OLD.name, **about
         ),
-        "locate": d.Location(id="", job_id="", first=tensor, tensors=[tensor], **about),
+        "locate": Location(id="", job_id="", first=tensor, tensors=[tensor], **about),
     }.items():
         decide(store, ids[kind], Decided(decision.model_copy(update={"id": ids[kind]})))
     point = HistoryPoint(
@@ -272,6 +274,6 @@ def decisions(client, name="bert.onnx", **names):
         ms=slower.candidate.ms,
         interval_ms=slower.candidate.interval_ms,
     )
-    suite = d.SuiteResult(id=ids["suite"], name=name, cells=cells)
+    suite = SuiteResult(id=ids["suite"], name=name, cells=cells)
     decide(store, ids["suite"], Decided(suite, points=[point]))
     return ids

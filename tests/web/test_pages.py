@@ -12,7 +12,8 @@ from sqlmodel import select
 
 from support import seeding
 from support.seeding import BERT_NEW, BERT_OLD, HOSTILE, NEW, Seeder
-from trtq.shared.model.decisions import Location, SuiteResult, TensorCheck
+from trtq.service.decisions.locate.result import Location, TensorCheck
+from trtq.service.decisions.suite.result import SuiteResult
 from trtq.shared.model.routing import Route
 from trtq.shared.model.specs import Spec
 from trtq.shared.model.suites import HistoryPoint

@@ -207,7 +207,7 @@ _DIES_IN_A_STEP = """
 import os, sys, time
 from trtq.client import Client
 from trtq.service.decisions import driver
-from trtq.service.decisions.sweep import SweepPlan
+from trtq.service.decisions.sweep.plan import SweepPlan
 
 SweepPlan.step = lambda *_: os.kill(os.getpid(), 9)
 context = Client().context

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from trtq.shared.formats.arrays import digest_of
-from trtq.shared.model.goals import STATISTICS
-from trtq.shared.model.measurements import Benchmark, Energy, Environment
+from trtq.shared.model.measurements import STATISTICS, Benchmark, Energy, Environment
 from trtq.shared.model.protocol import SAMPLES
 from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.options.running import MOST_SAMPLES

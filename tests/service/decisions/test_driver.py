@@ -9,13 +9,14 @@ from sqlalchemy import update
 
 from trtq.client import BadInput, Exit, TrtqError
 from trtq.service.decisions import running
-from trtq.service.decisions.compare import ComparePlan
+from trtq.service.decisions.compare.plan import ComparePlan
 from trtq.service.decisions.driver import advance, advance_due
+from trtq.service.decisions.entry import DecisionEntry
 from trtq.service.decisions.plan import Plan, Proposal
-from trtq.service.decisions.registry import PLANS
-from trtq.service.decisions.results import Results
+from trtq.service.decisions.registry import ENTRIES
 from trtq.service.planning.placement import Place, round_jobs
 from trtq.service.planning.requests import Request
+from trtq.service.results import Results
 from trtq.shared.model.decisions import Decision
 from trtq.storage.plans import Decided, MoreJobs
 from trtq.storage.queue import NewRun
@@ -95,11 +96,11 @@ def test_of_two_steps_on_the_same_results_one_is_stored(replay, start):
     context, run_id = replay.client.context, start("compare")
     replay.takes_steps = False
     replay.script = lambda spec, version: {"recording": "resnet50-fp16 1.4"}
-    work(replay, 24)
+    work(replay, 16)
     stored = context.store.plans.get(run_id)
     steps = [ComparePlan.model_validate(stored.plan).step(Results(context, run_id)) for _ in "ab"]
-    first, second = (context.store.plans.store_step(stored, step, 24) for step in steps)
-    assert (len(first), second, len(replay.client.run(run_id).jobs)) == (8, None, 40)
+    first, second = (context.store.plans.store_step(stored, step, 16) for step in steps)
+    assert (len(first), second, len(replay.client.run(run_id).jobs)) == (12, None, 40)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -137,7 +138,7 @@ def test_retried_comparison_passes_over_the_pair_that_was_dropped(replay, start)
 
 def test_step_that_raises_fails_its_run_and_can_be_retried(replay, model, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("trtq.service.decisions.pairs.weigh", lambda *_: 1 / 0)
+        patch.setattr("trtq.service.rounds.pairs.weigh", lambda *_: 1 / 0)
         with pytest.raises(TrtqError, match=r"without a decision.*ZeroDivisionError"):
             replay.client.compare_paired(model, toolchains=["1.2", "1.4"], rounds=2)
     run = replay.client.run("last")
@@ -217,8 +218,12 @@ class SizePlan(Plan):
         return Decided(Size(id=results.run_id, bytes=results.run.engine.bytes))
 
 
+class SizeEntry(DecisionEntry[Size]):
+    plan, result = SizePlan, Size
+
+
 def test_a_new_decision_takes_one_plan_and_one_registry_entry(replay, model, monkeypatch):
-    monkeypatch.setitem(PLANS, SizePlan.kind, SizePlan)
+    monkeypatch.setitem(ENTRIES, SizePlan.kind, SizeEntry())
     context = replay.client.context
     plan = SizePlan(request=context.planner().model_request("build", model, context.options()))
     proposal = Proposal(context.new_run(plan.kind, "convnet", context.options(), {}), plan)

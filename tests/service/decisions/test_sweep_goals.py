@@ -9,10 +9,9 @@ import pytest
 from support import mending
 from support.models import T, const, model, node, value
 from support.models import write_batches as write_calibration
-from trtq.cli.render.sweeps import render_sweep
+from trtq.cli.commands.sweep import render_sweep
 from trtq.client import BadInput, NotFound
-from trtq.shared.model.goals import STATISTICS
-from trtq.shared.model.measurements import Energy, Memory
+from trtq.shared.model.measurements import STATISTICS, Energy, Memory
 from trtq.shared.model.routing import Toolchain
 from trtq.workers.admission import need_of
 from trtq.workers.host.reservations import ALL

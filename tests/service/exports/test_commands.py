@@ -10,9 +10,9 @@ from click.testing import CliRunner
 from support.seeding import Seeder, decide, open_plan
 from trtq.cli.flags import RunCommand, given_options, option_flags
 from trtq.cli.main import trtq
+from trtq.service.decisions.sweep.result import Sweep, Trial
 from trtq.service.exports.commands import repeat_cell, repeat_run
 from trtq.shared.formats.grammar import split_list
-from trtq.shared.model.decisions import Sweep, Trial
 from trtq.shared.options import Options
 from trtq.shared.options.spelling import flags_for
 from trtq.storage.plans import Decided

@@ -162,7 +162,7 @@ def test_baseline_of_few_engines_measures_them_twice_and_builds_more_only_for_a_
 
 
 def test_baseline_from_before_the_gpus_state_was_controlled_is_measured_again(replay, night):
-    replay.script = lambda spec, version: {"state": None, "factor": 1.07}
+    replay.script = lambda spec, version: {"state": "not controlled", "factor": 1.07}
     first, *_ = night()
     replay.script = lambda spec, version: {}
     result, cell, (builds, _) = night()

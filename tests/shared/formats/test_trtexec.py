@@ -9,7 +9,7 @@ import zipfile
 import click
 import pytest
 
-from trtq.cli.commands.decide import compare
+from trtq.cli.commands.compare import compare
 from trtq.cli.commands.start import bench, submit
 from trtq.cli.commands.sweep import sweep
 from trtq.cli.flags import given_options

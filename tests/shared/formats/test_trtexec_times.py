@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trtq.shared.errors import BadInput
-from trtq.shared.stats import TrtexecRound, parse_times, read_folder
+from trtq.shared.formats.trtexec_times import TrtexecRound, parse_times, read_folder
 
 repeatable = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 

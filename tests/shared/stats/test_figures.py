@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trtq.shared.stats import estimate
-from trtq.shared.stats.alarms import first_unmended
+from trtq.service.suites.history import open_alarm
 from trtq.shared.stats.bulk import bulk_of
 from trtq.shared.stats.headline import TimedRound, level_of, standing
+from trtq.shared.stats.interval import estimate
 from trtq.shared.stats.latency import summarize
 
 TIMES = st.floats(1e-3, 1e3)
@@ -33,10 +33,10 @@ def test_a_cells_figure_is_the_one_that_verdicts_rest_on(rounds):
 
 def test_disturbed_rounds_and_a_sweeps_first_count_only_where_there_is_no_other():
     rounds = [TimedRound("a", 1, True), TimedRound("b", 2, False), TimedRound("c", 3, True)]
-    assert standing(rounds, "submit") == {"a", "c"}
-    assert standing(rounds, "sweep") == {"c"}
-    assert standing(rounds[:1], "sweep") == {"a"}
-    assert standing(rounds[1:2], "submit") == {"b"}
+    assert standing(rounds) == {"a", "c"}
+    assert standing(rounds, screening_rounds=1) == {"c"}
+    assert standing(rounds[:1], screening_rounds=1) == {"a"}
+    assert standing(rounds[1:2]) == {"b"}
 
 
 @pytest.mark.parametrize(
@@ -57,4 +57,4 @@ def test_a_history_heads_with_the_worst_since_its_last_good_run(verdicts, index)
     points = [SimpleNamespace(verdict=word.rstrip("*"), run_id=n) for n, word in enumerate(words)]
     promoted = next((n for n, word in enumerate(words) if "*" in word), None)
     history = SimpleNamespace(points=points, baseline_run_id=promoted)
-    assert getattr(first_unmended(history), "run_id", None) == index
+    assert getattr(open_alarm(history), "run_id", None) == index

@@ -7,8 +7,11 @@ import random
 
 import pytest
 
-from support.judging import SCALE, trials
-from trtq.shared.stats import Policy, Spread, find_shifts, judge, next_step, spread_of
+from support.judging import SCALE, add_rounds, one_state_rounds, trials
+from trtq.shared.stats.policy import Policy
+from trtq.shared.stats.shifts import find_shifts
+from trtq.shared.stats.spread import Spread, spread_of
+from trtq.shared.stats.verdict import judge
 
 BERT, RESNET, MLP = MODELS = ["bert-6x384 1.4", "resnet50-fp16 1.4", "mlp 1.4"]
 CALM = Spread(0.002, 4)
@@ -23,14 +26,6 @@ def draw(recorded):
         return [ms * (1 + slowdown) for ms in generator.choices(recorded[model], k=count)]
 
     return draw
-
-
-def add_rounds(baseline, candidate):
-    for count in range(2, len(baseline) + 1):
-        step = next_step(baseline[:count], candidate[:count], budget=len(baseline))
-        if not step.more:
-            return step.judgement
-    raise AssertionError("the budget was overrun")
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -88,20 +83,47 @@ def test_ten_rounds_find_a_slowdown(model, slowdown, draw, rate):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_adding_rounds_rarely_raises_a_false_alarm(model, draw, rate):
-    verdicts = [add_rounds(draw(model), draw(model)).verdict for _ in trials(200)]
+    verdicts = [add_rounds(draw(model), draw(model))[0].verdict for _ in trials(200)]
     assert rate(verdicts, "slower") <= rate(verdicts, *ALARMS) <= 0.01
 
 
 @pytest.mark.parametrize(("model", "slowdown"), [(BERT, 0.03), (RESNET, 0.05)])
 def test_adding_rounds_finds_a_slowdown(model, slowdown, draw, rate):
-    verdicts = [add_rounds(draw(model), draw(model, 10, slowdown)).verdict for _ in trials(200)]
+    verdicts = [add_rounds(draw(model), draw(model, 10, slowdown))[0].verdict for _ in trials(200)]
     assert rate(verdicts, "slower") >= 0.95
 
 
 def test_adding_rounds_decides_the_bert_versions_by_the_third(draw, rate):
     ends = [add_rounds(draw("bert-6x384 1.5"), draw(BERT)) for _ in trials(100)]
-    assert {end.verdict for end in ends} == {"slower"}
-    assert rate([end.rounds[0] for end in ends], 2, 3) == 1
+    assert {end.verdict for end, _ in ends} == {"slower"}
+    assert rate([pairs for _, pairs in ends], 2, 3) == 1
+
+
+@pytest.mark.parametrize("model", ["bert", "resnet50"])
+def test_calm_rounds_are_mostly_the_same_by_the_fourth_pair(model, rate):
+    generator, rounds = random.Random(0), one_state_rounds()[model]
+    ends = [add_rounds(*(generator.choices(rounds, k=10) for _ in "ab")) for _ in trials(200)]
+    assert rate([end.verdict for end, _ in ends], "same") >= 0.99
+    assert rate([pairs for _, pairs in ends], 4) >= 0.8
+
+
+@pytest.mark.parametrize("deviation", [0.002, 0.005, 0.01, 0.02])
+def test_adding_rounds_rarely_calls_a_change_at_the_threshold_the_same(deviation, rate):
+    generator = random.Random(0)
+
+    def side(factor):
+        return [factor * generator.lognormvariate(0, deviation) for _ in range(10)]
+
+    verdicts = [add_rounds(side(1), side(1.02))[0].verdict for _ in trials(200)]
+    assert rate(verdicts, "same") <= 0.01 + 0.01 / SCALE
+
+
+@pytest.mark.parametrize("slowdown", [0.021, 0.043])
+def test_adding_rounds_in_two_modes_rarely_hides_a_slowdown(slowdown, draw, rate):
+    verdicts = [
+        add_rounds(draw(RESNET), draw(RESNET, 10, slowdown))[0].verdict for _ in trials(200)
+    ]
+    assert rate(verdicts, "same") <= 0.01 + 0.01 / SCALE
 
 
 @pytest.mark.parametrize(("model", "count"), [(BERT, 3), (RESNET, 1), (RESNET, 3), (MLP, 3)])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trtq.shared.stats import Trend, find_shifts
+from trtq.shared.stats.shifts import Trend, find_shifts
 
 
 def history(levels, night_noise=0.0):

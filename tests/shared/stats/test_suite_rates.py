@@ -3,22 +3,18 @@
 `-s` prints them, and RATE_TRIALS multiplies the number of trials.
 """
 
-import json
 import random
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 
 import pytest
 
-from support.judging import NIGHTS, SCALE, TwoNights, judged, trials
-from trtq.shared.stats import Policy, Spread, spread_of
-from trtq.shared.stats.kept import for_same_engines
-from trtq.shared.stats.stopping import judge_look
+from support.judging import BUDGET, NIGHTS, SCALE, TwoNights, judged, one_state_rounds, trials
+from trtq.service.rounds.remeasuring import for_same_engines
+from trtq.shared.stats.policy import Policy
+from trtq.shared.stats.spread import Spread, spread_of
 
 CELLS = 200
-ONE_STATE = Path(__file__).parents[2] / "data/timings-one-state.json"
-"""benchmarks/record_rounds.py writes it, on a GPU."""
 
 
 def suite(recordings, night, generator, cells=CELLS):
@@ -43,7 +39,7 @@ def outcome(nights):
 @pytest.fixture
 def one_state():
     """Each model's rounds."""
-    return list(json.loads(ONE_STATE.read_text())["rounds"].values())
+    return list(one_state_rounds().values())
 
 
 @pytest.mark.parametrize("night", NIGHTS)
@@ -82,7 +78,7 @@ def test_calm_models_do_not_vouch_for_one_whose_own_rounds_have_two_modes(record
     resnet = recorded["resnet50-fp16 1.4"]
     fast, slow = (sorted(ms for ms in resnet if (ms < 0.4) == mode)[:5] for mode in (True, False))
     policy = Policy(cells=CELLS, spread=spread_of([fast + slow]), learned=Spread(0.002, 4))
-    look = judge_look(fast, slow, for_same_engines(policy), spent=5, budget=10)
+    look = BUDGET.judge(fast, slow, for_same_engines(policy), spent=5)
     assert look.verdict == "inconclusive"
 
 

@@ -5,17 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.judging import cell, judged
+from support.judging import BUDGET, add_rounds, cell, judged
 from trtq.shared.errors import BadInput
-from trtq.shared.stats import (
-    Policy,
-    Spread,
-    estimate,
-    judge,
-    next_step,
-    spread_among,
-    spread_of,
-)
+from trtq.shared.stats.interval import estimate
+from trtq.shared.stats.policy import Policy
+from trtq.shared.stats.spread import Spread, spread_among, spread_of
+from trtq.shared.stats.verdict import judge
 
 repeatable = settings(derandomize=True, deadline=None, max_examples=30, database=None)
 close_rounds = st.lists(st.floats(0.95, 1.1), min_size=1, max_size=12)
@@ -71,7 +66,7 @@ def test_a_calm_history_settles_single_runs(recorded):
 def test_six_rounds_a_side_that_agree_within_a_third_of_a_percent_are_the_same(rounds, others):
     policy = Policy(learned=others and Spread(others, 4))
     assert judge(rounds[:6], rounds[6:], policy).verdict == "same"
-    assert next_step(rounds[:6], rounds[6:], 10, policy).judgement.verdict == "same"
+    assert BUDGET.judge(rounds[:6], rounds[6:], policy, 6).verdict == "same"
 
 
 def test_calm_models_on_a_toolchain_stand_in_for_the_default_from_three_rounds_on():
@@ -141,9 +136,7 @@ def test_impossible_rounds_are_refused_by_side(rounds):
         judge([1.0], rounds)
 
 
-@pytest.mark.parametrize(
-    "fields", [{"threshold": 2}, {"threshold": math.nan}, {"false_alarm_rate": 0}, {"cells": 0}]
-)
+@pytest.mark.parametrize("fields", [{"threshold": 2}, {"threshold": math.nan}])
 def test_impossible_policies_are_refused(fields):
     with pytest.raises(BadInput):
         Policy(**fields)
@@ -195,28 +188,26 @@ def test_runs_of_one_round_give_a_spread_once_there_are_three():
 
 
 def test_adding_rounds_goes_on_until_two_pairs_exist():
-    assert next_step([], [1.0], budget=5).judgement is None
-    step = next_step([1.0], [3.0, 3.0], budget=5)
-    assert (step.more, step.judgement.verdict) == (True, "inconclusive")
-    step = next_step([1.0, 1.0], [3.0, 3.0], budget=5)
-    assert (step.more, step.judgement.verdict) == (False, "slower")
+    assert BUDGET.next_wave(0, None) == 2
+    assert BUDGET.judge([1.0], [3.0], Policy(), 1).verdict == "inconclusive"
+    found, pairs = add_rounds([1.0] * 5, [3.0] * 5)
+    assert (found.verdict, pairs) == ("slower", 2)
 
 
 def test_a_budget_of_one_is_a_plain_comparison():
-    assert next_step([1.0], [2.0], budget=1).judgement == judge([1.0], [2.0])
+    assert add_rounds([1.0], [2.0]) == (judge([1.0], [2.0]), 1)
 
 
 def test_adding_rounds_ends_with_the_budget():
-    step = next_step([1.0, 1.1] * 3, [1.1, 1.0] * 3, budget=4)
-    assert (step.more, step.judgement.verdict) == (False, "inconclusive")
-    assert step.judgement.rounds == (4, 4)
+    found, pairs = add_rounds([1.0, 1.1] * 2, [1.1, 1.0] * 2)
+    assert (found.verdict, pairs) == ("inconclusive", 4)
 
 
 @repeatable
 @given(st.lists(st.tuples(st.floats(1, 1.01), st.floats(1, 1.1)), min_size=1, max_size=10))
 def test_a_look_is_never_bolder_than_a_fixed_comparison(pairs):
     baseline, candidate = zip(*pairs, strict=True)
-    verdict = next_step(baseline, candidate, budget=10).judgement.verdict
+    verdict = BUDGET.judge(baseline, candidate, Policy(), len(pairs)).verdict
     assert verdict in ("inconclusive", judge(baseline, candidate).verdict)
 
 

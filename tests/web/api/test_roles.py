@@ -22,8 +22,7 @@ NOT_FOR_READERS = {
         POST /api/v1/runs/<id>/cancel, POST /api/v1/runs/<id>/retry,
         POST /api/v1/suites/run, POST /api/v1/suites/start, POST /api/v1/suites/<id>/resume,
         POST /api/v1/suites/<id>/cut-short, POST /api/v1/files/missing, PUT /api/v1/files/<sha256>,
-        POST /actions/cancel/<id>, POST /actions/retry/<id>, POST /actions/locate/<id>,
-        POST /actions/repair/<id>
+        POST /actions/cancel/<id>, POST /actions/retry/<id>, POST /actions/<kind>/<id>
     """,
     "admin": """
         POST /api/v1/baselines, DELETE /api/v1/baselines, POST /api/v1/suites/<id>/promote,

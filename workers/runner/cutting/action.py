@@ -20,8 +20,8 @@ from trtq.shared.formats.arrays import Array, generate
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.formats.onnx.analysis import class_outputs, inputs_with_roles, own_precision
 from trtq.shared.formats.onnx.outline import read_outline
+from trtq.shared.model.cut_models import CutModel, GraphNode
 from trtq.shared.model.cuts import CUT_FOLDER, CUT_RECORD, RAW_INPUTS
-from trtq.shared.model.shrinking import CutModel, GraphNode
 from trtq.shared.model.specs import INPUTS_FILE, Model, Spec
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.values import fingerprint

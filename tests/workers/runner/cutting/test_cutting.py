@@ -20,10 +20,10 @@ from support.verification_cases import Graph
 from trtq.service.planning.models import open_model
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import generate, read_arrays
+from trtq.shared.model.cut_models import CutModel
 from trtq.shared.model.cuts import Cut
 from trtq.shared.model.profiles import plan_shapes
 from trtq.shared.model.protocol import Task
-from trtq.shared.model.shrinking import CutModel
 from trtq.shared.model.specs import Spec
 from trtq.shared.options import Options
 from trtq.workers.runner.cutting.action import cut

@@ -1,0 +1,42 @@
+"""The command that finds the first wrong tensor."""
+
+from typing import Any
+
+from trtq.cli.commands.deciding import ABOUT_A_RUN, arguments, conclude
+from trtq.cli.common import Call, command, detach_flag, id_argument
+from trtq.cli.render.decisions import renderer
+from trtq.cli.render.terminal import Printable, line, section, text
+from trtq.service.decisions.locate.result import Location
+
+_TENSORS_AROUND = 3
+
+
+@command("trtq locate last", options=ABOUT_A_RUN)
+@id_argument
+@detach_flag
+def locate(call: Call, **flags: Any) -> int:
+    """Find the first tensor of a run or job that departs from ONNX Runtime's.
+
+    Exits with 3 if there is one, 0 if the outputs are right, and 4 if it cannot tell.
+    """
+    return conclude(call, call.client.locate(**arguments(flags)))
+
+
+@renderer.register
+def _render(result: Location) -> None:
+    line(result.reason)
+    if result.first:
+        index = result.tensors.index(result.first)
+        near = result.tensors[max(index - _TENSORS_AROUND, 0) : index + _TENSORS_AROUND + 1]
+        rows: list[list[Printable]] = [
+            [
+                check.tensor,
+                check.node,
+                check.op,
+                "" if check.relative_error is None else f"{check.relative_error:.2g}",
+                text("right", "green") if check.passed else text(check.problem or "", "red"),
+            ]
+            for check in near
+        ]
+        section(["tensor", "node", "op", "relative error>", ""], rows)
+        line()

@@ -1,0 +1,1 @@
+"""Finds the first toolchain at which a model became slower or wrong."""

@@ -1,0 +1,1 @@
+"""Says whether a candidate is slower than its baseline, or wrong."""

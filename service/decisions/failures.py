@@ -1,0 +1,94 @@
+"""What the decisions that start from a failed job have in common."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trtq.service.context import Context
+from trtq.service.decisions.entry import DecisionEntry, Result
+from trtq.service.decisions.plan import Plan, Proposal
+from trtq.service.decisions.repetition import Repetition, command_on_stored
+from trtq.service.rounds.sides import find_measured
+from trtq.shared.errors import BadInput
+from trtq.shared.model.results import LIVE, Job, Run
+from trtq.shared.model.specs import Spec
+from trtq.storage.store import Store
+
+RUNNER_DIED = ("crashed", "timeout")
+OF_THE_MODEL = (
+    "unsupported_model", "conversion_failed", "build_failed", "engine_rejected", "run_failed",
+    "verification_failed", "cuda", "out_of_memory", *RUNNER_DIED,
+)  # fmt: skip
+"""The kinds of error that a model can cause. The others are the request's, or the fleet's."""
+_MOST_BUILDS = 1000
+
+
+class FailureEntry(DecisionEntry[Result]):
+    starts_from_a_failure = True
+    is_news = False  # The failure is listed already.
+
+    def repeat(self, store: Store, run: Run) -> Repetition:
+        """Its request is as `search_proposal` stored it."""
+        asked = {
+            f"--{name.replace('_', '-')}": v for name, v in run.request.items() if name != "job"
+        }
+        flags = (flag if v is True else f"{flag}={v}" for flag, v in asked.items() if v)
+        return command_on_stored(run.kind, run.request.get("job", run.id)[:8], *flags)
+
+
+def search_proposal(
+    context: Context, plan: Plan, job: Job, given: Mapping[str, Any], **flags: object
+) -> Proposal:
+    """`given` are options about the run, and `flags` the command's own."""
+    request = {"job": job.id, **flags}
+    return Proposal(context.new_run(plan.kind, job.model, context.options(given), request), plan)
+
+
+def check_budget(max_builds: int, fewest: int) -> None:
+    if not fewest <= max_builds <= _MOST_BUILDS:
+        raise BadInput(
+            f"--max-builds cannot be {max_builds}.", f"from {fewest} to {_MOST_BUILDS:,}"
+        )
+
+
+def starting_point(context: Context, id: str) -> tuple[str, Sequence[Job]]:
+    """A short id, and the jobs that it names.
+
+    A search's own jobs fail by design, so its id means the job that it started from.
+    """
+    found = find_measured(context.store, id)
+    if not (job_id := found.job_id):
+        run = context.store.records.run(found.run_id, snapshots=True)
+        if not (job_id := run.request.get("job")):
+            return run.id[:8], run.jobs
+        said = f"Starting from the job {job_id[:8]}, as the {run.kind} {run.id[:8]} did."
+        context.observer.message(said)
+    return job_id[:8], [context.store.records.job(job_id, snapshots=True)]
+
+
+def only_failure(short: str, jobs: Sequence[Job], failed: Sequence[Job]) -> Job | None:
+    """The first of `failed`, which must be rounds of one cell. None if all `jobs` ended without one."""
+    cells = {job.cell: job for job in reversed(failed)}
+    if len(cells) > 1:
+        listed = [f"{job.id[:8]} ({cell})" for cell, job in reversed(cells.items())]
+        raise BadInput(
+            f"{short} has {len(cells)} cells that failed.", f"name one job: {', '.join(listed[:8])}"
+        )
+    if not failed and any(job.status in LIVE for job in jobs):
+        raise BadInput(f"{short} has not ended yet.", f"trtq wait {short}")
+    return failed[0] if failed else None
+
+
+def caused_by_model(job: Job) -> bool:
+    return bool(job.status == "failed" and job.error and job.error.kind in OF_THE_MODEL)
+
+
+def is_wrong_onnx_model(job: Job, spec: Spec | None) -> bool:
+    """Whether a benchmark failed verification, and its model can be built again."""
+    wrong = job.kind == "benchmark" and job.error and job.error.kind == "verification_failed"
+    return bool(wrong and spec and spec.model and not spec.model.function)
+
+
+def problem_of(jobs: Sequence[Job]) -> str | None:
+    """What went wrong first in a cell."""
+    errors = (job.error.message for job in jobs if job.error)
+    return next(errors, jobs[-1].accuracy.reason if jobs[-1].accuracy else None)

@@ -1,0 +1,1 @@
+"""Finds the first tensor that departs from ONNX Runtime's, by making tensors outputs."""

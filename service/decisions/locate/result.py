@@ -1,0 +1,36 @@
+"""What `locate` concludes: the tensors that it checked, and the first wrong one."""
+
+from typing import Literal
+
+from trtq.shared.errors import Exit
+from trtq.shared.model.decisions import Decision
+from trtq.shared.values import Value
+
+
+class TensorCheck(Value):
+    tensor: str
+    node: str
+    op: str
+    passed: bool
+    problem: str | None = None
+    relative_error: float | None = None
+
+
+class Location(Decision):
+    kind: Literal["locate"] = "locate"
+    id: str
+    job_id: str
+    """The benchmark that was examined."""
+    model: str
+    first: TensorCheck | None = None
+    """The first tensor, in the graph's order, that departs from ONNX Runtime's."""
+    tensors: tuple[TensorCheck, ...] = ()
+    """All that were checked, in the graph's order."""
+    conclusive: bool = True
+    reason: str
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.first:
+            return Exit.REGRESSION
+        return Exit.OK if self.conclusive else Exit.UNDECIDED

@@ -1,0 +1,48 @@
+"""Spells a command that does again what a run did."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from trtq.shared.options import OutputOptions, declared
+from trtq.shared.options.spelling import flags_for
+from trtq.shared.values import Json
+
+# The store keeps these files under names of its own.
+_PLACEHOLDERS = {"inputs": "INPUTS", "labels": "LABELS", "calibration_data": "CALIBRATION_DATA"}
+_PLUGINS = ("plugins", "dynamic_plugins", "serialize_plugins")
+_OF_THAT_RUN = ("commit", "tag", *dict(declared(OutputOptions)))
+
+
+class Repetition(NamedTuple):
+    command: str
+    note: str = ""
+    names_files: bool = True
+    """False if it names only what is in the store."""
+
+
+def without(options: Json, *names: str) -> Json:
+    return {name: value for name, value in options.items() if name not in names}
+
+
+def flags_of(options: Json) -> list[str]:
+    options = {k: v for k, v in without(options, *_OF_THAT_RUN).items() if v is not None}
+    options |= {name: word for name, word in _PLACEHOLDERS.items() if name in options}
+    for name in options.keys() & {*_PLUGINS, "metric"}:
+        options[name] = [PurePosixPath(path).name for path in options[name]]
+    if "raw_inputs" in options:
+        options["raw_inputs"] = dict.fromkeys(options["raw_inputs"], "FILE")
+    return flags_for(options)
+
+
+def command(words: Sequence[str], options: Json, note: str = "") -> Repetition:
+    return Repetition(shlex.join(["trtq", *words, *flags_of(options)]), note)
+
+
+def command_on_stored(*words: str) -> Repetition:
+    return Repetition(shlex.join(["trtq", *words]), names_files=False)
+
+
+def on_any_toolchain(options: Json) -> Json:
+    return options | {"on": without(options.get("on", {}), "toolchain")}

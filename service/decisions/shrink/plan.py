@@ -1,0 +1,157 @@
+"""Chooses the failure that a shrink follows, and plans the search."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trtq.service.context import Context
+from trtq.service.decisions import failures, reruns
+from trtq.service.decisions.plan import Proposal
+from trtq.service.decisions.replaying import ReplayPlan
+from trtq.service.decisions.shrink.replay import ShrinkReplay, ShrinkTerms, reserved_builds
+from trtq.service.decisions.shrink.result import Shrinking, Symptom
+from trtq.service.decisions.shrink.symptoms import subject_of, symptoms_of
+from trtq.service.planning.one_batch import on_one_batch, on_the_timed_batch
+from trtq.service.planning.requests import Request
+from trtq.service.results import Results
+from trtq.service.rounds.pinning import places_for
+from trtq.shared.errors import BadInput, suggest
+from trtq.shared.model.conversion import Conversion
+from trtq.shared.model.measurements import Accuracy
+from trtq.shared.model.profiles import ShapePlan
+from trtq.shared.model.results import Job
+from trtq.shared.model.specs import Spec
+from trtq.shared.text import quoted
+from trtq.storage.store import Store
+
+_SIGHTINGS = 48
+"""How often a rare fault should show, were it as common as in the whole model. It may be rarer."""
+
+
+class ShrinkPlan(ReplayPlan):
+    kind = "shrink"
+
+    terms: ShrinkTerms
+
+    def conclude(self, results: Results) -> Shrinking:
+        return ShrinkReplay(self.terms, results).conclude()
+
+
+def propose(
+    context: Context,
+    id: str,
+    about: str | None,
+    anonymize: bool,
+    max_builds: int,
+    given: Mapping[str, Any],
+    patient: bool,
+) -> Proposal:
+    failures.check_budget(max_builds, reserved_builds(anonymize) + 1)
+    store, fleet = context.store, context.fleet()
+    job = _job_to_shrink(*failures.starting_point(context, id))
+    spec = reruns.rebuildable_spec(store, job, "shrink")
+    reruns.require_files(store, spec)
+    symptom, others = _symptom_to_follow(job, about)
+    request = _with_its_precisions(store, job, _on_what_failed(store, job, spec))
+    place = places_for(request, fleet, patient)[0]
+    if place.no_gpu:
+        raise BadInput(
+            f"{job.id[:8]} failed on a GPU, and no worker has one.", "start one, or add --detach"
+        )
+    terms = ShrinkTerms(
+        job_id=job.id,
+        symptom=symptom,
+        other_subjects=others,
+        request=request,
+        place=place,
+        anonymize=anonymize,
+        max_builds=max_builds,
+        width=reruns.width_for(place, fleet, in_slots=request.spec),
+    )
+    flags = {"about": about, "anonymize": anonymize, "max_builds": max_builds}
+    return failures.search_proposal(context, ShrinkPlan(terms=terms), job, given, **flags)
+
+
+def _job_to_shrink(short: str, jobs: Sequence[Job]) -> Job:
+    failed = [job for job in jobs if job.status == "failed"]
+    if not (job := failures.only_failure(short, jobs, failed)):
+        raise BadInput(
+            f"{short} did not fail, so there is nothing to shrink.",
+            "name a job that did: trtq jobs --status failed",
+        )
+    assert job.error
+    if job.kind not in ("check", "build", "benchmark"):
+        raise BadInput(
+            f"{job.id[:8]} is a {job.kind}, and shrink follows a check, a build or a benchmark.",
+            "trtq submit the model, and shrink that run if it fails too",
+        )
+    if not failures.caused_by_model(job):
+        raise BadInput(
+            f"{job.id[:8]} failed with {job.error.kind}, which no part of its model can cause.",
+            f"trtq show {job.id[:8]}",
+        )
+    return job
+
+
+def _symptom_to_follow(job: Job, about: str | None) -> tuple[Symptom, list[str]]:
+    """The job's first symptom, or that `about` an output or node; and the others that it has."""
+    if not (symptoms := symptoms_of(job)):
+        raise BadInput(
+            f"{job.id[:8]} failed only a --require. No output is wrong, so no part of the model is.",
+            f"trtq repair {job.id[:8]}, or submit it with a smaller --rtol and shrink that run",
+        )
+    subjects = list(dict.fromkeys(filter(None, map(subject_of, symptoms))))
+    if about is not None and about not in subjects:
+        raise BadInput(
+            f"the failure of {job.id[:8]} is not about '{about}'.{suggest(about, subjects)}",
+            f"--about with one of {quoted(subjects)}" if subjects else "leave out --about",
+        )
+    chosen = next(each for each in symptoms if about in (None, subject_of(each)))
+    return chosen, [subject for subject in subjects if subject != subject_of(chosen)]
+
+
+def _on_what_failed(store: Store, job: Job, spec: Spec) -> Request:
+    """A request for one batch, of the shapes and values at which the job failed."""
+    assert spec.model and job.error
+    inputs = spec.model.inputs
+    if job.accuracy:
+        spec = _at_the_wrong_shape(on_one_batch(store.artifacts, spec, job.accuracy), job.accuracy)
+    elif spec.plan is None:
+        # A check has no shapes, and its parser needs none. The cut edges do.
+        sizes = {
+            t.name: (1,) * (*t.fixed_shape, 1)[0]
+            if t.holds_shape
+            else tuple(size if isinstance(size, int) else 1 for size in t.shape)
+            for t in inputs
+        }
+        spec = spec.model_copy(update={"plan": ShapePlan(shapes=sizes)})
+    request = reruns.request_to_rerun(job, on_the_timed_batch(spec))
+    request = reruns.with_options(request, without=("verify_range", "reuse", "cache"))
+    if job.error.kind == "verification_failed":
+        request = reruns.only_verifying(request, job, _SIGHTINGS)
+    return request
+
+
+def _at_the_wrong_shape(spec: Spec, accuracy: Accuracy) -> Spec:
+    """Where only --verify-range found a fault, takes that shape, with generated values as it did."""
+    wrong = next((check for check in accuracy.shapes if check.passed is False), None)
+    elsewhere = accuracy.wrong_batch is not None or (accuracy.launches and accuracy.launches.wrong)
+    if not (wrong and spec.plan) or elsewhere:
+        return spec
+    requested = {k: v for k, v in spec.requested.items() if k not in ("inputs", "raw_inputs")}
+    changes = {
+        "requested": requested | {"use_profile": wrong.profile},
+        "plan": spec.plan.model_copy(update={"shapes": spec.plan.shapes | wrong.shapes}),
+    }
+    return Spec.model_validate(spec.to_json() | changes)
+
+
+def _with_its_precisions(store: Store, job: Job, request: Request) -> Request:
+    """Keeps in FP32 what the job's conversion did. Half of a norm would not be seen as one, and overflow."""
+    snapshots = job.snapshots
+    if job.engine_id:
+        snapshots = store.records.engine(job.engine_id).snapshots
+    if not (snapshots and (snapshot := snapshots.get("conversion"))):
+        return request
+    kept = Conversion.model_validate(snapshot).kept_fp32.values()
+    names = [*request.spec.options.keep_fp32, *(name for each in kept for name in each if name)]
+    return reruns.with_options(request, keep_fp32=list(dict.fromkeys(names)))

@@ -1,0 +1,1 @@
+"""Judges many cells, each a model in one configuration, against their baselines."""

@@ -1,0 +1,145 @@
+"""The verdicts on a suite's cells. Only a cell that ran whole, and was verified, can pass."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from trtq.service.decisions.suite.result import CellResult
+from trtq.service.decisions.suite.timing import CellEvidence, Matchup, time_cell
+from trtq.service.rounds.comparison import OutputChange, weigh
+from trtq.service.rounds.evidence import Evidence
+from trtq.service.rounds.layers import explained
+from trtq.service.rounds.remeasuring import one_round_an_engine
+from trtq.service.rounds.result import Comparison
+from trtq.shared.model.decisions import CellVerdict
+from trtq.shared.model.results import Job
+from trtq.shared.text import quoted
+
+CompareOutputs = Callable[[Evidence, Evidence], OutputChange]
+
+_NOT_THE_BUILD = (
+    " Its model and build options are its baseline's, so look at the driver, the host and how it"
+    " is run."
+)
+
+
+class CellLook(NamedTuple):
+    result: CellResult
+    more: int
+    """How many more rounds it should get."""
+
+
+def look_at_cells(cells: Sequence[CellEvidence], compare_outputs: CompareOutputs) -> list[CellLook]:
+    return [_look(cell, len(cells), compare_outputs) for cell in cells]
+
+
+def _look(cell: CellEvidence, count: int, compare_outputs: CompareOutputs) -> CellLook:
+    if cell.plan.skipped:
+        reason = f"Not run: {cell.plan.skipped}"
+        return CellLook(CellResult(name=cell.plan.name, verdict="skipped", reason=reason), 0)
+    own, timing, comparison = cell.builds, time_cell(cell, count), None
+    if timing.main:
+        comparison = _weighed(timing.main, _outputs(cell, compare_outputs))
+        if timing.drift and timing.decisive is timing.drift and not comparison.exit_code:
+            comparison = _drifted(comparison, timing.drift)
+        against_stored = timing.decisive and timing.decisive.basis != "interleaved"
+        if cell.plan.unchanged and against_stored and comparison.verdict in ("slower", "faster"):
+            comparison = comparison.model_copy(
+                update={"reason": comparison.reason + _NOT_THE_BUILD}
+            )
+    verdict, reason = _verdict(own, comparison, cell.plan.incomparable)
+    result = CellResult(
+        name=cell.plan.name,
+        verdict=verdict,
+        reason=reason,
+        change=comparison.change if comparison else None,
+        interval=comparison.interval if comparison else None,
+        ms=(comparison.candidate if comparison else own.summary()).ms,
+        baseline_ms=comparison.baseline.ms if comparison else None,
+        comparison=comparison,
+        key_metrics=own.key_metrics,
+        basis=timing.main.basis if timing.main else None,
+        rounds=len(cell.own.counted),
+        builds=sum(bool(job.engine) for job in own.jobs),
+        drift=None if cell.rebuilt else _shown_change(timing.drift),
+        changed_rules=cell.plan.changed_rules,
+    )
+    hopeless = verdict in ("broken", "incomparable") or own.gap
+    return CellLook(result, 0 if hopeless else timing.more)
+
+
+def _outputs(cell: CellEvidence, compare: CompareOutputs) -> OutputChange | None:
+    """Compares with the stored outputs if it can: what moves tonight's may move the baseline's too."""
+    assert cell.baseline
+    checks = (job.accuracy for job, _ in cell.own.measured if cell.trial and job.accuracy)
+    wrong = {output.name for check in checks for output in check.wrong_outputs}
+    if excused := wrong & (cell.own.required_outputs - cell.baseline.required_outputs):
+        return OutputChange(
+            f"{quoted(sorted(excused), 3)} is wrong, and passes only by a requirement that the baseline lacks"
+        )
+    if cell.plan.ignore_outputs:
+        return None
+    found = compare(cell.baseline, cell.own)
+    if found.unchecked and cell.beside and cell.beside.measured:
+        return compare(cell.beside, cell.own)
+    return found
+
+
+def _weighed(found: Matchup, outputs: OutputChange | None) -> Comparison:
+    comparison = weigh(found.before, found.after, found.policy, outputs, found.rule)
+    if comparison.times_differ:
+        comparison = explained(comparison, found.before, found.after)
+    return comparison.model_copy(update={"paired": found.basis == "interleaved"})
+
+
+def _drifted(comparison: Comparison, drift: Matchup) -> Comparison:
+    found = _weighed(drift, OutputChange())
+    reason = f"Tonight's times of the baseline's engines against their stored ones: {found.reason}"
+    own = {"reason": reason, "candidate": comparison.candidate, "notes": comparison.notes}
+    return found.model_copy(update=own)
+
+
+def _shown_change(drift: Matchup | None) -> float | None:
+    timed = drift.judgement if drift else None
+    return timed.change if timed and timed.verdict in ("slower", "faster") else None
+
+
+def can_be_baseline(jobs: Sequence[Job]) -> bool:
+    """Whether a cell with these jobs ran whole and right."""
+    cell = one_round_an_engine(Evidence("", jobs=tuple(jobs), own_checks_only=True))
+    return bool(cell.counted) and not (cell.failure or cell.gap or cell.mixed)
+
+
+def _verdict(
+    cell: Evidence, comparison: Comparison | None, incomparable: str | None
+) -> tuple[CellVerdict, str]:
+    if comparison and comparison.verdict in ("slower", "broken"):
+        return comparison.verdict, comparison.reason
+    if cell.failure:
+        return "broken", f"The cell is broken: {cell.failure}."
+    if (job := cell.gap) and job.error:
+        if job.status == "skipped":
+            return "skipped", f"Not measured: {job.error.message}"
+        return "missing", f"Its {job.kind} of round {job.round} did not finish: {job.error.message}"
+    if cell.mixed:
+        return "incomparable", f"The cell's own rounds differ in {cell.mixed}."
+    if not cell.counted:
+        return "inconclusive", f"There is no round to judge: {cell.why_empty}"
+    if incomparable := incomparable or _other_gpu(comparison):
+        return "incomparable", f"{incomparable} To accept that, promote a run that has it."
+    if comparison and comparison.verdict not in ("same", "faster"):
+        return comparison.verdict, comparison.reason
+    # With no reference to be had, now or for its baseline, a cell has done all that it can.
+    had_one = comparison and comparison.baseline.verified
+    if check := next((c for c in cell.unverified if had_one or not c.unverifiable), None):
+        return "unverified", f"Its outputs were not verified: {(check.reason or '').rstrip('.')}."
+    if comparison:
+        return comparison.verdict, comparison.reason
+    return "new", "It had no baseline, so this run becomes its baseline."
+
+
+def _other_gpu(comparison: Comparison | None) -> str | None:
+    """Says if the kind of GPU has changed, since a faster one would hide a slower model."""
+    for each in comparison.differences if comparison else ():
+        if (each.group, each.name) == ("environment", "GPU"):
+            return f"The kind of GPU has changed: {each.baseline} against {each.candidate}."
+    return None

@@ -1,0 +1,1 @@
+"""Tries configurations of one model, and confirms the best on fresh rounds."""

@@ -1,0 +1,93 @@
+"""Finds what a side's name stands for, and loads its evidence."""
+
+import os
+from pathlib import Path
+
+from trtq.service.cells import by_cell, pick_cell
+from trtq.service.rounds.evidence import Evidence, evidence_of
+from trtq.service.rounds.remeasuring import one_round_an_engine
+from trtq.shared.errors import BadInput, NotFound, suggest
+from trtq.shared.files import PathLike, within_reach
+from trtq.shared.formats.trtexec_times import read_folder
+from trtq.shared.model.decisions import BESIDE
+from trtq.shared.model.results import LIVE
+from trtq.shared.text import printable
+from trtq.storage.baselines import Baselines
+from trtq.storage.records import JobFilter, Target
+from trtq.storage.store import Store
+
+
+def find_measured(store: Store, id: str) -> Target:
+    """The run or job with this id. `last` passes over runs that had no job."""
+    if id == "last" and (newest := store.records.jobs(JobFilter(), 1)):
+        id = newest[0].run_id
+    return store.records.find(id)
+
+
+def stored_side(store: Store, id: str, cell: str | None, label: str = "") -> Evidence:
+    """A run, or the round that a job belongs to."""
+    found = find_measured(store, id)
+    run = store.records.run(found.run_id)
+    if not run.jobs:
+        raise BadInput(f"run {run.id[:8]} measured nothing.", "trtq jobs")
+    if found.job_id:
+        own = next(job for job in run.jobs if job.id == found.job_id)
+        jobs = [job for job in run.jobs if (job.cell, job.round) == (own.cell, own.round)]
+    else:
+        cells = by_cell(run.jobs)
+        # The baseline's rounds are a cell of their own only to those who ask for them.
+        beside = {name + BESIDE for name in cells} if "baseline)" not in (cell or "") else set()
+        cells = {name: found for name, found in cells.items() if name not in beside}
+        wanted = cell if len(cells) > 1 else None
+        jobs = cells[pick_cell(wanted, list(cells), f"run {run.id[:8]}", f"{id}:CELL")]
+    if any(job.status in LIVE for job in jobs):
+        raise BadInput(f"{found.id[:8]} has not ended yet.", f"trtq wait {found.id[:8]}")
+    label = label or f"{found.id[:8]} ({jobs[0].cell or run.name})"
+    side = evidence_of(store, label, jobs)
+    # The waves of a series may measure one engine several times.
+    return one_round_an_engine(side) if store.records.spec(jobs[0].id).series else side
+
+
+def find_side(
+    store: Store, given: PathLike, cell: str | None = None, paths: bool = True
+) -> Evidence:
+    """Takes a folder or file of trtexec's, or an id or baseline with an optional `:CELL`.
+
+    Without `paths` it never looks at the disk, and so may be given a visitor's text.
+    """
+    text = os.fspath(given)
+    name, _, own_cell = text.removeprefix("@").partition(":")
+    baselines = Baselines(store.database)
+    named = baselines.list(printable(name)) if isinstance(given, str) else ()
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    on_disk = paths and bool(text) and within_reach(path) and os.path.exists(path)  # noqa: PTH110
+    if on_disk and named:
+        raise BadInput(f"'{text}' is both a path and a baseline.", f"./{text}, or @{text}")
+    engine = None if text.startswith("@") or not isinstance(given, str) else store.names.find(name)
+    if engine and (named or on_disk):
+        what, other = ("a baseline", f"@{text}") if named else ("a path", f"./{text}")
+        raise BadInput(
+            f"'{name}' is both {what} and an engine's name.", f"{other}, or {name}@{engine.version}"
+        )
+    if text.endswith((".onnx", ".plan", ".engine")) and not (named or engine):
+        raise BadInput(
+            f"'{text}' is not a measurement.", "trtq compare --model A.onnx --model B.onnx"
+        )
+    if on_disk:
+        return Evidence(printable(text), imported=tuple(read_folder(path)))
+    cell = own_cell or cell
+    if named:
+        cells = {baseline.cell: baseline for baseline in named}
+        wanted = cell if len(cells) > 1 else None
+        chosen = cells[pick_cell(wanted, list(cells), f"baseline '{name}'", f"{name}:CELL")]
+        label = f"{name} ({chosen.run_id[:8]})"
+        return stored_side(store, chosen.job_id or chosen.run_id, chosen.cell, label)
+    try:
+        store.records.find(name)
+    except NotFound:
+        near = suggest(name, [baseline.name for baseline in baselines.list()])
+        raise NotFound(
+            f"'{text}' is not a run, a job{', a baseline or a folder' if paths else ' or a baseline'}.{near}",
+            "trtq jobs, or trtq baseline list",
+        ) from None
+    return stored_side(store, name, cell)

@@ -1,1 +1,0 @@
-"""Searches for a small set of nodes. They are pure: the answers to their questions come in."""
