@@ -71,10 +71,8 @@ def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[cli
                 settings["shell_complete"] = partial(_complete, option.metavar.split("|"))
             if field.annotation in (bool, bool | None):
                 flag, settings = f"{flag}/{negated(flag)}", {"default": None}
-            extras = (
-                [f"default: {field.default}"] if field.default and field.default is not True else []
-            )
-            extras += ["on by default"] * (field.default is True)
+            default = "on by default" if field.default is True else f"default: {field.default}"
+            extras = [default] if field.default else []
             if option.trtexec not in ("", flag_of(name)):
                 extras.append(f"trtexec: {option.trtexec}")
             text = option.help + (f" [{'; '.join(extras)}]" if extras else "")

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from trtq.shared import VERSION
-from trtq.shared.errors import Exit, TrtqError
+from trtq.shared.errors import BadInput, Exit, TrtqError, suggest
+from trtq.shared.text import redact
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -86,17 +87,14 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _BY_NAME:
             return None
-        command: click.Command = getattr(
-            import_module(f"trtq.cli.commands.{_BY_NAME[cmd_name][0]}"), cmd_name
-        )
+        module = import_module(f"trtq.cli.commands.{_BY_NAME[cmd_name][0]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _BY_NAME and not ctx.resilient_parsing:
-            from trtq.shared.errors import suggest
-
             ctx.fail(f"there is no command '{args[0]}'.{suggest(args[0], list(_BY_NAME))}")
         return super().resolve_command(ctx, args)
 
@@ -127,8 +125,6 @@ trtq = click.version_option(VERSION, prog_name="trtq")(
 def _fail(error: TrtqError) -> int:
     import json
 
-    from trtq.shared.text import redact
-
     print(redact(f"Error: {error}"), file=sys.stderr)
     if "--json" in sys.argv:
         details = {"kind": error.kind, "message": redact(error.message), "hint": error.hint or None}
@@ -137,8 +133,6 @@ def _fail(error: TrtqError) -> int:
 
 
 def _run() -> int:
-    from trtq.shared.errors import BadInput
-
     try:
         return int(trtq.main(prog_name="trtq", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as bare:

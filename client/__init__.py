@@ -13,7 +13,6 @@ from trtq.shared.model.measurements import Accuracy, Benchmark
 from trtq.shared.model.names import NameMove
 from trtq.shared.model.results import Engine, Job, LogLine, Naming, Run, Support, Worker
 from trtq.shared.model.self_test import FeatureCheck, SelfTest
-from trtq.shared.model.triton import TritonExport, TritonModel
 from trtq.storage.caches import Cache
 from trtq.storage.gc import Collected
 from trtq.storage.records import Activity
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from trtq.service.decisions.sweep.result import Sweep
     from trtq.service.rounds.result import Comparison
     from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
+    from trtq.shared.model.triton import TritonExport, TritonModel
 
 __all__ = [
     "Accuracy",
@@ -83,16 +83,9 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Imports the types of decisions on first use, since most commands need none of them."""
+        """Imports a type on first use, if most commands do not need it."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from trtq.service.decisions.bisect import result as bisect
-        from trtq.service.decisions.locate import result as locate
-        from trtq.service.decisions.repair import result as repair
-        from trtq.service.decisions.shrink import result as shrink
-        from trtq.service.decisions.suite import result as suite
-        from trtq.service.decisions.sweep import result as sweep
-        from trtq.shared.model import suites
+        from trtq.client import late_types
 
-        modules = bisect, locate, repair, shrink, suite, sweep, suites
-        return next(getattr(each, name) for each in modules if hasattr(each, name))
+        return getattr(late_types, name)

@@ -1,35 +1,37 @@
-"""Refuses an output that would replace a model or another input, before any work is done."""
+"""Refuses, before any work is done, an output that would replace a file of the user's.
+
+That is a file which the call reads, a copy of one that the run was given, or one that is named as a
+model or as data and is not an earlier output of the same kind.
+"""
 
 import os
-from collections.abc import Iterator
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from trtq.client.staging import Staging, is_in_memory
+from trtq.client.staging import Staging
 from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS
 from trtq.shared.api.named_files import map_argument
 from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.errors import BadInput
-from trtq.shared.files import STDOUT, PathLike, refuse_to_replace
+from trtq.shared.files import STDOUT, PathLike, readable, refuse_to_replace, trying_to
 from trtq.shared.values import Json
 from trtq.storage.artifacts import hash_file
 
-if TYPE_CHECKING:
-    from trtq.client.api import Client
-
-_WRITERS = {
-    ".onnx": (),
-    ".npz": (),
-    ".npy": (),
-    ".safetensors": ("outputs", "debug"),
-    ".json": ("times", "profile", "layer-info", "export"),
-    ".csv": ("export",),
-    ".txt": ("network", "markdown", "export"),
+_DATA_SUFFIXES = (".onnx", ".npz", ".npy", ".safetensors", ".json", ".csv", ".tsv", ".txt")
+_STARTS = {
+    "times": r'\s*\[\s*\{\s*"startEnqMs"',
+    "profile": r'\s*\[\s*\{\s*"count"',
+    "layer-info": r'\s*\{.*"Layers"',
+    "outputs": r".{8}\{",
+    "debug": r".{8}\{",
+    "network": "network ",
+    "markdown": "# Suite ",
 }
-"""The suffixes of models and data, and the outputs that may replace such a file."""
+"""How each output starts that may have such a suffix."""
 
 
-def check_outputs(client: "Client", operation: ApiOperation, given: Json) -> None:
+def check_outputs(client: Any, operation: ApiOperation, given: Json) -> None:
     """`given` are the arguments of a call."""
     defaults = client.settings.options if "options" in operation.parameters else {}
     options = defaults | given.get("options", {})
@@ -46,22 +48,25 @@ def check_outputs(client: "Client", operation: ApiOperation, given: Json) -> Non
             raise BadInput(f"two outputs would go to '{output}'.", "give each a file of its own")
         places.add(place)
         if _is_file(output):
-            with Staging() as staging:
-                read = _inputs(client, operation, given | {"options": options}, staging)
-                refuse_to_replace(output, read)
-            check_output(client, output, what, id)
+            read = {name: value for name, value in options.items() if name not in OUTPUT_OPTIONS}
+            _refuse_if_read(client, operation, given | {"options": read}, output)
+            check_output(client, output, what, id, _STARTS.get(what))
 
 
-def check_output(client: "Client", output: PathLike, what: str, id: str | None) -> None:
-    """For a run that has been stored. trtq keeps no paths, so it knows inputs by their contents."""
+def check_output(
+    client: Any, output: PathLike, what: str, id: str | None, start: str | None
+) -> None:
+    """`start` matches an earlier output. trtq keeps no paths, so it knows inputs by their hashes."""
+    from trtq.service.decisions.registry import entry_of
+
     if not _is_file(output) or not (path := Path(output).expanduser()).stat().st_size:
         return
-    if id and what in PARTS:
-        from trtq.service.decisions.registry import entry_of
-
-        if entry_of(client.show(id).kind).checks_output(what, path):
-            return
-    if what not in _WRITERS.get(path.resolve().suffix.lower(), [what]) or (
+    if id and what in PARTS and entry_of(client.show(id).kind).checks_output(what, path):
+        return
+    with trying_to(f"read '{output}'"), path.open(encoding="latin-1", newline="") as file:
+        earlier_output = start and re.match(start, file.read(1 << 14), re.DOTALL)
+    named_as_data = path.resolve().suffix.lower() in _DATA_SUFFIXES
+    if (named_as_data and not earlier_output) or (
         id and hash_file(path) in client.input_hashes(id)
     ):
         refuse_to_replace(output, [path])
@@ -71,26 +76,19 @@ def _is_file(name: PathLike) -> bool:
     return name != STDOUT and os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113
 
 
-def _inputs(
-    client: "Client", operation: ApiOperation, given: Json, staging: Staging
-) -> Iterator[Path]:
-    """The files that the call reads, which are those that it would send to a server."""
+def _refuse_if_read(client: Any, operation: ApiOperation, given: Json, output: PathLike) -> None:
+    """The files that a call reads are those that it would send to a server."""
     from trtq.client.remote.transfers import Uploads
 
-    files = Uploads(client.settings.max_model_size, staging)
+    with Staging() as staging:
+        files = Uploads(client.settings.max_model_size, staging)
 
-    def visit(name: str, use: Use) -> str:
-        return name if use in (Use.URL, Use.OUTPUT) else files.visit(name, use)
+        def visit(name: str, use: Use) -> str:
+            if use is Use.SUITE:
+                refuse_to_replace(output, [readable(name, "configuration file")])
+            return name if use in (Use.URL, Use.OUTPUT) else files.visit(name, use)
 
-    for name, value in given.items():
-        if name == "options":
-            value = {
-                option: each
-                for option, each in value.items()
-                if option not in OUTPUT_OPTIONS and not is_in_memory(option, each)
-            }
-        elif not isinstance(value, str | os.PathLike):
-            continue
-        if (use := operation.use_of(name)) and use is not Use.NOT_SENT:
-            map_argument(use, value, visit)
-    return filter(None, files.paths.values())
+        for name, value in given.items():
+            if (use := operation.use_of(name)) and use is not Use.NOT_SENT:
+                map_argument(use, value, visit)
+        refuse_to_replace(output, files.paths.values())

@@ -2,55 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
 from trtq.client.outputs import check_outputs
-from trtq.service.context import Context
-from trtq.shared.api.operations import ApiOperation, Use
+from trtq.client.staging import Staging
+from trtq.shared.api.operations import ApiOperation, Method, Use
 from trtq.shared.errors import BadInput
 from trtq.shared.model.access import Role
-from trtq.storage.records import JobFilter
+from trtq.shared.model.results import Run
 
-if TYPE_CHECKING:
-    from trtq.client.api import Client
-    from trtq.client.remote.calls import Remote
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class LateRemote:
-    """Connects when first called. A local command never pays for importing an HTTP client."""
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._remote: Remote | None = None
-
-    def __call__(self) -> "Remote":
-        from trtq.client.remote.calls import Remote
-
-        self._remote = self._remote or Remote(self._context)
-        return self._remote
-
-    def close(self) -> None:
-        if self._remote:
-            self._remote.close()
-        self._remote = None
+P = ParamSpec("P")
+Answer = TypeVar("Answer", covariant=True)
 
 
 def _late_types() -> dict[str, Any]:
-    import trtq.client
+    from trtq.client import late_types
 
-    return {name: getattr(trtq.client, name) for name in trtq.client.__all__}
-
-
-def job_filters() -> Iterable[str]:
-    return JobFilter.__dataclass_fields__
-
-
-def row_filters() -> Iterable[str]:
-    from trtq.service.exports.tables import FILTERS
-
-    return FILTERS
+    return vars(late_types)
 
 
 def route(
@@ -59,29 +27,58 @@ def route(
     *,
     starts_run: bool = False,
     filters: Callable[[], Iterable[str]] = tuple,
+    remotely: Callable[..., Any] | None = None,
     **uses: Use,
 ) -> Callable[[Method], Method]:
-    """Offers a method over HTTP. `uses` must name each argument that can be a path."""
+    """Offers a method over HTTP. `uses` must name each argument that can be a path.
+
+    The method gets models and arrays that were in memory as files, and runs only if no output
+    would replace an input. `remotely` takes the place of `Remote.call`.
+    """
 
     def declare(method: Method) -> Method:
         operation = ApiOperation(method, route, role, uses, starts_run, filters, _late_types)
 
         @wraps(method)
-        def here_or_there(self: "Client", /, *arguments: Any, **named: Any) -> Any:
-            check_outputs(self, operation, given := operation.bind(*arguments, **named))
-            if self.settings.server_url:
-                return self.remote().call(operation, given)
-            return method(self, *arguments, **named)
+        def here_or_there(self: Any, /, *arguments: Any, **named: Any) -> Any:
+            call = operation.signature.bind(*arguments, **named)
+            given = call.arguments
+            with Staging() as staging:
+                for name, value in given.items():
+                    given[name] = staging.argument(operation.use_of(name), value)
+                check_outputs(self, operation, given)
+                if not self.settings.server_url:
+                    return method(self, *call.args, **call.kwargs)
+                if remotely:
+                    return remotely(self._remote, operation, given)
+                return self._remote.call(operation, given)
 
-        vars(here_or_there)["operation"] = operation
-        return cast("Method", here_or_there)
+        return operation.marks(cast("Method", here_or_there))
 
     return declare
 
 
-def starts(kind: str, **uses: Use) -> Callable[[Method], Method]:
+def starts(kind: str, **uses: Any) -> Callable[[Method], Method]:
     """Offers a method that starts a run."""
-    return route(f"POST /runs/{kind}", Role.SUBMIT, starts_run=True, filters=tuple, **uses)
+    return route(f"POST /runs/{kind}", Role.SUBMIT, starts_run=True, **uses)
+
+
+class Deciding(Protocol[P, Answer]):
+    """Tells a type checker that a method returns its run only with `detach`."""
+
+    @overload
+    def __call__(self, *args: Any, detach: Literal[False], **kwargs: Any) -> Answer: ...
+    @overload
+    def __call__(self, *args: Any, detach: bool, **kwargs: Any) -> Answer | Run: ...
+    @overload
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Answer: ...
+
+
+def decides(
+    kind: str, **uses: Use
+) -> Callable[[Callable[Concatenate[Any, P], Answer | Run]], Deciding[P, Answer]]:
+    """As `starts`, for a method that returns a decision, or with `detach` its run."""
+    return starts(kind, **uses)  # type: ignore[return-value]
 
 
 def anywhere(method: Method) -> Method:
@@ -95,7 +92,7 @@ def local(command: str) -> Callable[[Method], Method]:
 
     def declare(method: Method) -> Method:
         @wraps(method)
-        def here_only(self: "Client", /, *arguments: Any, **named: Any) -> Any:
+        def here_only(self: Any, /, *arguments: Any, **named: Any) -> Any:
             if self.settings.server_url:
                 raise BadInput(
                     f"trtq {command} acts on the machine that it runs on, not through a server.",

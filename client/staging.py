@@ -7,10 +7,11 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from trtq.shared.api.operations import Use
 from trtq.shared.errors import BadInput
-from trtq.shared.files import PathLike, explain
+from trtq.shared.files import PathLike, trying_to
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -18,29 +19,34 @@ if TYPE_CHECKING:
     from trtq.shared.formats.arrays import Array
 
 ModelLike: TypeAlias = "PathLike | ModelProto"
+_TAKE_ARRAYS = ("inputs", "calibration_data", "labels")
 
 
-def is_in_memory(option: str, value: object) -> bool:
-    takes_arrays = option in ("inputs", "calibration_data", "labels")
-    return takes_arrays and not isinstance(value, str | os.PathLike | None)
+def path_of(model: ModelLike | Sequence[ModelLike]) -> PathLike:
+    """A method's route has written any model that was in memory to a file."""
+    if not isinstance(model, str | os.PathLike):
+        raise BadInput("a list was given in the place of one model.", "give the model itself")
+    return model
 
 
-class Staging:
+class Staging(ExitStack):
     """The files last as long as the `with` block. Paths pass through, and cost nothing."""
 
-    def __init__(self) -> None:
-        self._folders = ExitStack()
+    def path(self, name: str) -> Path:
+        with trying_to("make a temporary folder"):
+            return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="trtq-")), name)
 
-    def __enter__(self) -> Self:
-        return self
+    def argument(self, use: Use | None, value: Any) -> Any:
+        """A method's argument, with a path in the place of each model or array."""
+        if use not in (Use.MODEL, Use.WEIGHTS, Use.OPTIONS) or value is None:
+            return value
+        if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+            return [self.argument(use, each) for each in value]
+        if use is Use.OPTIONS:
+            return {name: self._option(name, each) for name, each in value.items()}
+        return self._model(value)
 
-    def __exit__(self, *_: object) -> None:
-        self._folders.close()
-
-    def _path(self, name: str) -> Path:
-        return Path(self._folders.enter_context(tempfile.TemporaryDirectory(prefix="trtq-")), name)
-
-    def model(self, model: ModelLike) -> PathLike:
+    def _model(self, model: ModelLike) -> PathLike:
         if isinstance(model, str | os.PathLike):
             return model
         import onnx
@@ -50,52 +56,27 @@ class Staging:
                 f"a model cannot be of type {type(model).__name__}.",
                 "give the path of an ONNX file, or an onnx.ModelProto",
             )
-        try:
-            _save_model(model, path := self._path("model.onnx"))
-        except OSError as error:
-            raise explain(error, "write the model to a temporary file") from None
+        with trying_to("write the model to a temporary file"):
+            _save_model(model, path := self.path("model.onnx"))
         return path
 
-    def toml(self, table: Mapping[str, Any]) -> Path:
-        import tomli_w
-
-        try:
-            (path := self._path("table.toml")).write_text(tomli_w.dumps(table), "utf-8")
-        except RecursionError:
-            raise BadInput("the file's tables nest too deeply.", "check the file") from None
-        except OSError as error:
-            raise explain(error, "write a temporary file") from None
-        return path
-
-    def models(self, models: ModelLike | Sequence[ModelLike]) -> list[PathLike]:
-        if isinstance(models, str) or not isinstance(models, Sequence):
-            return [self.model(models)]
-        return [self.model(model) for model in models]
-
-    def options(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        staged = dict(options)
-        for name, value in options.items():
-            if is_in_memory(name, value):
-                try:
-                    staged[name] = (
-                        self._labels(value) if name == "labels" else self._data(name, value)
-                    )
-                except OSError as error:
-                    raise explain(error, f"write {name}= to a temporary file") from None
-        return staged
-
-    def _labels(self, labels: object) -> Path:
+    def _option(self, name: str, value: object) -> object:
+        if name not in _TAKE_ARRAYS or isinstance(value, str | os.PathLike | None):
+            return value
         from trtq.shared.formats.labels import write_labels
 
-        write_labels(path := self._path("labels.npy"), _as_array(labels, "labels="))
-        return path
+        with trying_to(f"write {name}= to a temporary file"):
+            if name != "labels":
+                return self._data(name, value)
+            write_labels(path := self.path("labels.npy"), _as_array(value, "labels="))
+            return path
 
     def _data(self, option: str, data: object) -> Path:
         """One batch becomes a file. Several, which may come from a generator, become a folder."""
         if _is_batch(data) or not isinstance(data, Iterable):
-            _save_batch(data, path := self._path(f"{option}.safetensors"), option)
+            _save_batch(data, path := self.path(f"{option}.safetensors"), option)
             return path
-        (folder := self._path(option)).mkdir()
+        (folder := self.path(option)).mkdir()
         for number, batch in enumerate(data):
             _save_batch(batch, folder / f"batch {number}.safetensors", option)
         if not any(folder.iterdir()):

@@ -15,12 +15,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import tomli_w
-
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
 from trtq.shared.api.operations import Use
 from trtq.shared.errors import BadInput, CorruptArtifact, NotFound
-from trtq.shared.files import explain, private_folder, read_toml
+from trtq.shared.files import private_folder, read_toml, trying_to, write_toml
 from trtq.shared.model.access import Caller, Role
 from trtq.shared.text import Lines
 from trtq.storage.artifacts import Artifacts
@@ -45,10 +43,8 @@ class Received:
 
     @cached_property
     def root(self) -> Path:
-        try:
+        with trying_to("make a folder for the request"):
             return Path(tempfile.mkdtemp(dir=private_folder(self._artifacts.scratch)))
-        except OSError as error:
-            raise explain(error, "make a folder for the request") from None
 
     def lay_out(self) -> None:
         first_copies: dict[str, Path] = {}
@@ -75,12 +71,11 @@ class Received:
     def path(self, name: str) -> Path:
         """Where a name of the client's is, in a folder that exists. No name leads out of `root`."""
         parts = [part for part in posixpath.normpath(name).split("/") if part not in ("", ".")]
-        try:
-            sizes = [len(os.fsencode(part)) + 1 for part in parts]
-        except UnicodeError:
-            raise BadInput(f"{name!r:.200} is not a file name.", "check the path") from None
-        if "\0" in name:
+        if re.search(
+            "[\0\ud800-\udc7f\udd00-\udfff]", name
+        ):  # The other surrogates stand for bytes.
             raise BadInput(f"{name!r:.200} is not a file name.", "check the path")
+        sizes = [len(os.fsencode(part)) + 1 for part in parts]
         if len(parts) > _DEEPEST or sum(sizes) > _LONGEST_NAME or max([0, *sizes]) > _LONGEST_PART:
             raise BadInput(
                 f"the path '{name:.200}' is too long.",
@@ -88,10 +83,8 @@ class Received:
             )
         ups = parts.count("..")  # Once a path is normalized, these can only be at its start.
         path = self.root.joinpath("abs" if name[:1] == "/" else f"up{ups}", *parts[ups:])
-        try:
+        with trying_to(f"place '{name}'"):
             path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise explain(error, f"place '{name}'") from None
         return path
 
     def visit(self, name: str, use: Use) -> str:
@@ -114,27 +107,17 @@ class Received:
                 f"'{name}' is not among the request's files, and the server reads none of its own.",
                 'upload it, and list it with its hash under "files"',
             )
-        return str(self._with_our_paths(path, name) if use is Use.SUITE else path)
+        if use is Use.SUITE:
+            table = map_suite(read_toml(path), name, self.visit)
+            path.unlink()  # It is a link to the stored file.
+            write_toml(path, table)
+        return str(path)
 
     def _holds(self, name: str) -> bool:
         wanted = posixpath.normpath(name)
         within = "" if wanted == "." else wanted.rstrip("/") + "/"
         names = map(posixpath.normpath, self.files)
         return bool(name) and any(each == wanted or each.startswith(within) for each in names)
-
-    def _with_our_paths(self, suite: Path, name: str) -> Path:
-        table = map_suite(read_toml(suite), name, self.visit)
-        try:
-            text = tomli_w.dumps(table).encode()
-            suite.unlink()  # It is a link to the stored file.
-            suite.write_bytes(text)
-        except (RecursionError, UnicodeError):
-            raise BadInput(
-                f"'{name}' is not a suite.", "see the example in docs/suites.md"
-            ) from None
-        except OSError as error:
-            raise explain(error, f"place '{name}'") from None
-        return suite
 
     def as_given(self, value: Any) -> Any:
         """Text, or a JSON document, with the client's own names in the place of our paths."""

@@ -1,6 +1,5 @@
 """Reads and writes the files that users name, with errors that name them back."""
 
-import codecs
 import errno
 import os
 import shutil
@@ -8,7 +7,7 @@ import stat
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -55,6 +54,15 @@ def explain(error: OSError, doing: str) -> TrtqError:
     return BadInput(f"cannot {doing}: {error.strerror or error}.", "check the path and its owner")
 
 
+@contextmanager
+def trying_to(doing: str) -> Iterator[None]:
+    """Turns an OSError into an error such as "cannot write 'x': the disk is full"."""
+    try:
+        yield
+    except OSError as error:
+        raise explain(error, doing) from None
+
+
 def readable(name: PathLike, what: str) -> Path:
     """The path of a regular file that can be opened. Links are left unresolved."""
     path = Path(name).expanduser()
@@ -73,7 +81,6 @@ def readable(name: PathLike, what: str) -> Path:
 
 
 def read_toml(name: PathLike) -> dict[str, Any]:
-    """Accepts what Windows editors save too: a byte-order mark, UTF-16, CRLF."""
     path = readable(name, "configuration file")
     if (size := path.stat().st_size) > MAX_CONFIG_BYTES:
         raise BadInput(
@@ -81,22 +88,28 @@ def read_toml(name: PathLike) -> dict[str, Any]:
             f"{format_size(MAX_CONFIG_BYTES)}.",
             "check that this is the file you meant",
         )
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except UnicodeDecodeError:
-        if b"\0" in data:
-            raise BadInput(
-                f"'{path}' is not a TOML file.", "check that this is the file you meant"
-            ) from None
-        raise BadInput(f"'{path}' is not UTF-8 text.", "save it as UTF-8") from None
+        raise BadInput(
+            f"'{path}' is not UTF-8 text, which TOML must be.",
+            "save it as UTF-8, not as UTF-16 or ANSI, or check that this is the file you meant",
+        ) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = "correct that line"
         if "escape" in str(error).lower() or "hex value" in str(error):
             hint = "write paths with forward slashes, or in single quotes"
         raise BadInput(f"'{path}' is not valid TOML: {error}.", hint) from None
+
+
+def write_toml(path: Path, table: Mapping[str, Any]) -> None:
+    import tomli_w
+
+    try:
+        with trying_to(f"write '{path}'"):
+            path.write_text(tomli_w.dumps(table), "utf-8")
+    except (RecursionError, UnicodeError) as error:
+        raise BadInput(f"'{path.name}' cannot be written as TOML: {error}.", "check it") from None
 
 
 def check_writable(name: PathLike) -> Path:
@@ -151,10 +164,8 @@ def replacing(name: PathLike) -> Iterator[Path]:
 
 def private_folder(path: Path) -> Path:
     """Creates `path`, and any missing parent, for the current user alone."""
-    try:
+    with trying_to(f"create the folder '{path}'"):
         if not path.is_dir():
             private_folder(path.parent)
             path.mkdir(mode=0o700, exist_ok=True)
-    except OSError as error:
-        raise explain(error, f"create the folder '{path}'") from None
     return path

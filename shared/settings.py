@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trtq.shared.errors import BadInput, suggest
-from trtq.shared.files import PathLike, private_folder, read_toml, replacing
+from trtq.shared.files import PathLike, private_folder, read_toml, replacing, write_toml
 from trtq.shared.text import quoted
 from trtq.shared.units import parse_seconds, parse_size
 
@@ -127,13 +127,11 @@ def settings_folder(home: PathLike | None) -> Path:
 
 
 def keep_login(home: PathLike | None, settings: Settings) -> None:
-    import tomli_w
-
     login = {"server_url": settings.server_url, "token": settings.token or ""}
     with replacing(private_folder(settings_folder(home)) / LOGIN_FILE) as draft:
         draft.touch(0o600)
         draft.chmod(0o600)
-        draft.write_text(tomli_w.dumps(login), "utf-8")
+        write_toml(draft, login)
 
 
 def _parse(key: str, text: object) -> Any:

@@ -168,6 +168,7 @@ class Records:
             for spec in session.exec(select(JobRow.spec).where(JobRow.run_id == run_id)):
                 for owner in (spec, spec.get("model") or {}):
                     files.update(owner.get("files", {}).items())
+                files.update(("original", digest) for digest in spec.get("originals", ()))
         return sorted({digest for name, digest in files if not name.startswith("caches/")})
 
     def jobs(self, where: JobFilter, limit: int, before: str | None = None) -> list[Job]:

@@ -19,9 +19,8 @@ from trtq.client.remote.following import follow
 from trtq.client.remote.transfers import Uploads, download
 from trtq.client.staging import Staging
 from trtq.service.context import Context
-from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS
+from trtq.service.exports.downloads import PARTS
 from trtq.service.exports.onnx_graph import weights_beside
-from trtq.service.waiting import WaitTimeout
 from trtq.shared import VERSION
 from trtq.shared.api.messages import ErrorReply, WrittenFile
 from trtq.shared.api.named_files import map_argument, map_options
@@ -41,118 +40,111 @@ _ABOUT_A_RUN = ("commit", "tag")
 class Remote:
     def __init__(self, context: Context) -> None:
         """Only the context's settings and observer are used."""
-        self._context, settings = context, context.settings
+        self.context, settings = context, context.settings
         assert settings.server_url
-        self._connection = Connection(settings.server_url, settings.token, self._tell)
+        self.connection = Connection(settings.server_url, settings.token, self.tell)
 
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
 
-    def _tell(self, text: str) -> None:
-        self._context.observer.message(text)
+    def tell(self, text: str) -> None:
+        self.context.observer.message(text)
 
     def call(self, operation: ApiOperation, given: Json) -> Any:
-        given |= given.pop("filters", {})
-        path = operation.path.format(**{n: _in_path(n, given[n]) for n in operation.in_path})
-        if "max_wait" in operation.parameters:
-            return self._run_suite(operation, path, given)
-        sent, declared = self._request(operation, given), operation.hints["return"]
+        if operation.waits and not given.get("detach"):
+            with self.starting(operation, given) as (id, run_id, position):
+                self.follow(run_id, after=position)
+            return self._outcome(operation, id, given)
+        (path, sent, key), declared = self._request(operation, given), operation.hints["return"]
         if get_origin(declared) is Iterator:
             return self._rows(path, sent)
-        if operation.waits and not given.get("detach"):
-            with self._started(operation, path, sent) as (found, run_id, position):
-                follow(self._connection, self._context.observer, run_id, after=position)
-            return self._outcome(operation, found, given)
-        key = os.urandom(16).hex() if operation.starts_run else None
         harmless = operation.role == "read"
-        reply = self._connection.ask(operation.method, path, sent, key=key, harmless=harmless)
-        for name, use in operation.uses.items():
-            if use is Use.OUTPUT and given.get(name):
-                self._write(reply, given[name])
+        reply = self.connection.ask(operation.method, path, sent, key=key, harmless=harmless)
+        if output := given.get("output"):
+            self._write(reply, output)
         return _typed(declared, reply["result"])
 
-    def wait(self, id: str, timeout: float | None) -> Run | Job:
-        observer = self._context.observer
-        return self._show(follow(self._connection, observer, _in_path("id", id), timeout=timeout))
+    def follow(self, id: str, timeout: float | None = None, after: int = 0) -> str:
+        """Returns the whole id of the run or job once it has ended."""
+        return follow(self.connection, self.context.observer, _in_path("id", id), timeout, after)
 
     def greet(self) -> str:
-        caller = _typed(Caller, self._connection.ask("GET", "/caller")["result"])
-        return f"{self._connection.url}, as '{caller.name}' with the role {caller.role}"
+        caller = _typed(Caller, self.connection.ask("GET", "/caller")["result"])
+        return f"{self.connection.url}, as '{caller.name}' with the role {caller.role}"
 
     def fetch(self, digest: str, target: PathLike) -> None:
-        download(self._connection, digest, target, self._tell)
+        download(self.connection, digest, target, self.tell)
 
-    def _show(self, id: str) -> Run | Job:
-        found: Run | Job = _typed(Run | Job, self._connection.ask("GET", f"/runs/{id}")["result"])
-        return found
-
-    def _request(self, operation: ApiOperation, given: Json) -> Json:
-        """Uploads the files that the arguments name, and gives the arguments as JSON."""
-        settings = self._context.settings
+    def _request(self, operation: ApiOperation, given: Json) -> tuple[str, Json, str | None]:
+        """Uploads the files that the arguments name. Gives the path, the JSON and a key for repeats."""
+        settings, given = self.context.settings, dict(given)
+        given |= given.pop("filters", {})
+        path = operation.path.format(**{n: _in_path(n, given.pop(n)) for n in operation.in_path})
         with Staging() as staging:
             uploads, sent = Uploads(settings.max_model_size, staging), {}
             for name, value in given.items():
-                use = operation.use_of(name)
-                if value is None or use is Use.NOT_SENT or name in operation.in_path:
+                if value is None or (use := operation.use_of(name)) is Use.NOT_SENT:
                     continue
                 if use:
-                    value = map_argument(use, _staged(staging, use, value), uploads.visit)
+                    value = map_argument(use, value, uploads.visit)
                 elif name in _ABOUT_A_RUN and operation.starts_run:
                     value = map_options({name: value}, uploads.visit)[name]
                 sent[name] = _plain(name, value, operation.hints.get(name))
             if operation.takes_defaults and settings.options:
                 sent["defaults"] = map_options(settings.options, uploads.visit, FILE_NAME)
-            if files := uploads.send(self._connection, self._tell):
+            if files := uploads.send(self.connection, self.tell):
                 sent["files"] = files
-        return sent
+        return path, sent, os.urandom(16).hex() if operation.starts_run else None
 
     @contextmanager
-    def _started(
-        self, operation: ApiOperation, path: str, sent: Json
-    ) -> Iterator[tuple[Run | Job, str, int]]:
-        """Yields what was started, its run's id and the place in its log. Ctrl-C cancels it."""
-        key = os.urandom(16).hex() if operation.starts_run else None
-        reply = None
+    def starting(self, operation: ApiOperation, given: Json) -> Iterator[tuple[str, str, int]]:
+        """Yields the ids of what was started and of its run, and the place in its log.
+
+        Ctrl-C cancels it.
+        """
+        (path, sent, key), reply = self._request(operation, given), None
         try:
-            reply = self._connection.ask("POST", path, sent, key=key)
-            yield _typed(Run | Job, reply["result"]), _run_id(reply), reply.get("log_position", 0)
+            reply = self.connection.ask("POST", path, sent, key=key)
+            found = _typed(Run | Job, reply["result"])
+            yield found.id, getattr(found, "run_id", found.id), reply.get("log_position", 0)
         except KeyboardInterrupt:
             if reply is None and key:
                 # The run may have been saved all the same, and only a repeat can tell its id.
-                reply = self._connection.ask("POST", path, sent, key=key)
-            if reply:
+                reply = self.connection.ask("POST", path, sent, key=key)
+            if started := reply and reply["result"]:
                 # Of a job that was retried, only its round is cancelled.
-                started = reply["result"]
                 first = started.get("depends_on") or started["id"]
-                self._connection.ask("POST", f"/runs/{first}/cancel", harmless=True)
-                self._tell(
+                self.connection.ask("POST", f"/runs/{first}/cancel", harmless=True)
+                self.tell(
                     f"Cancelled {'job' if 'run_id' in started else 'run'} {started['id'][:8]}."
                 )
             raise
 
-    def _outcome(self, operation: ApiOperation, found: Run | Job, given: Json) -> Any:
-        declared = operation.hints["return"]
-        if decisions := [kind for kind in get_args(declared) if kind not in (Run, Job)]:
-            return self._decision(found.id, decisions[0])
-        ended = self._show(found.id)
+    def _outcome(self, operation: ApiOperation, id: str, given: Json) -> Any:
+        """What the method returns once its run has ended."""
+        if (declared := operation.hints["return"]) not in (Run, Run | Job):
+            return self.decision(operation, id)
+        ended = _typed(declared, self.connection.ask("GET", f"/runs/{id}")["result"])
         if operation.starts_run:
-            options = self._context.options(_only(given.get("options", {}), OUTPUT_OPTIONS))
+            options = self.context.options(given.get("options", {}))
             for part, option in PARTS.items():
                 if target := getattr(options, option, None):
-                    self._write_part(ended.id, part, target)
+                    self._write_part(id, part, target)
         return ended
 
-    def _decision(self, run_id: str, kind: Any) -> Any:
-        return _typed(kind, self._connection.ask("GET", f"/runs/{run_id}/decision")["result"])
+    def decision(self, operation: ApiOperation, run_id: str) -> Any:
+        declared = operation.hints["return"]
+        reply = self.connection.ask("GET", f"/runs/{run_id}/decision")
+        return _typed(next(iter(get_args(declared)), declared), reply["result"])
 
     def _write_part(self, run_id: str, part: str, target: str) -> None:
         query = {"part": part, "output": target}
         try:
-            reply = self._connection.ask("GET", f"/runs/{run_id}/download", query)
+            reply = self.connection.ask("GET", f"/runs/{run_id}/download", query)
         except NotFound:
-            self._tell(f"'{target}' was not written: the run has no {part}.")
+            self.tell(f"'{target}' was not written: the run has no {part}.")
         except WrongEngine as error:
-            self._tell(f"'{target}' was not written: {error.message}")
+            self.tell(f"'{target}' was not written: {error.message}")
         else:
             self._write(reply, target)
 
@@ -175,36 +167,13 @@ class Remote:
                 private_folder(Path(target).parent)
             self.fetch(files[name].sha256, target)
         if (others := len(files) - len(targets)) and output != STDOUT:
-            self._tell(f"Left out {counted(others, 'other file')} that the server listed.")
-
-    def _run_suite(self, operation: ApiOperation, path: str, given: Json) -> Any:
-        """The reports are written here and the webhook is called from here, not by the server."""
-        from trtq.service.suites.runs import Delivery, deliver
-
-        kept = (name for name, use in operation.uses.items() if use is Use.NOT_SENT)
-        delivery, observer = Delivery(**{n: given.get(n) for n in kept}), self._context.observer
-        sent, run_id = self._request(operation, given), None
-        try:
-            with self._started(operation, path, sent) as (_, run_id, position):
-                follow(
-                    self._connection, observer, run_id, timeout=delivery.max_wait, after=position
-                )
-        except WaitTimeout:
-            reply = self._connection.ask("POST", f"/suites/{run_id}/cut-short", harmless=True)
-            dropped = counted(reply["result"], "job")
-            self._tell(f"Out of time after {delivery.max_wait:g} s: cancelled {dropped}.")
-        except KeyboardInterrupt:
-            if run_id:
-                self._tell(f"Finished rounds are kept: trtq suite resume {run_id[:8]}")
-            raise
-        assert run_id
-        return deliver(observer, self._decision(run_id, operation.hints["return"]), delivery)
+            self.tell(f"Left out {counted(others, 'other file')} that the server listed.")
 
     def _rows(self, path: str, query: Json) -> Iterator[Json]:
         """A wrong request is refused at once, as it is locally, and the rows are read as taken."""
         stack = ExitStack()
-        response = self._connection.persist(
-            lambda: stack.enter_context(self._connection.open("GET", path, params=query))
+        response = self.connection.persist(
+            lambda: stack.enter_context(self.connection.open("GET", path, params=query))
         )
 
         def read() -> Iterator[Json]:
@@ -215,17 +184,9 @@ class Remote:
                             raise ErrorReply.model_validate(row).error.as_error()
                         yield row
                 except httpx.TransportError as error:
-                    raise self._connection.lost(error, " The rows are not complete.") from None
+                    raise self.connection.lost(error, " The rows are not complete.") from None
 
         return read()
-
-
-def _only(options: Json, names: Sequence[str]) -> Json:
-    return {name: value for name, value in options.items() if name.replace("-", "_") in names}
-
-
-def _run_id(reply: Json) -> str:
-    return str(reply["result"].get("run_id", reply["result"]["id"]))
 
 
 def _in_path(name: str, value: str) -> str:
@@ -234,17 +195,6 @@ def _in_path(name: str, value: str) -> str:
     # A URL's path is decoded before it is split and tidied, so these are escaped twice.
     whole = re.sub(r"[%/]|^\.", lambda found: f"%{ord(found[0]):X}", value)
     return quote(whole, safe="", errors="backslashreplace")
-
-
-def _staged(staging: Staging, use: Use, value: Any) -> Any:
-    """Writes the models and arrays that are in memory to files."""
-    if use in (Use.MODEL, Use.WEIGHTS):
-        several = isinstance(value, Sequence) and not isinstance(value, str)
-        return staging.models(value) if several else staging.model(value)
-    if use is Use.OPTIONS:
-        one = isinstance(value, Mapping)
-        return staging.options(value) if one else [staging.options(each) for each in value]
-    return value
 
 
 def _plain(name: str, value: Any, hint: Any) -> Any:

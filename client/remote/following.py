@@ -16,12 +16,7 @@ _ANSWER_SECONDS = 30
 
 
 def follow(
-    connection: Connection,
-    observer: Observer,
-    path_id: str,
-    *,
-    timeout: float | None = None,
-    after: int = 0,
+    connection: Connection, observer: Observer, path_id: str, timeout: float | None, after: int
 ) -> str:
     """Returns the whole id of the run or job once it has ended."""
     started = answered = time.monotonic()

@@ -16,14 +16,22 @@ from trtq.shared.api.messages import MOST_FILES
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
 from trtq.shared.api.operations import Use
 from trtq.shared.errors import BadInput, CorruptArtifact
-from trtq.shared.files import PathLike, check_writable, explain, read_toml, readable, replacing
+from trtq.shared.files import (
+    PathLike,
+    check_writable,
+    read_toml,
+    readable,
+    replacing,
+    trying_to,
+    write_toml,
+)
 from trtq.shared.text import counted
 from trtq.shared.units import format_size
 from trtq.storage.artifacts import hash_file
 
 _PIECE = 1 << 20
 _PROGRESS_SECONDS = 3
-_EMPTY = hashlib.sha256().hexdigest()
+_EMPTY = Path(os.devnull)
 _READ_IN_FOLDERS = {Use.DATA: (".npz", ".npy", ".safetensors", ".json"), Use.SIDE: (".json",)}
 
 
@@ -32,8 +40,8 @@ class Uploads:
 
     def __init__(self, max_model_size: int, staging: Staging) -> None:
         self._max_model_size, self._staging = max_model_size, staging
-        self.paths: dict[str, Path | None] = {}
-        """By the name that the server knows it under. None for a file that is sent as empty."""
+        self.paths: dict[str, Path] = {}
+        """By the name that the server knows it under."""
 
     def visit(self, name: str, use: Use) -> str:
         if use is Use.URL:
@@ -53,14 +61,14 @@ class Uploads:
             self._add(name, readable(path, "file"))
         return name
 
-    def _add(self, name: str, path: Path | None) -> None:
-        known = self.paths.get(key := posixpath.normpath(name))
-        if known and path and not known.samefile(path):
+    def _add(self, name: str, path: Path) -> None:
+        known = self.paths.get(key := posixpath.normpath(name), _EMPTY)
+        if _EMPTY not in (known, path) and not known.samefile(path):
             raise BadInput(
                 f"'{known}' and '{path}' are different files that a server would take for one.",
                 "name them by their absolute paths",
             )
-        self.paths[key] = known or path
+        self.paths[key] = path if known == _EMPTY else known
         if len(self.paths) > MOST_FILES:
             raise BadInput(
                 f"a request to a server may name {MOST_FILES:,} files.",
@@ -83,41 +91,35 @@ class Uploads:
 
         map_suite(table := read_toml(path), name, named)
         # The server cannot see which folder the file is in.
-        self._add(name, self._staging.toml({"project": project_of(path)} | table))
+        write_toml(copy := self._staging.path(path.name), {"project": project_of(path)} | table)
+        self._add(name, copy)
 
     def _add_folder(self, name: str, folder: Path, suffixes: tuple[str, ...]) -> None:
         """What trtq would not read stays here. The server learns its name, to say that it did not."""
-        self._add(posixpath.join(name, ".folder"), None)
-        try:
+        self._add(posixpath.join(name, ".folder"), _EMPTY)
+        with trying_to(f"read the folder '{folder}'"):
             paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
-        except OSError as error:
-            raise explain(error, f"read the folder '{folder}'") from None
         for path in paths:
             inner = posixpath.join(name, path.name)
             if path.is_dir():
-                self._add(posixpath.join(inner, ".folder"), None)
+                self._add(posixpath.join(inner, ".folder"), _EMPTY)
             else:
                 read = path.name.lower().endswith(suffixes)
-                self._add(inner, readable(path, "file") if read else None)
+                self._add(inner, readable(path, "file") if read else _EMPTY)
 
     def send(self, connection: Connection, tell: Callable[[str], None]) -> dict[str, str]:
         """Sends those that the server lacks. Returns the hash of each, by name."""
-        hashes, sizes = dict.fromkeys(self.paths, _EMPTY), {}
+        hashes, sources, sizes = {}, {}, {}
         for name, path in self.paths.items():
-            try:
-                hashes[name] = hash_file(path) if path else _EMPTY
-                sizes[hashes[name]] = path.stat().st_size if path else 0
-            except OSError as error:
-                raise explain(error, f"read '{path}'") from None
+            with trying_to(f"read '{path}'"):
+                hashes[name] = digest = hash_file(path)
+                sources[digest], sizes[digest] = path, path.stat().st_size
         if not sizes:
             return {}
-        sources = {hashes[name]: path for name, path in self.paths.items()}
-        missing = connection.ask("POST", "/files/missing", {"sizes": sizes}, harmless=True)[
-            "result"
-        ]
-        total = format_size(sum(sizes[each] for each in missing))
-        meter = _Meter(tell, "Uploaded", f"{total} in {counted(len(missing), 'file')}")
-        for digest in missing:
+        reply = connection.ask("POST", "/files/missing", {"sizes": sizes}, harmless=True)
+        total = format_size(sum(sizes[each] for each in reply["result"]))
+        meter = _Meter(tell, "Uploaded", f"{total} in {counted(len(reply['result']), 'file')}")
+        for digest in reply["result"]:
             connection.persist(
                 partial(_upload, connection, digest, sources[digest], sizes[digest], meter)
             )
@@ -138,24 +140,19 @@ class _Meter:
             self._told_at = time.monotonic()
 
 
-def _upload(
-    connection: Connection, digest: str, path: Path | None, size: int, meter: _Meter
-) -> None:
-    def pieces(source: Path) -> Iterator[bytes]:
-        try:
-            with source.open("rb") as file:
-                for start in range(0, size, _PIECE):
-                    length = min(_PIECE, size - start)
-                    if len(piece := file.read(length)) < length:
-                        raise BadInput(
-                            f"'{source}' changed while it was read.", "submit it once it is whole"
-                        )
-                    yield piece
-                    meter.reached(start + length)
-        except OSError as error:
-            raise explain(error, f"read '{source}'") from None
+def _upload(connection: Connection, digest: str, path: Path, size: int, meter: _Meter) -> None:
+    def pieces() -> Iterator[bytes]:
+        with trying_to(f"read '{path}'"), path.open("rb") as file:
+            for start in range(0, size, _PIECE):
+                length = min(_PIECE, size - start)
+                if len(piece := file.read(length)) < length:
+                    raise BadInput(
+                        f"'{path}' changed while it was read.", "submit it once it is whole"
+                    )
+                yield piece
+                meter.reached(start + length)
 
-    body = {"content": pieces(path) if path else b"", "headers": {"Content-Length": str(size)}}
+    body = {"content": pieces(), "headers": {"Content-Length": str(size)}}
     with connection.open("PUT", f"/files/{digest}", **body) as response:
         response.read()
 

@@ -5,6 +5,8 @@ from trtq.service.context import Context
 from trtq.service.decisions.driver import advance, partial_decision
 from trtq.service.decisions.entry import Result
 from trtq.service.decisions.plan import Proposal
+from trtq.shared.model.decisions import Decision
+from trtq.service.decisions.registry import read_decision
 from trtq.service.waiting import follow
 from trtq.shared.errors import JobFailure
 from trtq.shared.model.results import Run
@@ -25,9 +27,7 @@ def start(context: Context, proposal: Proposal) -> None:
             advance(context, run.id)
 
 
-def decide(
-    context: Context, proposal: Proposal, result: type[Result], detach: bool
-) -> Result | Run:
+def decide(context: Context, proposal: Proposal, detach: bool) -> Decision | Run:
     """Returns the decision, or with `detach` the run as soon as it is saved."""
     if proposal.estimate:
         context.observer.message(proposal.estimate.describe())
@@ -40,7 +40,7 @@ def decide(
             dispatch.detach(context, run_id)
             return runs.read_run(context, run_id)
         follow(context, run_id)
-    return decision_of(context, run_id, result)
+    return read_decision(decision_json(context, run_id))
 
 
 def decision_of(context: Context, run_id: str, result: type[Result]) -> Result:

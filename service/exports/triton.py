@@ -33,7 +33,11 @@ def describe_for_triton(
     run, _, chosen = meant_by(store, id)
     for engine in engines:
         refuse_wrong(engine)
-        _refuse_unloadable(engine)
+        if not engine.has_weights:
+            raise BadInput(
+                f"the engine {engine.id[:8]} was stripped of its weights, and Triton cannot refit it.",
+                f"trtq refit {engine.id[:8]} MODEL, and export the result",
+            )
     (config, about_config), *others = (
         configure(_tensors(engine), _profiles(engine), batching) for engine in engines
     )
@@ -44,13 +48,11 @@ def describe_for_triton(
             f"one Triton has one TensorRT, and the engines need {quoted(sorted(versions))}.",
             "build them with --on toolchain=VERSION, or " + _ONE_AT_A_TIME,
         )
-    files = _files_by_capability(store, engines) if others else {}
+    files = _files_by_capability(engines) if others else {}
     plans, notes = [], [chosen] if chosen else []
-    for engine, (capability, file) in zip(
-        engines, files.items() or [(engines[0].compute_capability, "model.plan")], strict=True
-    ):
-        jobs = store.records.jobs_on(engine.id)
-        plans.append(plan := _manifest(engine, file, capability, jobs))
+    for engine in engines:
+        file = files.get(engine.compute_capability or "", "model.plan")
+        plans.append(plan := _manifest(engine, file, store.records.jobs_on(engine.id)))
         notes += _cautions(engine, plan)
     name = model_name or (move.name if move else _name_from_file(engines[0]))
     return TritonModel(
@@ -70,20 +72,10 @@ def _name_from_file(engine: Engine) -> str:
     return re.sub("[^A-Za-z0-9_.-]+", "_", stem).strip("._-")[:100] or "model"
 
 
-def _refuse_unloadable(engine: Engine) -> None:
-    if not engine.has_weights:
-        raise BadInput(
-            f"the engine {engine.id[:8]} was stripped of its weights, and Triton cannot refit it.",
-            f"trtq refit {engine.id[:8]} MODEL, and export the result",
-        )
-
-
-def _files_by_capability(store: Store, engines: Sequence[Engine]) -> dict[str, str]:
-    """In the order of `engines`."""
-    known = {w.gpu.name: w.gpu.compute_capability for w in store.fleet.workers() if w.gpu}
+def _files_by_capability(engines: Sequence[Engine]) -> dict[str, str]:
     gpus: dict[str, str | None] = {}
     for engine in engines:
-        if not (capability := engine.compute_capability or known.get(engine.gpu or "")):
+        if not (capability := engine.compute_capability):
             raise BadInput(
                 f"the compute capability of the engine {engine.id[:8]} is unknown.", _ONE_AT_A_TIME
             )
@@ -154,9 +146,7 @@ def _tensors(engine: Engine) -> list[EngineTensor]:
     return sorted(tensors, key=lambda tensor: not tensor.is_input)
 
 
-def _manifest(
-    engine: Engine, file: str, capability: str | None, jobs: Sequence[Job]
-) -> PlanManifest:
+def _manifest(engine: Engine, file: str, jobs: Sequence[Job]) -> PlanManifest:
     """`jobs` are all that ran the engine, the newest first."""
     checks = [(job.accuracy, job.id) for job in jobs if job.accuracy]
     checks.sort(key=lambda check: not check[0].passed)
@@ -173,7 +163,7 @@ def _manifest(
         toolchain=engine.toolchain.name,
         tensorrt_version=engine.toolchain.version,
         gpu=engine.gpu,
-        compute_capability=capability,
+        compute_capability=engine.compute_capability,
         precision=spec.precision,
         model=spec.model.name if spec.model else None,
         model_files=spec.model.files if spec.model else {},

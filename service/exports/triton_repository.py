@@ -88,10 +88,8 @@ def _settle_config(
     if choice == "replace":
         return True, replaced
     if choice == "keep":
-        return (
-            False,
-            f"{CONFIG} was kept, unchecked. This version's own is in {{version}}/{CONFIG}.",
-        )
+        unchecked = f"{CONFIG} was kept, unchecked. This version's own is in {{version}}/{CONFIG}."
+        return False, unchecked
     # It need not be the newest's: that may have been given `keep`, or been cut off before its end.
     own = next((old.config for old in exports if old and old.config_text.encode() == present), None)
     if own is None:

@@ -1,54 +1,50 @@
 """The files that options name: checked here, stored, and renamed for the job's folder."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
+from trtq.service.planning.draft import Draft
 from trtq.shared.errors import BadInput
 from trtq.shared.files import check_writable, readable
 from trtq.shared.model.profiles import ShapePlan
 from trtq.shared.model.tensors import Tensor, describe
-from trtq.shared.options import Options, OutputOptions, declared
+from trtq.shared.options import Options, OutputOptions
 from trtq.shared.text import printable
 
 _ARRAY_FILES = (".npz", ".npy", ".safetensors")
 
 
-@dataclass
-class Attachments:
-    paths: dict[str, Path] = field(default_factory=dict)
-    renamed: dict[str, Any] = field(default_factory=dict)
-    """The new values of the options that named those paths."""
+def attach_files(
+    draft: Draft, put: Callable[[Path], str], inputs: Sequence[Tensor], calibrate: bool
+) -> None:
+    """`put` stores a file, and returns its hash."""
+    options, renamed = draft.options, draft.renamed
 
-    def add(self, name: str, path: Path) -> str:
-        if self.paths.setdefault(name, path).resolve() != path.resolve():
+    def attach(name: str, path: Path) -> str:
+        if draft.files.setdefault(name, put(path)) != put(path):
             raise BadInput(f"two different files are named '{path.name}'.", "rename one")
         return name
 
-
-def gather(
-    options: Options, inputs: Sequence[Tensor], plan: ShapePlan | None, calibrate: bool
-) -> Attachments:
-    found = Attachments()
-    for name, _ in declared(OutputOptions):
+    for name in OutputOptions.model_fields:
         if target := getattr(options, name):
-            found.renamed[name] = printable(check_writable(target).name)
+            renamed[name] = printable(check_writable(target).name)
     if options.raw_inputs:
-        found.renamed["raw_inputs"] = {
-            name: found.add(f"inputs/{index}.bin", _raw_input(name, file, inputs, plan))
+        renamed["raw_inputs"] = {
+            name: attach(f"inputs/{index}.bin", _raw_input(name, file, inputs, draft.plan))
             for index, (name, file) in enumerate(options.raw_inputs.items())
         }
     for option in ("plugins", "dynamic_plugins", "serialize_plugins"):
         if paths := [readable(file, "plugin") for file in getattr(options, option)]:
-            found.renamed[option] = [found.add(f"plugins/{printable(p.name)}", p) for p in paths]
+            renamed[option] = [attach(f"plugins/{printable(p.name)}", p) for p in paths]
+    for name, file in options.own_metrics.items():
+        stored = attach(f"dataset/metrics/{name}.py", readable(file, "metric's file"))
+        renamed.setdefault("metric", []).append(f"{stored}:{name}")
     if options.timing_cache_file and Path(options.timing_cache_file).expanduser().exists():
-        found.add("caches/timing", readable(options.timing_cache_file, "timing cache"))
+        attach("caches/timing", readable(options.timing_cache_file, "timing cache"))
     if options.calibration_data:
-        found.renamed["calibration_data"] = "calibration"
+        renamed["calibration_data"] = "calibration"
         for index, path in enumerate(_batches(options, inputs) if calibrate else ()):
-            found.add(f"calibration/{index:06}", path)
-    return found
+            attach(f"calibration/{index:06}", path)
 
 
 def _raw_input(name: str, file: str, inputs: Sequence[Tensor], plan: ShapePlan | None) -> Path:

@@ -1,42 +1,61 @@
-"""The shapes to build and to time, where the user's own batches have a say in them."""
+"""Adds the user's own batches to a draft. They have a say in the shapes to build and to time."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 
 from trtq.service.planning.datasets import DataSet
-from trtq.service.planning.inputs import Shaping
+from trtq.service.planning.draft import Draft, Shaping
 from trtq.shared.datasets.rows import Fit, all_shapes, count_rows, resized, row_inputs
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.arrays import Array, as_batch, shapes_of
+from trtq.shared.formats.arrays import Array, as_batch, shapes_of, write_arrays
 from trtq.shared.formats.grammar import Shape, format_shape, format_shapes
-from trtq.shared.model.profiles import Bounds, ShapePlan
+from trtq.shared.model.profiles import Bounds, ShapePlan, shape_for
 from trtq.shared.model.runtimes import RUNTIMES
+from trtq.shared.model.specs import BATCHES_FILE, INPUTS_FILE, LABELS_FILE
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options import Options
+from trtq.storage.artifacts import Artifacts
 
 
-@dataclass(frozen=True)
-class Shaped:
-    options: Options
-    plan: ShapePlan
-    timed: Mapping[str, Array]
-    resized: bool
+def add_batches(
+    draft: Draft, data: DataSet, shaping: Shaping | None, artifacts: Artifacts, runs: bool
+) -> None:
+    asked, timed, more = draft.options, data.first.arrays, data.batches > 1
+    draft.notes, draft.originals = tuple(data.notes), data.originals
+    if asked.precision == "fp16":
+        draft.notes += tuple(
+            f"In '{batch}', '{name}' has finite values that a cast to fp16 makes infinite."
+            for name, batch in data.beyond_fp16.items()
+        )
+    if shaping:
+        # Every row counts once the inputs are a data set, or something is computed over them.
+        whole = more or data.folder or bool(asked.labels or asked.require or asked.metric)
+        timed = _fit_first_batch(draft, data, shaping, whole or shaping.resize)
+        if more := more or (whole and timed is not data.first.arrays):
+            _fit_all_batches(draft, data, asked, shaping)
+    draft.files[INPUTS_FILE] = artifacts.put_written(partial(write_arrays, arrays=timed))
+    draft.renamed["inputs"] = INPUTS_FILE
+    if more and runs:
+        draft.files[BATCHES_FILE] = data.packed(artifacts)
+    if data.labels:
+        draft.files[LABELS_FILE], draft.renamed["labels"] = data.labels, LABELS_FILE
 
 
-def shape_for_first_batch(
-    data: DataSet, options: Options, shaping: Shaping, resize: bool
-) -> Shaped:
-    """The first batch is timed. With `resize`, at the batch size that other options fix."""
+def _fit_first_batch(
+    draft: Draft, data: DataSet, shaping: Shaping, resize: bool
+) -> Mapping[str, Array]:
+    """Returns the batch to time. With `resize`, it has the batch size that other options fix."""
+    options = draft.options
     inputs, (name, timed) = shaping.inputs, data.first
     own = all_shapes(timed, inputs)
     carriers, rows = row_inputs(inputs, own), count_rows(inputs, own)
     wanted = _wanted_rows(carriers, rows, options, shaping.built) if resize and rows else rows
-    notes: tuple[str, ...] = ()
     if wanted != rows:
         timed = resized(timed, [tensor.name for tensor in carriers], wanted)
         how = "cut" if wanted < rows else "repeated"
-        notes = (f"To time a batch of {wanted}, the rows of '{name}' ({rows:,}) were {how}.",)
+        draft.notes += (
+            f"To time a batch of {wanted}, the rows of '{name}' ({rows:,}) were {how}.",
+        )
     shapes = shapes_of(as_batch(timed, inputs, name), inputs)
     for each, shape in shapes.items():
         if options.shapes.get(each, shape) != shape:
@@ -45,21 +64,9 @@ def shape_for_first_batch(
                 f"{format_shape(options.shapes[each])}.",
                 "leave out --shapes",
             )
-    options = options.replace(shapes=options.shapes | shapes)
-    plan = shaping.plan(options)
-    return Shaped(options, _noting(plan, *notes), timed, wanted != rows)
-
-
-def _noting(plan: ShapePlan, *notes: str) -> ShapePlan:
-    return plan.model_copy(update={"notes": plan.notes + notes})
-
-
-def _given_for(tensor: Tensor, given: Mapping[str, Shape]) -> Shape | None:
-    """As in trtexec, a name may hold a `*`."""
-    for name in sorted(given, key=lambda name: name != tensor.name):
-        if re.fullmatch(".*".join(map(re.escape, name.split("*"))), tensor.name, re.DOTALL):
-            return given[name]
-    return None
+    draft.options = options.replace(shapes=options.shapes | shapes)
+    draft.plan = shaping.plan(draft.options)
+    return timed
 
 
 def _wanted_rows(
@@ -69,7 +76,7 @@ def _wanted_rows(
     for tensor in carriers:
         if isinstance(tensor.shape[0], int):
             return tensor.shape[0]
-        if shape := _given_for(tensor, options.shapes):
+        if shape := shape_for(tensor.name, options.shapes):
             return max(shape[0], 1)
     for tensor in carriers:
         if allowed := _allowed_rows(tensor, options, built):
@@ -85,18 +92,20 @@ def _allowed_rows(tensor: Tensor, options: Options, built: ShapePlan | None) -> 
         return named
     if built and index < len(built.profiles):
         return tuple(shape[0] for shape in built.profiles[index][tensor.name])
-    if best := _given_for(tensor, request.opt_shapes):
-        low, high = (_given_for(tensor, ends) for ends in (request.min_shapes, request.max_shapes))
+    if best := shape_for(tensor.name, request.opt_shapes):
+        low, high = (
+            shape_for(tensor.name, ends) for ends in (request.min_shapes, request.max_shapes)
+        )
         return (low or best)[0], best[0], (high or best)[0]
     return None
 
 
-def shape_for_all_batches(
-    data: DataSet, asked: Options, shaping: Shaping, plan: ShapePlan
-) -> ShapePlan:
+def _fit_all_batches(draft: Draft, data: DataSet, asked: Options, shaping: Shaping) -> None:
     """Widens the ranges that the user left open, and refuses a batch that still cannot run."""
+    plan = draft.plan
+    assert plan
     if plan.profiles and shaping.built is None:
-        plan = _widened(data, asked, shaping.inputs, plan)
+        draft.plan = plan = _widened(draft, data, asked, plan)
     fit = Fit(
         shaping.inputs, plan.shapes, plan.profiles[asked.use_profile] if plan.profiles else {}
     )
@@ -105,20 +114,18 @@ def shape_for_all_batches(
         if not count_rows(shaping.inputs, shapes):
             raise BadInput(f"'{name}' has no rows.", "remove it from the data set")
         regrouped |= bool(fit.to_regroup(name, shapes))
-    if not regrouped:
-        return plan
-    return _noting(
-        plan,
-        f"The data set runs in batches of {fit.rows}. Where rows run short they are repeated, and "
-        "the metrics count each once.",
-    )
+    if regrouped:
+        draft.notes += (
+            f"The data set runs in batches of {fit.rows}. Where rows run short they are repeated, "
+            "and the metrics count each once.",
+        )
 
 
-def _widened(data: DataSet, asked: Options, inputs: Sequence[Tensor], plan: ShapePlan) -> ShapePlan:
-    index = asked.use_profile
+def _widened(draft: Draft, data: DataSet, asked: Options, plan: ShapePlan) -> ShapePlan:
+    index, inputs = asked.use_profile, data.inputs
     request = asked.profiles[index] if asked.profiles else asked
     given = (asked.shapes, request.min_shapes, request.opt_shapes, request.max_shapes)
-    sized = [t for t in inputs if any(_given_for(t, shapes) is not None for shapes in given)]
+    sized = [t for t in inputs if any(shape_for(t.name, shapes) is not None for shapes in given)]
     pinned = {e for t in sized for e in t.shape if e is not None} | {*asked.dim, *request.dim}
     seen = [shapes for _, shapes in data.each_shape()]
     wider: dict[str, Bounds] = {}
@@ -133,16 +140,12 @@ def _widened(data: DataSet, asked: Options, inputs: Sequence[Tensor], plan: Shap
                 low[axis], high[axis] = min(sizes), max(sizes)
         if (widened := (tuple(low), best, tuple(high))) != bounds:
             wider[tensor.name] = widened
-    if not wider:
-        return plan
+    if wider and RUNTIMES[asked.runtime].builds_engines:
+        lows, highs = ({name: bounds[end] for name, bounds in wider.items()} for end in (0, 2))
+        draft.notes += (
+            f"The batches differ in shape, so the engine is built for {format_shapes(lows)} to "
+            f"{format_shapes(highs)}, and tuned for the first batch (--dim NAME=N fixes the batch size).",
+        )
     profiles = list(plan.profiles)
     profiles[index] = profiles[index] | wider
-    plan = plan.model_copy(update={"profiles": tuple(profiles)})
-    if not RUNTIMES[asked.runtime].builds_engines:
-        return plan
-    lows, highs = ({name: bounds[end] for name, bounds in wider.items()} for end in (0, 2))
-    return _noting(
-        plan,
-        f"The batches differ in shape, so the engine is built for {format_shapes(lows)} to "
-        f"{format_shapes(highs)}, and tuned for the first batch (--dim NAME=N fixes the batch size).",
-    )
+    return plan.model_copy(update={"profiles": tuple(profiles)})

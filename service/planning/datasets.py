@@ -1,7 +1,7 @@
-"""Reads what --inputs names, one batch at a time, and stores it."""
+"""Reads what --inputs and --labels name, one batch at a time, and stores it."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trtq.service.planning.inputs import ReportProgress
+from trtq.shared.datasets.coverage import LabelKind
 from trtq.shared.datasets.rows import all_shapes, count_rows
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array, as_batch, overflowed
@@ -17,9 +17,10 @@ from trtq.shared.formats.batches import Batch, list_batches, read_batches, write
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.text import counted, printable, quoted
-from trtq.storage.artifacts import Artifacts
+from trtq.storage.artifacts import Artifacts, hash_file
 
 _PROGRESS_SECONDS = 3
+_MOST_ORIGINALS = 100
 
 
 @dataclass
@@ -39,6 +40,11 @@ class DataSet:
     beyond_fp16: dict[str, str] = field(default_factory=dict)
     """The first batch in which an input has values that FP16 cannot hold."""
     pack: str | None = None
+    """The hash of all the batches, as one stored file."""
+    labels: str | None = None
+    """The hash of the stored labels."""
+    label_kind: LabelKind | None = None
+    originals: tuple[str, ...] = ()
 
     def each_shape(self) -> Iterator[tuple[str, dict[str, Shape]]]:
         names = [tensor.name for tensor in self.inputs]
@@ -56,7 +62,7 @@ def read_data_set(
     inputs: Sequence[Tensor] | None,
     labels: Path | None,
     artifacts: Artifacts | None,
-    progress: ReportProgress,
+    progress: Callable[[str], None],
 ) -> DataSet:
     """`inputs` is None where only TensorRT knows them. Without `artifacts`, nothing is stored."""
     data = DataSet(path.is_dir(), [path.name], inputs or (), [])
@@ -77,10 +83,33 @@ def read_data_set(
         data.pack = artifacts.put_written(partial(write_pack, batches=chain(opening, batches)))
     for _ in batches:
         pass
+    if artifacts and labels:
+        _add_labels(data, labels, artifacts)
+    # No output replaces a NumPy file anyway, and a spec must not grow with a data set.
+    read = [*filter(None, [labels]), *(path / name if data.folder else path for name in data.files)]
+    at_risk = [each for each in read if each.suffix.lower() not in (".npy", ".npz")]
+    data.originals = tuple(map(hash_file, at_risk[:_MOST_ORIGINALS]))
     return data
 
 
-def _each_batch(path: Path, data: DataSet, progress: ReportProgress) -> Iterator[Batch]:
+def _add_labels(data: DataSet, path: Path, artifacts: Artifacts) -> None:
+    from trtq.shared.datasets.scorecard import label_kind
+    from trtq.shared.formats.labels import read_labels, write_labels
+
+    labels = read_labels(path, data.rows_by_file)
+    if len(labels) != data.rows:
+        raise BadInput(
+            f"'{path}' holds {counted(len(labels), 'label')}, and the inputs have "
+            f"{counted(data.rows, 'row')} in {counted(len(data.files), 'file')}.",
+            "give one label for each row, in the order of the files",
+        )
+    data.labels = artifacts.put_written(partial(write_labels, labels=labels))
+    data.label_kind = label_kind(labels)
+    if data.label_kind.largest is not None and labels.min() < 0:
+        data.notes.append("Samples with a negative label are left out of top-1 and top-5 accuracy.")
+
+
+def _each_batch(path: Path, data: DataSet, progress: Callable[[str], None]) -> Iterator[Batch]:
     told = time.monotonic()
     for done, name in enumerate(data.files, 1):
         before = data.rows

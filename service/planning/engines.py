@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from trtq.service.planning.attachments import gather
-from trtq.service.planning.inputs import Shaping
-from trtq.service.planning.requests import Planner, Request, check_energy, refuse_given
+from trtq.service.planning.attachments import attach_files
+from trtq.service.planning.draft import Shaping
+from trtq.service.planning.requests import Planner, Request, refuse_given
 from trtq.service.targets import only_one, stored_engines
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
@@ -20,13 +20,14 @@ from trtq.shared.model.names import NameQuery, is_id
 from trtq.shared.model.profiles import ShapePlan, plan_for_engine, plan_shapes
 from trtq.shared.model.results import Engine
 from trtq.shared.model.routing import Route
-from trtq.shared.model.specs import ENGINE_FILE, Files, Kind, Model, Spec
+from trtq.shared.model.specs import ENGINE_FILE, Kind, Model, Spec
 from trtq.shared.options import BUILD_GROUPS, TENSORRT_GROUPS, Options, declared
 from trtq.shared.text import counted, printable, quoted
 from trtq.storage.leases import parse_route
 from trtq.storage.store import Store
 
 _AT_RUN_TIME = ("plugins", "dynamic_plugins")
+_NOT_FOR_A_REFIT = ("rounds", "each", "export_times", "export_profile", "energy")
 
 
 def stored_engine(store: Store, id: str) -> Engine:
@@ -85,11 +86,10 @@ def _request(
     engine: Engine | Path,
     model: Model | None,
     options: Options,
-    more_files: Files,
+    weights: Path | None = None,
     notes: tuple[str, ...] = (),
 ) -> Request:
-    check_energy(options)
-    stored = isinstance(engine, Engine)
+    stored = engine if isinstance(engine, Engine) else None
     fixed = [n for n, _ in declared(*(BUILD_GROUPS if stored else TENSORRT_GROUPS))]
     refuse_given(
         options, [n for n in fixed if n not in _AT_RUN_TIME], "cannot change a built engine"
@@ -103,17 +103,17 @@ def _request(
         )
     shaping = None
     if model and not model.function:
-        if built := engine.spec.plan if isinstance(engine, Engine) else None:
+        if built := stored and stored.spec.plan:
             within = partial(plan_for_engine, model.inputs, built.profiles)
             shaping = Shaping(model.inputs, within, built)
         else:
             # An engine file's ranges are unknown here, so only those that the options give count.
             shaping = Shaping(model.inputs, partial(plan_shapes, model.inputs), ShapePlan())
-    fed = planner.inputs.plan(options, model, shaping)
-    options, plan, notes = fed.options, fed.plan, notes + fed.notes
-    attached = gather(options, model.inputs if model else (), plan, calibrate=False)
-    requested = options.given() | attached.renamed | fed.renamed
-    files = planner.put(attached.paths) | fed.files | more_files
+    draft = planner.draft(options, model, shaping)
+    attach_files(draft, planner.put, model.inputs if model else (), calibrate=False)
+    requested, files = draft.requested, draft.files
+    if weights:
+        files["weights/arrays"] = planner.put(weights)
     route = Route(on=options.on, gpu=True, code=bool(options.plugin_files or options.metric))
     if isinstance(engine, Engine):
         inherited = engine.spec.options.given(*BUILD_GROUPS)
@@ -127,19 +127,22 @@ def _request(
         )
         name, engine_id = model.name if model else f"engine {engine.id[:8]}", engine.id
     else:
-        files |= planner.put({ENGINE_FILE: engine})
+        files[ENGINE_FILE] = planner.put(engine)
         name, engine_id = printable(engine.name), None
     spec = Spec(
-        kind=kind, requested=requested, model=model, plan=plan, files=files, engine_id=engine_id
+        kind=kind,
+        requested=requested,
+        model=model,
+        plan=draft.plan,
+        files=files,
+        originals=draft.originals,
+        engine_id=engine_id,
     )
-    return Request(name, spec, (kind,), route, notes)
+    return Request(name, spec, (kind,), route, notes + draft.notes)
 
 
 def where_it_loads(engine: Engine, route: Route) -> Route:
-    # The release e833d1a stored routes with no oldest version or GPU, which the spec supplies.
-    derived = engine.spec.engine_route(engine.toolchain, None)
-    loads = derived.narrowed(parse_route(engine.route)).narrowed(Route(on=derived.on))
-    wanted = route.on.get("toolchain")
+    loads, wanted = parse_route(engine.route), route.on.get("toolchain")
     if wanted and loads.oldest_toolchain:
         return loads.narrowed(route)
     if wanted and not engine.toolchain.matches(wanted):
@@ -150,13 +153,9 @@ def where_it_loads(engine: Engine, route: Route) -> Route:
     return route.narrowed(loads)
 
 
-def _takes_other_weights(options: Options) -> bool:
-    return bool(options.refittable or options.refit_individual or options.refittable_weights)
-
-
 def _identical_only(engine: Engine) -> bool:
     options = engine.spec.options
-    implied = options.strip_weights and not _takes_other_weights(options)
+    implied = options.strip_weights and not options.takes_other_weights
     return bool(options.refit_identical or implied)
 
 
@@ -164,8 +163,8 @@ def bench_request(
     planner: Planner, engine: Engine | Path, model: PathLike | None, options: Options
 ) -> Request:
     if isinstance(engine, Path):
-        reference = planner.stored(planner.open(model)) if model else None
-        return _request(planner, "benchmark", engine, reference, options, {})
+        reference = planner.stored(model) if model else None
+        return _request(planner, "benchmark", engine, reference, options)
     if model:
         raise BadInput("a stored engine is verified against its own model.", "leave out --model")
     if not engine.has_weights:
@@ -173,52 +172,35 @@ def bench_request(
             f"the engine {engine.id[:8]} was stripped of its weights, so its times would mean nothing.",
             f"trtq refit {engine.id[:8]} MODEL, and benchmark the result",
         )
-    return _request(planner, "benchmark", engine, engine.spec.model, options, {})
+    return _request(planner, "benchmark", engine, engine.spec.model, options)
 
 
 def refit_request(
     planner: Planner, engine: Engine | Path, source: PathLike, options: Options
 ) -> Request:
-    refuse_given(
-        options,
-        ["rounds", "each", "export_times", "export_profile", "energy"],
-        "is not for a refit",
-    )
+    refuse_given(options, _NOT_FOR_A_REFIT, "is not for a refit")
     if not options.verify:
         raise BadInput("TensorRT reports success for wrong refits.", "leave out --no-verify")
-    if isinstance(engine, Engine) and not (
-        _takes_other_weights(engine.spec.options) or _identical_only(engine)
-    ):
-        raise BadInput(
-            f"the engine {engine.id[:8]} is not refittable.", "build it with --refittable"
-        )
+    own_model, graph = None, None
     if isinstance(engine, Engine):
+        if not (engine.spec.options.takes_other_weights or _identical_only(engine)):
+            raise BadInput(
+                f"the engine {engine.id[:8]} is not refittable.", "build it with --refittable"
+            )
         refuse_second_refit(planner.store, engine)
+        if (own_model := engine.spec.model) and not own_model.function:
+            file = planner.store.artifacts.fetch(own_model.files[own_model.entry], "engine's model")
+            graph = read_outline(file, own_model.name)
     if Path(source).suffix.lower() in (".npz", ".safetensors"):
-        return _with_named_weights(planner, engine, readable(source, "weights file"), options)
-    local = planner.open(source)
-    if local.outline is None:
-        raise BadInput(
-            "a refit takes ONNX, .npz or .safetensors.", "export the weights as one of those"
-        )
-    notes: tuple[str, ...] = ()
-    if (original := _original_outline(planner.store, engine)) is None:
-        notes = (
-            "The engine's own graph is unknown, so only verification can tell that they match.",
-        )
-    elif difference := first_difference(original, local.outline):
-        raise BadInput(
-            f"'{source}' is not the graph that the engine was built from: {difference}.",
-            "trtq submit builds a new engine",
-        )
-    model = planner.stored(local)
-    if (
-        isinstance(engine, Engine)
-        and engine.spec.model
-        and model.digest != engine.spec.model.digest
-    ):
+        model, weights = own_model, readable(source, "weights file")
         _refuse_if_identical_only(engine)
-    return _request(planner, "refit", engine, model, options, {}, notes)
+        notes = _check_named_weights(engine, graph, weights)
+    else:
+        notes = _check_graph(graph, planner.open(source).outline, source)
+        model, weights = planner.stored(source), None
+        if own_model and own_model.digest != model.digest:
+            _refuse_if_identical_only(engine)
+    return _request(planner, "refit", engine, model, options, weights, notes)
 
 
 def refuse_second_refit(store: Store, engine: Engine) -> None:
@@ -235,54 +217,52 @@ def refuse_second_refit(store: Store, engine: Engine) -> None:
         )
 
 
-def _refuse_if_identical_only(engine: Engine) -> None:
-    if _identical_only(engine):
+def _refuse_if_identical_only(engine: Engine | Path) -> None:
+    if isinstance(engine, Engine) and _identical_only(engine):
         raise BadInput(
             f"the engine {engine.id[:8]} was built refit-identical, and takes only its own model.",
             "refit it with that model, or build with --refittable --strip-weights",
         )
 
 
-def _original_outline(store: Store, engine: Engine | Path) -> Outline | None:
-    model = engine.spec.model if isinstance(engine, Engine) else None
-    if model is None or model.function:
-        return None
-    return read_outline(
-        store.artifacts.fetch(model.files[model.entry], "engine's model"), model.name
-    )
+def _check_graph(own: Outline | None, new: Outline | None, source: PathLike) -> tuple[str, ...]:
+    """Returns notes. `own` is the graph that the engine was built from, where that is known."""
+    if new is None:
+        raise BadInput(
+            "a refit takes ONNX, .npz or .safetensors.", "export the weights as one of those"
+        )
+    if own is None:
+        return (
+            "The engine's own graph is unknown, so only verification can tell that they match.",
+        )
+    if difference := first_difference(own, new):
+        raise BadInput(
+            f"'{source}' is not the graph that the engine was built from: {difference}.",
+            "trtq submit builds a new engine",
+        )
+    return ()
 
 
-def _with_named_weights(
-    planner: Planner, engine: Engine | Path, path: Path, options: Options
-) -> Request:
+def _check_named_weights(engine: Engine | Path, own: Outline | None, path: Path) -> tuple[str, ...]:
+    """As `_check_graph`, for a file of arrays."""
     from trtq.shared.formats.arrays import read_arrays
 
     weights = read_arrays(path)
-    notes: tuple[str, ...] = ()
-    if isinstance(engine, Engine):
-        _refuse_if_identical_only(engine)
-    if isinstance(engine, Engine) and (outline := _original_outline(planner.store, engine)):
-        learned = [name for name, w in outline.weights.items() if "float" in w.dtype and w.shape]
-        for name, values in weights.items():
-            if (weight := outline.weights.get(name)) is None:
-                raise BadInput(
-                    f"the model has no weights '{name}'.", f"names among {quoted(learned)}"
-                )
-            if values.shape != weight.shape:
-                raise BadInput(
-                    f"'{name}' is {format_shape(values.shape)} in '{path}', and "
-                    f"{format_shape(weight.shape)} in the model.",
-                    "save it in the model's shape",
-                )
-        if missing := [name for name in learned if name not in weights]:
-            if not engine.has_weights or not weights:
-                raise BadInput(
-                    f"these weights are missing: {quoted(missing)}.", "add them to the file"
-                )
-            notes = (
-                "Missing from the file, and left as they were: "
-                f"{counted(len(missing), 'weight')} ({quoted(missing, 5)}).",
+    if own is None or isinstance(engine, Path):
+        return ()
+    learned = [name for name, w in own.weights.items() if "float" in w.dtype and w.shape]
+    for name, values in weights.items():
+        if (weight := own.weights.get(name)) is None:
+            raise BadInput(f"the model has no weights '{name}'.", f"names among {quoted(learned)}")
+        if values.shape != weight.shape:
+            raise BadInput(
+                f"'{name}' is {format_shape(values.shape)} in '{path}', and "
+                f"{format_shape(weight.shape)} in the model.",
+                "save it in the model's shape",
             )
-    model = engine.spec.model if isinstance(engine, Engine) else None
-    files = planner.put({"weights/arrays": path})
-    return _request(planner, "refit", engine, model, options, files, notes)
+    if not (missing := [name for name in learned if name not in weights]):
+        return ()
+    if not engine.has_weights or not weights:
+        raise BadInput(f"these weights are missing: {quoted(missing)}.", "add them to the file")
+    some = f"{counted(len(missing), 'weight')} ({quoted(missing, 5)})"
+    return (f"Missing from the file, and left as they were: {some}.",)

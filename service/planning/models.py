@@ -13,7 +13,6 @@ from trtq.shared.formats.onnx.outline import Outline, read_outline
 from trtq.shared.model.specs import Model
 from trtq.shared.text import printable
 from trtq.shared.units import format_size
-from trtq.storage.artifacts import Artifacts
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,6 @@ class LocalModel:
     model: Model
     paths: dict[str, Path]
     outline: Outline | None = None
-
-    def store(self, artifacts: Artifacts) -> Model:
-        files = {name: artifacts.put(path) for name, path in self.paths.items()}
-        return self.model.model_copy(update={"files": files})
 
 
 def open_model(given: PathLike, max_size: int) -> LocalModel:

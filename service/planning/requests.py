@@ -1,29 +1,32 @@
 """Turns a request into the spec of its work. Whatever can be refused here is refused here."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from trtq.service.exports.downloads import OUTPUT_OPTIONS
-from trtq.service.planning.attachments import gather
-from trtq.service.planning.inputs import InputPlanner, ReportProgress, Shaping
+from trtq.service.planning.attachments import attach_files
+from trtq.service.planning.draft import Draft, Shaping
+from trtq.service.planning.input_values import check_values
+from trtq.service.planning.metrics import check_coverage, check_requirements
 from trtq.service.planning.models import LocalModel, open_model
 from trtq.service.planning.precision import check_precision
 from trtq.shared.errors import BadInput
-from trtq.shared.files import PathLike
+from trtq.shared.files import PathLike, readable
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import plan_shapes
 from trtq.shared.model.routing import AMPERE, Route
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.model.specs import Files, Kind, Model, Spec
+from trtq.shared.model.specs import Kind, Model, Spec
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options import (
     DECLARATIONS,
     TENSORRT_GROUPS,
     AccuracyOptions,
     Options,
+    OutputOptions,
     flag_of,
     negated,
 )
@@ -31,17 +34,15 @@ from trtq.shared.options.conflicts import refuse_conflicts
 from trtq.shared.settings import Settings
 from trtq.storage.store import Store
 
+# NumPy is imported only for a request that names its own inputs.
+if TYPE_CHECKING:
+    from trtq.service.planning.datasets import DataSet
+
 _GPU_ONLY = (
     "include_copies", "streams", "cuda_graph", "save_engine", "timing_cache_file",
     "export_layer_info", "save_debug_tensors",
 )  # fmt: skip
-_NEED_A_BENCHMARK = (
-    "export_times",
-    "export_profile",
-    "save_outputs",
-    "energy",
-    *AccuracyOptions.model_fields,
-)
+_NEED_A_BENCHMARK = ("export_times", "export_profile", "save_outputs", "energy")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Request:
     notes: tuple[str, ...] = ()
 
 
-def refuse_given(options: Options, names: Sequence[str], reason: str) -> None:
+def refuse_given(options: Options, names: Iterable[str], reason: str) -> None:
     """Names them all at once, since a line from trtexec may hold many."""
     given = options.given()
     if not (refused := [name for name in dict.fromkeys(names) if name in given]):
@@ -70,7 +71,7 @@ def refuse_given(options: Options, names: Sequence[str], reason: str) -> None:
     raise BadInput(f"{first} {reason}.{also}", f"leave {'them' if rest else 'it'} out{pasted}")
 
 
-def check_energy(options: Options) -> None:
+def _check_energy(options: Options) -> None:
     if not options.energy:
         refuse_given(options, ["energy_window"], "has no effect without --energy")
     elif not RUNTIMES[options.runtime].on_gpu:
@@ -82,37 +83,70 @@ def check_energy(options: Options) -> None:
 
 def refuse_output_files(options: Options) -> None:
     """For a run that decides, and so has many results."""
-    if any(getattr(options, name) for name in OUTPUT_OPTIONS):
-        refuse_given(options, OUTPUT_OPTIONS, "needs one result; trtq download writes a job's")
+    if any(getattr(options, name) for name in OutputOptions.model_fields):
+        refuse_given(
+            options, OutputOptions.model_fields, "needs one result; trtq download writes a job's"
+        )
 
 
 class Planner:
     """Reads and stores each file once, however many requests name it."""
 
     def __init__(
-        self, store: Store, settings: Settings, progress: ReportProgress | None = None
+        self, store: Store, settings: Settings, progress: Callable[[str], None] = lambda _: None
     ) -> None:
-        self.store, self._settings = store, settings
-        self.inputs = InputPlanner(store.artifacts, progress)
-        self._opened: dict[str, LocalModel] = {}
-        self._models: dict[int, Model] = {}
-        self._digests: dict[Path, str] = {}
+        """`progress` tells the user how far the reading of a data set is."""
+        self.store, self._progress = store, progress
+        self._open = cache(partial(open_model, max_size=settings.max_model_size))
+        self.put = cache(store.artifacts.put)
+        self._data_sets: dict[object, DataSet] = {}
 
     def open(self, model: PathLike) -> LocalModel:
-        if (key := os.fspath(model)) not in self._opened:
-            self._opened[key] = open_model(model, self._settings.max_model_size)
-        return self._opened[key]
+        return self._open(os.fspath(model))
 
-    def stored(self, local: LocalModel) -> Model:
-        if id(local) not in self._models:
-            self._models[id(local)] = local.store(self.store.artifacts)
-        return self._models[id(local)]
+    def stored(self, model: PathLike) -> Model:
+        local = self.open(model)
+        files = {name: self.put(path) for name, path in local.paths.items()}
+        return local.model.model_copy(update={"files": files})
 
-    def put(self, paths: dict[str, Path]) -> Files:
-        for path in paths.values():
-            if path not in self._digests:
-                self._digests[path] = self.store.artifacts.put(path)
-        return {name: self._digests[path] for name, path in paths.items()}
+    def data_set(
+        self, options: Options, inputs: tuple[Tensor, ...] | None, runs: bool = True
+    ) -> "DataSet":
+        from trtq.service.planning.datasets import read_data_set
+
+        path = Path(options.inputs or "").expanduser()
+        labels = readable(options.labels, "labels file") if options.labels else None
+        key = path, inputs, labels, self.store.artifacts if runs else None
+        if key not in self._data_sets:
+            self._data_sets[key] = read_data_set(*key, self._progress)
+        return self._data_sets[key]
+
+    def draft(
+        self, options: Options, model: Model | None, shaping: Shaping | None, runs: bool = True
+    ) -> Draft:
+        """Plans what a job runs on and is judged by: its batches, their shapes, labels and metrics.
+
+        `shaping` is None where only TensorRT knows the inputs. A build alone `runs` nothing.
+        """
+        _check_energy(options)
+        check_requirements(options, model)
+        draft, labels = Draft(options), None
+        if options.inputs and options.raw_inputs:
+            raise BadInput("--inputs and --raw-inputs were both given.", "use one of them")
+        if options.inputs:
+            from trtq.service.planning.batch_shapes import add_batches
+
+            data = self.data_set(options, shaping.inputs if shaping else None, runs)
+            add_batches(draft, data, shaping, self.store.artifacts, runs)
+            labels = data.label_kind
+        elif shaping:
+            draft.plan = shaping.plan(options)
+        if runs and shaping and draft.plan:
+            check_values(options, shaping.inputs, draft.plan)
+        if model:
+            check_coverage(options, model, labels)
+        draft.notes += draft.plan.notes if draft.plan else ()
+        return draft
 
     def model_request(
         self, action: str, model: PathLike, options: Options, resize: bool = False
@@ -120,24 +154,23 @@ class Planner:
         """`action` is `submit`, `build` or `check`. `resize` fits --inputs to the batch size."""
         local = self.open(model)
         about = local.model
-        check_energy(options)
         steps = _steps(action, about, options)
         refuse_conflicts(options, about.inputs)
         notes = check_precision(local, options)
         shaping = None
         if not about.function and action != "check":
-            inputs = [_named(tensor, options) for tensor in about.inputs]
+            inputs = tuple(_named(tensor, options) for tensor in about.inputs)
             shaping = Shaping(inputs, partial(plan_shapes, inputs), resize=resize)
-        fed = self.inputs.plan(options, about, shaping, runs="benchmark" in steps)
-        options, plan, notes = fed.options, fed.plan, notes + fed.notes
+        draft = self.draft(options, about, shaping, runs="benchmark" in steps)
         calibrate = options.precision in QUANTIZED and about.precision == "fp32"
-        attached = gather(options, about.inputs, plan, calibrate)
+        attach_files(draft, self.put, about.inputs, calibrate)
         spec = Spec(
             kind=steps[0],
-            requested=options.given() | attached.renamed | fed.renamed,
-            model=self.stored(local),
-            plan=plan,
-            files=self.put(attached.paths) | fed.files,
+            requested=draft.requested,
+            model=self.stored(model),
+            plan=draft.plan,
+            files=draft.files,
+            originals=draft.originals,
         )
         route = Route(
             on=options.on,
@@ -147,7 +180,7 @@ class Planner:
             # Only such a GPU can build for all of them.
             least_capability=AMPERE if options.hardware_compatibility == "ampere_plus" else None,
         )
-        return Request(about.name, spec, steps, route, notes)
+        return Request(about.name, spec, steps, route, notes + draft.notes)
 
 
 def _named(tensor: Tensor, options: Options) -> Tensor:
@@ -168,8 +201,11 @@ def _steps(action: str, model: Model, options: Options) -> tuple[Kind, ...]:
         )
     if runtime.builds_engines:
         if action != "submit":
-            refuse_given(options, _NEED_A_BENCHMARK, "needs a benchmark")
-        return {"submit": ("build", "benchmark"), "build": ("build",), "check": ("check",)}[action]  # type: ignore[return-value]
+            refuse_given(
+                options, [*_NEED_A_BENCHMARK, *AccuracyOptions.model_fields], "needs a benchmark"
+            )
+            return ("build",) if action == "build" else ("check",)
+        return "build", "benchmark"
     if action != "submit":
         raise BadInput(
             f"{runtime.title} has nothing to {action}.", f"trtq submit --runtime {runtime.name}"

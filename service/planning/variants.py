@@ -7,7 +7,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from trtq.service.planning.inputs import Shaping
+from trtq.service.planning.draft import Shaping
 from trtq.service.planning.precision import without_unused_calibration
 from trtq.service.planning.requests import Planner, Request
 from trtq.shared.errors import BadInput
@@ -157,10 +157,10 @@ def _batches(
         raise BadInput("a batch size must be 1 or more.", "--batch 1,2,4,8")
     if not data:
         return {1: {}}
-    own = planner.inputs.first_shapes(options, model.inputs)
+    own = next(planner.data_set(options, model.inputs).each_shape())[1] if options.inputs else None
     if pinned or not free or (own and not batches):
         shaping = Shaping(model.inputs, partial(plan_shapes, model.inputs), resize=True)
-        plan = planner.inputs.plan(options, model, shaping).plan
+        plan = planner.draft(options, model, shaping).plan
         assert plan
         return {plan.shapes[(free or data)[0].name][0]: {}}
     unnamed = [tensor.name for tensor in free if tensor.shape[0] is None]

@@ -103,9 +103,9 @@ def refit(subject: Subject) -> str:
 
 
 def runtime_cache(subject: Subject) -> str:
-    again = subject.start("submit", subject.samples.classifier)
-    _verified(again)
-    _require_warm(again.jobs[-1], "runtime")
+    second = subject.start("submit", subject.samples.classifier)
+    _verified(second)
+    _require_warm(second.jobs[-1], "runtime")
     return "a second benchmark started from the first one's kernels, and was verified"
 
 

@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
+
+_NONZERO = """
+nonzero (float[4, 16] scores) => (int64[2, found] indices) <float threshold = {0.5}> {
+    above = Greater(scores, threshold)
+    indices = NonZero(above)
+}"""
 
 
 class Samples(NamedTuple):
@@ -15,10 +21,16 @@ class Samples(NamedTuple):
     narrower: Path
     """It shares no layer with the classifier, and so no entry of a timing cache."""
     nonzero: Path
+    """The size of its output depends on the input's values."""
 
 
 def write_samples(folder: Path) -> Samples:
-    graphs = (_classifier(0, 3, 16), _classifier(1, 3, 16), _classifier(0, 1, 8), _nonzero())
+    graphs = (
+        _classifier(0, 3, 16),
+        _classifier(1, 3, 16),
+        _classifier(0, 1, 8),
+        parser.parse_graph(_NONZERO),
+    )
     paths = [folder / f"{name}.onnx" for name in Samples._fields]
     for graph, path in zip(graphs, paths, strict=True):
         opsets = [helper.make_opsetid("", 17)]
@@ -48,18 +60,4 @@ def _classifier(seed: int, blocks: int, width: int) -> onnx.GraphProto:
         [helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, 32, 32])],
         [helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 10])],
         [numpy_helper.from_array(array.astype("f"), name) for name, array in weights.items()],
-    )
-
-
-def _nonzero() -> onnx.GraphProto:
-    """The size of its output depends on the input's values."""
-    return helper.make_graph(
-        [
-            helper.make_node("Greater", ["scores", "threshold"], ["above"], "compare"),
-            helper.make_node("NonZero", ["above"], ["indices"], "find"),
-        ],
-        "nonzero",
-        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [4, 16])],
-        [helper.make_tensor_value_info("indices", TensorProto.INT64, [2, "found"])],
-        [numpy_helper.from_array(np.array(0.5, "f"), "threshold")],
     )

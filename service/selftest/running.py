@@ -52,9 +52,8 @@ def self_test(
             observer.message(f"Trying {toolchain.name} on {_describe(offer.gpu) or 'no GPU'}.")
             own = _private(settings, Path(tempfile.mkdtemp(dir=folder)))
             with closing(Context(own, _Interruptible(interrupted), local_workers)) as context:
-                found += check_all(
-                    _subject_for(context, samples, offer, toolchain), toolchain, offer.gpu
-                )
+                subject = _subject_for(context, samples, offer, toolchain)
+                found += check_all(subject, toolchain, offer.gpu)
         return found
 
     with (
@@ -104,9 +103,8 @@ def check_all(subject: Subject, toolchain: Toolchain, gpu: Gpu | None) -> Iterat
     passed: set[str | None] = {None}
     for feature in FEATURES:
         started = time.monotonic()
-        status, detail, hint = _reason_to_skip(feature, toolchain, gpu, passed) or _try(
-            feature, subject, toolchain, gpu
-        )
+        skipped = _reason_to_skip(feature, toolchain, gpu, passed)
+        status, detail, hint = skipped or _try(feature, subject, toolchain, gpu)
         if status == "passed":
             passed.add(feature.name)
         yield FeatureCheck(
@@ -139,10 +137,8 @@ def _try(feature: Feature, subject: Subject, toolchain: Toolchain, gpu: Gpu | No
     except NotChecked as reason:
         return "not_checked", reason.message, reason.hint
     except TrtqError as error:
-        known = (
-            cannot_refit(toolchain, gpu) if feature.name == "refit" else refuses_gpu(toolchain, gpu)
-        )
+        obstacle = (cannot_refit if feature.name == "refit" else refuses_gpu)(toolchain, gpu)
         # The job names a known cause itself, unless it crashed first.
-        if known and error.hint != known.hint:
-            return "failed", f"{known.cause}: {error.message}", known.hint
+        if obstacle and error.hint != obstacle.hint:
+            return "failed", f"{obstacle.cause}: {error.message}", obstacle.hint
         return "failed", error.message, error.hint

@@ -47,8 +47,9 @@ class Problem(Value):
         return cls(kind=error.kind, message=message, hint=hint or None, exit_code=error.exit_code)
 
     def as_error(self) -> TrtqError:
-        kind = next((each for each in _ERRORS if each.kind == self.kind), TrtqError)
-        error = kind(as_lines(self.message), self.hint or "")
+        ours = (each for each in vars(errors).values() if isinstance(each, type))
+        kind = next((each for each in ours if vars(each).get("kind") == self.kind), TrtqError)
+        error: TrtqError = kind(as_lines(self.message), self.hint or "")
         error.kind, error.exit_code = self.kind, self.exit_code
         return error
 
@@ -56,20 +57,6 @@ class Problem(Value):
 class ErrorReply(Value):
     error: Problem
     messages: tuple[str, ...] = ()
-
-
-_ERRORS: tuple[type[TrtqError], ...] = (
-    errors.BadInput,
-    errors.CorruptArtifact,
-    errors.DiskFull,
-    errors.NotAllowed,
-    errors.NotFound,
-    errors.NotSignedIn,
-    errors.SchemaMismatch,
-    errors.TooLarge,
-    errors.Unreachable,
-    errors.WrongEngine,
-)
 
 
 def as_lines(text: str) -> str:

@@ -9,12 +9,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
-from typing import Any, get_type_hints
+from functools import cached_property, partial
+from typing import Any, TypeVar, get_type_hints
 
 from trtq.shared.model.access import Role
 
 PREFIX = "/api/v1"
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Use(Enum):
@@ -74,10 +75,6 @@ class ApiOperation:
         return re.findall(r"\{(\w+)\}", self.path)
 
     @property
-    def has_body(self) -> bool:
-        return self.method in ("POST", "PUT")
-
-    @property
     def takes_defaults(self) -> bool:
         """Whether the options of the client's trtq.toml bear on it."""
         return self.starts_run or "options" in self.parameters
@@ -89,14 +86,18 @@ class ApiOperation:
         )
 
     @cached_property
-    def parameters(self) -> dict[str, inspect.Parameter]:
+    def signature(self) -> inspect.Signature:
         """Without `self`."""
-        return dict(list(inspect.signature(self.function).parameters.items())[1:])
+        return inspect.signature(partial(self.function, None))
 
-    def bind(self, *arguments: Any, **named: Any) -> dict[str, Any]:
-        """The arguments of a call by name, without `self`."""
-        bound = inspect.signature(self.function).bind(None, *arguments, **named)
-        return dict(list(bound.arguments.items())[1:])
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return self.signature.parameters
+
+    def marks(self, method: Method) -> Method:
+        """So that `operations_of` finds it."""
+        vars(method)["operation"] = self
+        return method
 
     def use_of(self, parameter: str) -> Use | None:
         return Use.OPTIONS if parameter == "options" else self.uses.get(parameter)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trtq.shared.errors import BadInput
-from trtq.shared.files import explain, readable
+from trtq.shared.files import readable, trying_to
 from trtq.shared.formats.arrays import Array, encode_arrays, read_arrays, with_true_names
 from trtq.shared.formats.polygraphy import read_json_batches
 
@@ -39,10 +39,8 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 def list_batches(folder: Path, labels: Path | None = None) -> FolderListing:
     """JSON files are batches only where there are no array files, beside which they are notes."""
-    try:
+    with trying_to(f"read the folder '{folder}'"):
         names = [path.name for path in folder.iterdir() if not path.name.startswith(".")]
-    except OSError as error:
-        raise explain(error, f"read the folder '{folder}'") from None
     if labels and labels.name in names and _same(folder / labels.name, labels):
         names.remove(labels.name)
     batches = [name for name in names if name.lower().endswith(_ARRAY_SUFFIXES)]

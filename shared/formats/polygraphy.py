@@ -5,7 +5,6 @@ is an .npy file in base64. Nested lists of numbers are taken in that object's pl
 """
 
 import base64
-import binascii
 import io
 import json
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trtq.shared.formats.npy import check_memory, read_npy, read_npz
+from trtq.shared.formats.npy import check_memory, read_npy
 
 
 def read_json_batches(path: Path) -> Iterator[dict[str, NDArray[Any]]]:
@@ -51,13 +50,9 @@ def _array(value: object) -> NDArray[Any]:
     if not isinstance(text := value.get("array"), str):
         raise ValueError("there is no array")
     try:
-        # Early versions of Polygraphy wrote the bytes as they were, and as .npz.
-        raw = text.startswith(("\x93NUMPY", "PK"))
-        data = text.encode("latin-1") if raw else base64.b64decode(text, validate=True)
-    except (binascii.Error, UnicodeError):
-        raise ValueError("the array's text is damaged") from None
-    if not data.startswith(b"PK"):
-        return read_npy(io.BytesIO(data), len(data))
-    if len(arrays := read_npz(io.BytesIO(data))) != 1:
-        raise ValueError(f"there are {len(arrays)} arrays")
-    return arrays.popitem()[1]
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        raise ValueError(
+            "the array is damaged, or from a Polygraphy that wrote no base64"
+        ) from None
+    return read_npy(io.BytesIO(data), len(data))

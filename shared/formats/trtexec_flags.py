@@ -44,6 +44,8 @@ _OLD_VERBOSITIES = {"verbose": "detailed", "default": "layer_names_only"}
 _DEFAULTS = (
     "--allocationStrategy=static", "--idleTime=0", "--persistentCacheRatio=0",
     "--precisionConstraints=none", "--sleepTime=0", "--useDLACore=-1", "--useRuntime=full",
+    "--preview=+disableExternalTacticSourcesForCore0805", "--preview=+fasterDynamicShapes0805",
+    "--preview=+profileSharing0806",
 )  # fmt: skip
 _HARMLESS = {
     "--asyncFileReader": "it changes only how the engine's file is read",
@@ -61,11 +63,6 @@ _HARMLESS = {
     "--tempfileControls": "it changes only where TensorRT unpacks a runtime",
 }
 """They change neither the engine nor what is measured. Each has the reason for its note."""
-_RETIRED_PREVIEWS = (
-    "disableExternalTacticSourcesForCore0805",
-    "fasterDynamicShapes0805",
-    "profileSharing0806",
-)
 _INSTEAD = {
     "--batch": "--shapes, or --dim batch=N",
     "--best": "trtq sweep MODEL, which tries each precision",
@@ -281,8 +278,9 @@ def _rewrite(word: _Word, own: Mapping[str, bool], found: Translation) -> None:
         found.pass_over(text, "that is trtexec's default, and --on gpu=cuda:0 insists on it")
     elif flag == "--device":
         found.arguments.append(f"--on=gpu=cuda:{value}")
-    elif flag == "--preview":
-        _previews(value, found)
+    elif flag == "--preview" and len(features := split_list(value)) > 1:
+        for feature in features:
+            _rewrite(_Word(f"{flag}={feature}", flag, feature), own, found)
     elif renamed == "--profiling-verbosity" and value in _OLD_VERBOSITIES:
         found.arguments.append(f"{renamed}={_OLD_VERBOSITIES[value]}")
     elif renamed in own:
@@ -293,16 +291,6 @@ def _rewrite(word: _Word, own: Mapping[str, bool], found: Translation) -> None:
         found.lacking[text if flag == "--sparsity" else flag] = _INSTEAD.get(flag, "")
     else:
         found.arguments.append(text)
-
-
-def _previews(value: str, found: Translation) -> None:
-    for feature in split_list(value):
-        if feature.removeprefix("+") in _RETIRED_PREVIEWS:
-            found.pass_over(f"--preview={feature}", "since TensorRT 10, it is always on")
-        elif feature.removeprefix("-") in _RETIRED_PREVIEWS:
-            found.lacking[f"--preview={feature}"] = ""
-        else:
-            found.arguments.append(f"--preview-features={feature}")
 
 
 def _refusal(lacking: Mapping[str, str]) -> BadInput:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trtq.shared.errors import BadInput
+from trtq.shared.files import trying_to
 
 _EXPORT = "write it with trtexec --exportTimes=FILE."
 
@@ -18,8 +19,6 @@ class TrtexecRound:
     """One time a query, in milliseconds. A series that the file lacks is None."""
 
     compute_ms: Times
-    latency_ms: Times | None = None
-    enqueue_ms: Times | None = None
     h2d_ms: Times | None = None
     d2h_ms: Times | None = None
 
@@ -32,29 +31,17 @@ class TrtexecRound:
 
 def read_folder(path: Path) -> list[TrtexecRound]:
     """Reads every `.json` file in a folder, in name order, or the one file that `path` names."""
-    if not path.is_dir():
-        return [read_times(path)]
-    try:
-        files = sorted(
-            file
-            for file in path.iterdir()
-            if file.suffix.lower() == ".json" and not file.name.startswith(".") and file.is_file()
-        )
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}.", "check the path.") from error
-    if not files:
-        raise BadInput(
-            f"{path} holds no .json files.", "put one trtexec --exportTimes file a round in it."
-        )
-    return [read_times(file) for file in files]
+    with trying_to(f"read '{path}'"):
+        files = sorted(filter(_is_round, path.iterdir())) if path.is_dir() else [path]
+        if not files:
+            raise BadInput(
+                f"{path} holds no .json files.", "put one trtexec --exportTimes file a round in it."
+            )
+        return [parse_times(file.read_bytes(), str(file)) for file in files]
 
 
-def read_times(path: Path) -> TrtexecRound:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}.", "check the path.") from error
-    return parse_times(data, str(path))
+def _is_round(file: Path) -> bool:
+    return file.suffix.lower() == ".json" and not file.name.startswith(".") and file.is_file()
 
 
 def parse_times(data: bytes, name: str = "the file") -> TrtexecRound:
@@ -66,8 +53,6 @@ def parse_times(data: bytes, name: str = "the file") -> TrtexecRound:
         raise BadInput(f"{name} {found}, so it gives no query times.", _EXPORT)
     return TrtexecRound(
         compute_ms=compute,
-        latency_ms=_series(queries, "latencyMs", name),
-        enqueue_ms=_enqueue(queries, name),
         # Older versions call the copies "in" and "out".
         h2d_ms=_series(queries, "h2dMs", name) or _series(queries, "inMs", name),
         d2h_ms=_series(queries, "d2hMs", name) or _series(queries, "outMs", name),
@@ -76,20 +61,14 @@ def parse_times(data: bytes, name: str = "the file") -> TrtexecRound:
 
 def _queries(data: bytes, name: str) -> list[dict[str, Any]]:
     try:
-        # Given bytes, json detects UTF-8, UTF-16 and UTF-32, with or without a byte order mark.
         document = json.loads(data, parse_int=float)
     except json.JSONDecodeError as error:
-        if not error.doc.strip():
-            raise BadInput(f"{name} is empty.", _EXPORT) from error
+        problem = f"is not valid JSON, or is cut short: {error.msg} on line {error.lineno}"
         # C++ streams print these in lower case, which JSON readers refuse.
         if error.doc[error.pos :].lstrip("-").startswith(("nan", "inf")):
-            raise BadInput(
-                f"{name} has a time that is NaN or infinite on line {error.lineno}.",
-                "measure that round again.",
-            ) from error
+            problem = f"has a time that is NaN or infinite on line {error.lineno}"
         raise BadInput(
-            f"{name} is not valid JSON, or is cut short: {error.msg} on line {error.lineno}.",
-            _EXPORT,
+            f"{name} {problem if error.doc.strip() else 'is empty'}.", _EXPORT
         ) from error
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{name} is not readable as JSON text.", _EXPORT) from error
@@ -113,11 +92,3 @@ def _series(queries: list[dict[str, Any]], key: str, name: str) -> Times | None:
                 "measure that round again.",
             )
     return tuple(query[key] for query in queries)
-
-
-def _enqueue(queries: list[dict[str, Any]], name: str) -> Times | None:
-    """trtexec writes when each enqueue began and ended, not how long it took."""
-    starts, ends = _series(queries, "startEnqMs", name), _series(queries, "endEnqMs", name)
-    if starts is None or ends is None:
-        return _series(queries, "enqueueMs", name)
-    return tuple(max(end - start, 0.0) for start, end in zip(starts, ends, strict=True))

@@ -1,9 +1,7 @@
 """What verifying and benchmarking find."""
 
 from enum import StrEnum
-from typing import Any, Literal
-
-from pydantic import model_validator
+from typing import Literal
 
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.values import Value
@@ -93,16 +91,6 @@ class RequirementCheck(Value):
     """Those for which it replaces the element check."""
 
 
-# The release e833d1a stored no cause, only a reason that began in one of these ways, or else
-# told how the reference's process had failed. Nothing else may decide by a reason's words.
-_CAUSE_BY_RELEASED_REASON = {
-    "--no-verify was given": Cause.NOT_ASKED,
-    "there is no ONNX model": Cause.NO_MODEL,
-    "ONNX Runtime cannot run": Cause.REFERENCE_CANNOT_RUN,
-    "the output '": Cause.REFERENCE_CANNOT_RUN,
-}
-
-
 class Accuracy(Value):
     passed: bool | None
     """None means not verified. `cause` says why to code, and `reason` to people."""
@@ -132,15 +120,6 @@ class Accuracy(Value):
     """
     data_digest: str | None = None
     """Equal where metrics come from the same data set and labels. None without either."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_in_released_cause(cls, stored: Any) -> Any:
-        if not isinstance(stored, dict) or "cause" in stored or stored.get("passed") is not None:
-            return stored
-        reason = stored.get("reason") or ""
-        known = (c for start, c in _CAUSE_BY_RELEASED_REASON.items() if reason.startswith(start))
-        return stored | {"cause": next(known, Cause.REFERENCE_DIED)}
 
     @property
     def required_outputs(self) -> set[str]:
@@ -199,8 +178,8 @@ class Mode(Value):
     streams: int
     state: Literal["switched", "as loaded", "not controlled"] | None = None
     """The GPU's state. A graph can run faster once another CUDA context has been created, so trtq
-    creates one: `switched`. `as loaded` if that failed. None on a CPU, and where a result is from
-    before trtq controlled the state."""
+    creates one: `switched`. `as loaded` if that failed, and `not controlled` if it was not tried.
+    None on a CPU."""
 
 
 class TwoSpeeds(Value):

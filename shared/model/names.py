@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from trtq.shared.errors import BadInput
 from trtq.shared.model.results import Job
+from trtq.shared.model.routing import as_words
 from trtq.shared.values import Value
 
 _NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
@@ -80,12 +81,8 @@ def check_name(name: str) -> str:
 
 def on_gpu(engines: Sequence[NamedEngine], wanted: str) -> list[NamedEngine]:
     """Those whose GPU has this name, or else these whole words in it: `A10` is not an A100."""
-
-    def words(text: str | None) -> str:
-        return " " + re.sub(r"[\s_-]+", " ", (text or "").lower()).strip() + " "
-
-    exact = [engine for engine in engines if words(engine.gpu) == words(wanted)]
-    return exact or [engine for engine in engines if words(wanted) in words(engine.gpu)]
+    exact = [engine for engine in engines if as_words(engine.gpu or "") == as_words(wanted)]
+    return exact or [e for e in engines if as_words(wanted) in as_words(e.gpu or "")]
 
 
 def why_unfit(jobs: Sequence[Job], must_verify: bool) -> str | None:

@@ -60,6 +60,14 @@ def plan_for_engine(
     return ShapePlan(profiles=tuple(profiles), shapes=chosen)
 
 
+def shape_for(input: str, given: Mapping[str, Shape]) -> Shape | None:
+    """The shape under the input's name, or else under the first name with a `*` that fits it."""
+    for name in sorted(given, key=lambda name: name != input):
+        if re.fullmatch(".*".join(map(re.escape, name.split("*"))), input, re.DOTALL):
+            return given[name]
+    return None
+
+
 class _Resolver:
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         self.inputs = {tensor.name: tensor for tensor in inputs}
@@ -73,20 +81,14 @@ class _Resolver:
 
     def by_name(self, given: Mapping[str, Shape], flag: str) -> dict[str, Shape]:
         """Checks shapes against the inputs. As in trtexec, a name may hold a `*`."""
-        shapes: dict[str, Shape] = {}
         for name, shape in given.items():
-            pattern = ".*".join(map(re.escape, name.split("*")))
-            matches = [n for n in self.inputs if re.fullmatch(pattern, n, re.DOTALL)]
-            if name in self.inputs:
-                shapes[name] = shape
-            elif matches:
-                shapes = dict.fromkeys(matches, shape) | shapes
-            else:
+            if all(shape_for(input, {name: shape}) is None for input in self.inputs):
                 self.refuse(
                     f"{flag} names '{name}', which is not an input."
                     + suggest(name, list(self.inputs)),
                     "use one of those names",
                 )
+        shapes = {n: found for n in self.inputs if (found := shape_for(n, given)) is not None}
         for name, shape in shapes.items():
             self._check(self.inputs[name], shape, flag)
         return shapes

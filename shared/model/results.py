@@ -237,7 +237,7 @@ class Engine(EngineUse):
     found_wrong_by: str | None = None
     """The first job that found its outputs wrong."""
     compute_capability: str | None = None
-    """That of `gpu`. The release e833d1a did not record it."""
+    """That of `gpu`, where it is known."""
     job_id: str
     spec: Spec
     route: str

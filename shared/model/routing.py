@@ -15,6 +15,11 @@ def without_suffix(version: str) -> str:
     return re.sub(r"(?<=\d)[.+-]?[a-z+].*", "", version)
 
 
+def as_words(name: str) -> str:
+    """A GPU's name in the form in which `in` finds whole words, so that `A10` is not an A100."""
+    return " " + re.sub(r"[\s_-]+", " ", name.lower()).strip() + " "
+
+
 class Toolchain(Value):
     """One installed TensorRT."""
 
@@ -72,11 +77,10 @@ class Gpu(Value):
         return float(self.compute_capability) >= float(capability)
 
     def matches(self, wanted: str) -> bool:
-        """Whole words of the name, so that `A10` is not an A100; or the UUID, `sm90` or `cuda:1`."""
-        name, words = (re.sub(r"[\s_-]+", " ", text.lower()) for text in (self.name, wanted))
+        """Takes whole words of the name, the UUID, `sm90` or `cuda:1`."""
         capability = "sm" + self.compute_capability.replace(".", "")
         exact = (self.uuid.lower(), capability, f"cuda:{self.ordinal}")
-        return f" {words} " in f" {name} " or wanted.lower() in exact
+        return as_words(wanted) in as_words(self.name) or wanted.lower() in exact
 
 
 class Offer(Value):
@@ -123,17 +127,9 @@ class Route(Value):
 
     def narrowed(self, other: "Route") -> "Route":
         """This route, also held to what `other` asks: in practice, where an engine loads."""
-        return Route(
-            on=self.on | other.on,
-            tensorrt=self.tensorrt,
-            gpu=self.gpu or other.gpu,
-            code=self.code or other.code,
-            gpu_name=other.gpu_name or self.gpu_name,
-            capabilities=other.capabilities or self.capabilities,
-            least_capability=other.least_capability or self.least_capability,
-            oldest_toolchain=other.oldest_toolchain or self.oldest_toolchain,
-            too_big_for=self.too_big_for,
-        )
+        asked = {name: value for name, value in other if value}
+        own = {"tensorrt": self.tensorrt, "too_big_for": self.too_big_for}
+        return self.model_copy(update=asked | own | {"on": self.on | other.on})
 
     def toolchains(self, offer: Offer) -> list[Toolchain]:
         """The offer's toolchains that could run the job, best first."""

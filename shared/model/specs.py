@@ -54,6 +54,8 @@ class Spec(Value):
     """None where only TensorRT knows the inputs: an engine file or a Python network."""
     files: Files = {}
     """All else that the client sent: inputs, calibration data, plugins, weights, an engine."""
+    originals: tuple[str, ...] = ()
+    """The hashes of the user's batches and labels, which `files` holds in another form."""
     engine_id: str | None = None
     cold: bool = False
     """A round: it neither reads nor feeds caches, and builds its own engine."""
@@ -110,11 +112,10 @@ class Spec(Value):
     @property
     def recipe(self) -> tuple[object, ...]:
         """All that a build is given, apart from its toolchain and GPU."""
-        revision = {"conversion": REVISION} if self.converts_to else {}
-        conversion = {"precision": self.converts_to, **revision}
         return (
             self.model and self.model.digest,
-            self.options.given(*BUILD_GROUPS) | conversion,
+            self.options.given(*BUILD_GROUPS) | {"precision": self.converts_to},
+            self.converts_to and REVISION,
             self.plan and self.plan.profiles,
             self.files_in("calibration/", "plugins/", "caches/"),
         )

@@ -1,6 +1,7 @@
 """Every option of a run, under the same name for flags, TOML and Python."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -11,12 +12,7 @@ from trtq.shared.formats.grammar import parse_pairs
 from trtq.shared.options.accuracy import AccuracyOptions
 from trtq.shared.options.builder import BuilderFlags, BuilderSettings
 from trtq.shared.options.declare import Group, Option
-from trtq.shared.options.model import (
-    NetworkOptions,
-    ParserOptions,
-    PrecisionOptions,
-    ShapeOptions,
-)
+from trtq.shared.options.model import NetworkOptions, ParserOptions, PrecisionOptions, ShapeOptions
 from trtq.shared.options.running import (
     BenchmarkOptions,
     OutputOptions,
@@ -33,25 +29,15 @@ TENSORRT_GROUPS: tuple[type[Group], ...] = (
     ParserOptions,
 )
 BUILD_GROUPS: tuple[type[Group], ...] = (PrecisionOptions, *TENSORRT_GROUPS)
-GROUPS: tuple[type[Group], ...] = (
-    ShapeOptions,
-    PrecisionOptions,
-    VerifyOptions,
-    AccuracyOptions,
-    BenchmarkOptions,
-    QueueOptions,
-    OutputOptions,
-    *TENSORRT_GROUPS,
-)
 
 
 def declared(*groups: type[Group]) -> Iterator[tuple[str, Option]]:
     for group in groups or GROUPS:
         for name, field in group.model_fields.items():
-            yield name, next(item for item in field.metadata if isinstance(item, Option))
-
-
-DECLARATIONS = dict(declared())
+            option = next(item for item in field.metadata if isinstance(item, Option))
+            if group.sets_flags and not option.flag:
+                option = replace(option, flag=name.upper())
+            yield name, option
 
 
 def flag_of(name: str) -> str:
@@ -123,6 +109,10 @@ class Options(
         return any(option.weak and getattr(self, name) for name, option in DECLARATIONS.items())
 
     @property
+    def takes_other_weights(self) -> bool:
+        return bool(self.refittable or self.refit_individual or self.refittable_weights)
+
+    @property
     def plugin_files(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.plugins + self.dynamic_plugins + self.serialize_plugins))
 
@@ -130,6 +120,10 @@ class Options(
     def holds_host_code(self) -> bool:
         embeds_runtime = self.version_compatible and not self.exclude_lean_runtime
         return bool(self.serialize_plugins or embeds_runtime)
+
+
+GROUPS: tuple[type[Group], ...] = Options.__bases__
+DECLARATIONS = dict(declared())
 
 
 def _key(key: str) -> str:

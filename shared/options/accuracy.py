@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from trtq.shared.model.requirements import Requirement, built_in_name, parse_requirement
-from trtq.shared.options.declare import File, FileList, Group, Names, Option
+from trtq.shared.options.declare import File, FileList, Group, Names, option
 
 
 def _canonical(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -26,36 +26,27 @@ def _functions(given: tuple[str, ...]) -> tuple[str, ...]:
 class AccuracyOptions(Group):
     title = "Task accuracy"
 
-    labels: Annotated[
-        File,
-        Option(
-            "The class index of each row of --inputs, as .npy, text, CSV or JSON.",
-            metavar="FILE",
-            path=True,
-        ),
-    ] = None
-    require: Annotated[
-        Names,
-        AfterValidator(_canonical),
-        Option(
-            "Fail unless this holds, such as 'cosine>=0.99' or 'top1_drop<=1%'. It replaces the "
-            "element check of the outputs that it covers. Repeat it for several.",
-            metavar="'METRIC>=VALUE'",
-        ),
-    ] = ()
-    metric: Annotated[
-        FileList,
-        AfterValidator(_functions),
-        Option(
-            "A metric of your own, under the function's name. Workers need --allow-code.",
-            metavar="FILE.py:FUNCTION",
-            path=True,
-            code=True,
-        ),
-    ] = ()
-    metric_outputs: Annotated[
-        Names, Option("Compute the metrics on these outputs alone.", metavar="NAME,…")
-    ] = ()
+    labels: File = option(
+        "The class index of each row of --inputs, as .npy, text, CSV or JSON.",
+        metavar="FILE",
+        path=True,
+    )
+    require: Annotated[Names, AfterValidator(_canonical)] = option(
+        "Fail unless this holds, such as 'cosine>=0.99' or 'top1_drop<=1%'. It replaces the "
+        "element check of the outputs that it covers. Repeat it for several.",
+        metavar="'METRIC>=VALUE'",
+        default=(),
+    )
+    metric: Annotated[FileList, AfterValidator(_functions)] = option(
+        "A metric of your own, under the function's name. Workers need --allow-code.",
+        metavar="FILE.py:FUNCTION",
+        path=True,
+        code=True,
+        default=(),
+    )
+    metric_outputs: Names = option(
+        "Compute the metrics on these outputs alone.", metavar="NAME,…", default=()
+    )
 
     @property
     def requirements(self) -> tuple[Requirement, ...]:

@@ -23,8 +23,7 @@ def with_implied(options: Options) -> Options:
     implied: Json = {}
     if options.refittable_weights:
         implied["refit_individual"] = True
-    refits = options.refittable or options.refit_individual or options.refittable_weights
-    if options.strip_weights and not refits:
+    if options.strip_weights and not options.takes_other_weights:
         implied["refit_identical"] = True
     if options.dla_core is not None:
         implied["default_device_type"] = "dla"

@@ -1,14 +1,16 @@
 """The vocabulary in which options are declared.
 
 One typed field gives an option its flag, TOML key, Python argument, help, validation, TensorRT
-call, snapshot entry and line in the reference.
+call, snapshot entry and line in the reference:
+
+    direct_io: Switch = option("Forbid reformatting of inputs and outputs.", "--directIO")
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, ConfigDict
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from trtq.shared.formats import grammar
 from trtq.shared.units import parse_seconds
@@ -49,6 +51,25 @@ class Group(Value):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
     title: ClassVar[str]
+    sets_flags: ClassVar[bool] = False
+    """Each option sets the TensorRT flag of its own name, unless it gives another as `flag`."""
+
+
+def option(
+    help: str,
+    trtexec: str = "",
+    metavar: str = "",
+    *,
+    default: Any = None,
+    choices: tuple[str, ...] = (),
+    **more: Any,
+) -> Any:
+    """Declares a field of a `Group`. `more` are the other attributes of `Option`."""
+    field = Field(default, description=help)
+    field.metadata.append(Option(help, trtexec, metavar or "|".join(choices), **more))
+    if choices:
+        field.metadata.append(one_of(*choices))
+    return field
 
 
 def _items(value: Any) -> list[Any]:
@@ -116,6 +137,7 @@ def _seconds(value: Any) -> Any:
 Switch = bool | None
 AS_LIST = BeforeValidator(_names)
 Names = Annotated[tuple[str, ...], AS_LIST]
+PerName = Annotated[dict[str, str], per_name()]
 Toggles = Annotated[dict[str, bool], BeforeValidator(_toggles)]
 Shapes = Annotated[dict[str, tuple[int, ...]], per_name(grammar.parse_shape)]
 Ranges = Annotated[dict[str, tuple[int, int, int]], per_name(grammar.parse_range, "=")]

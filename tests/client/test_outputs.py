@@ -2,11 +2,13 @@
 
 import json
 import stat
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from safetensors.numpy import save_file
 
 from support.models import linear, save_external
 from support.serving import Recorder, shared_server
@@ -83,6 +85,49 @@ def test_no_output_replaces_a_model_or_another_input(client, built, run):
     with pytest.raises(BadInput, match="two outputs"):
         client.submit("model.onnx", save_engine="out", export_times="./out")
     assert files() == before
+
+
+def test_labels_and_batches_are_not_replaced_though_they_are_stored_in_another_form(client):
+    save_file({"x": np.ones((4, 64))}, "batch.safetensors")
+    Path("batch.json").write_text(json.dumps({"x": [[1] * 64] * 4}))
+    tables = {
+        "labels": "0\n" * 4,
+        "a.csv": "label\n0\n",
+        "b.csv": "id,label\n1,0\n",
+        "c.txt": "0\n",
+    }
+    for name, text in tables.items():
+        Path(name).write_text(text)
+    away = {"on": {"worker": "away"}, "detach": True}
+    run = client.submit(linear(), inputs="batch.safetensors", labels="labels", **away)
+    client.cancel(run.id)
+    before = files()
+    for write in [
+        *(partial(client.export, run.id, name) for name in tables),
+        *(partial(client.export, output=name) for name in tables if name != "labels"),
+        partial(client.download, run.id, "batch.safetensors", part="outputs"),
+        partial(client.download, run.id, "c.txt", part="network"),
+        partial(client.submit, linear(), export_times="batch.json"),
+    ]:
+        with pytest.raises(BadInput, match="would replace a model or another input"):
+            write()
+    assert files() == before
+
+
+def test_each_output_that_may_be_named_as_data_replaces_its_earlier_self(client, built):
+    outputs = {
+        "export_times": "t.json",
+        "export_profile": "p.json",
+        "save_outputs": "o.safetensors",
+    }
+    run = client.submit(linear(), runtime="onnxruntime", iterations=5, warmup_ms=0, **outputs)
+    for part, name in zip(("times", "profile", "outputs"), outputs.values(), strict=True):
+        client.download(run.id, name, part=part)
+    for _ in range(2):
+        client.download(built.id, "network.txt", part="network")
+        for format in ("csv", "jsonl", "markdown"):
+            assert client.export(run.id, f"{format}.txt", format=format) == 1
+        assert client.export(run.id, "some.csv", columns=["label", "median_ms"]) == 1
 
 
 def test_an_earlier_output_is_replaced_and_stays_private(client, built):

@@ -54,14 +54,14 @@ def test_flags_trtexec_toml_and_python_mean_the_same():
     assert Options.of(python.given()) == python
 
 
-@pytest.mark.parametrize(
-    "data",
-    [codecs.BOM_UTF8 + TOML.replace("\n", "\r\n").encode(), TOML.encode("utf-16")],
-)
-def test_a_file_saved_on_windows_reads_the_same(data):
+def test_a_file_saved_on_windows_reads_the_same_or_is_refused_for_its_encoding():
     Path("plain.toml").write_text(TOML)
-    Path("windows.toml").write_bytes(data)
+    Path("windows.toml").write_bytes(codecs.BOM_UTF8 + TOML.replace("\n", "\r\n").encode())
     assert read_toml("windows.toml") == read_toml("plain.toml")
+    for encoding in ("utf-16", "cp1252"):
+        Path("windows.toml").write_text(TOML, encoding)
+        with pytest.raises(BadInput, match="is not UTF-8 text"):
+            read_toml("windows.toml")
 
 
 def test_paths_in_a_file_are_relative_to_it():

@@ -13,7 +13,7 @@ from flask import Response, request, send_file
 from trtq.service.context import Context
 from trtq.shared.api.messages import WrittenFile
 from trtq.shared.errors import BadInput, DiskFull, NotFound, TooLarge
-from trtq.shared.files import explain, private_folder
+from trtq.shared.files import private_folder, trying_to
 from trtq.shared.text import one_line
 from trtq.shared.units import format_size
 from trtq.shared.values import Json
@@ -46,10 +46,8 @@ class Outgoing:
             digest, status = self._artifacts.digest_of(path), path.stat()
             if self._artifacts.blobs.size(digest) != status.st_size:
                 private_folder(self._folder)
-                try:
+                with trying_to("keep the file to be fetched"):
                     path.replace(self.path(digest))
-                except OSError as error:
-                    raise explain(error, "keep the file to be fetched") from None
             file = WrittenFile(sha256=digest, bytes=status.st_size)
             offered[str(path.relative_to(folder))] = file.to_json()
         return offered

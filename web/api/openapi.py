@@ -11,11 +11,9 @@ from trtq.shared import VERSION
 from trtq.shared.api.messages import IDEMPOTENCY_KEY, ErrorReply, Reply
 from trtq.shared.api.operations import PREFIX
 from trtq.shared.model.access import Role
-from trtq.shared.options import DECLARATIONS, Options
 from trtq.shared.values import Json
 from trtq.web.api import files
 from trtq.web.api.calls import JSON_LINES, Endpoint
-from trtq.web.api.requests import OPTIONS_SCHEMA
 
 _SCHEMAS = "#/components/schemas/"
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
@@ -34,7 +32,6 @@ _REPEATS = {
 
 def document(endpoints: Sequence[Endpoint]) -> Json:
     wanted: list[tuple[str, JsonSchemaMode, TypeAdapter[Any]]] = [
-        ("Options", "validation", TypeAdapter(Options)),
         ("ErrorReply", "serialization", TypeAdapter(ErrorReply)),
     ]
     reply: Any = Reply
@@ -46,8 +43,6 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
             )
     found, definitions = TypeAdapter.json_schemas(wanted, ref_template=_SCHEMAS + "{model}")
     schemas = definitions["$defs"]
-    for name, option in DECLARATIONS.items():
-        schemas["Options"]["properties"][name]["description"] = option.help
     paths: dict[str, Json] = {}
     for each in endpoints:
         name, method = each.operation.name, each.operation.method.lower()
@@ -56,30 +51,16 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
         described = _operation(each, asked, found.get((name, "serialization")))
         paths.setdefault(PREFIX + each.operation.path, {})[method] = described
     paths[PREFIX + "/files/{sha256}"] = _transfers()
-    made: Json = _with_options(
-        {
-            "openapi": "3.1.0",
-            "info": {"title": "trtq", "version": VERSION},
-            "security": [{"token": []}],
-            "paths": paths,
-            "components": {
-                "schemas": schemas,
-                "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            },
-        }
-    )
-    return made
-
-
-def _with_options(part: Any) -> Any:
-    if isinstance(part, list):
-        return [_with_options(each) for each in part]
-    if not isinstance(part, dict):
-        return part
-    if part.items() >= OPTIONS_SCHEMA.items() and "properties" not in part:
-        rest = {key: value for key, value in part.items() if key not in OPTIONS_SCHEMA}
-        return {"$ref": _SCHEMAS + "Options", **rest}
-    return {key: _with_options(value) for key, value in part.items()}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "trtq", "version": VERSION},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
 
 
 def _described(name: str, function: object, role: Role, success: Json, *more: str) -> Json:
@@ -110,7 +91,7 @@ def _operation(endpoint: Endpoint, asked: Json, reply: Json | None) -> Json:
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
         for name in operation.in_path
     ]
-    if operation.has_body:
+    if operation.method == "POST":
         made["requestBody"] = {
             "required": "required" in asked,
             "content": {"application/json": {"schema": asked}},

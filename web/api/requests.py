@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from flask import request
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from trtq.shared.api.messages import MOST_FILES, MOST_NESTING, Sha256
 from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import PathLike
-from trtq.shared.options import DECLARATIONS
+from trtq.shared.options import DECLARATIONS, Options
 from trtq.shared.values import Json
 
 _LARGEST_INTEGER = 2**63 - 1
@@ -27,15 +27,14 @@ _FILES: Any = Field(
 )
 
 
-OPTIONS_SCHEMA = {"type": "object", "title": "Options"}
-"""Stands for the schema of `Options`, which checks them later, in the command line's own words."""
-_Options = Annotated[Json, WithJsonSchema(OPTIONS_SCHEMA)]
+_Options = Annotated[Json, BeforeValidator(lambda given: given, json_schema_input_type=Options)]
+"""It has the schema of `Options`, which checks them later, in the command line's own words."""
 
 
 def _type_of(operation: ApiOperation, name: str) -> Any:
     hint, use = operation.hints[name], operation.use_of(name)
     if use is Use.OPTIONS:
-        return _Options if name == "options" else list[_Options]
+        return list[_Options]
     if use is None or use is Use.VARIED:
         if any(part in (Path, *get_args(PathLike)[1:]) for part in _parts(hint)):
             raise TypeError(f"the route of {operation.name} does not say what '{name}' is for")
@@ -74,8 +73,8 @@ def request_model(operation: ApiOperation) -> type[BaseModel]:
 
 def read_arguments(operation: ApiOperation, model: type[BaseModel]) -> Json:
     """Only those that were given, so that the method's own defaults apply."""
-    given = _body() if operation.has_body else _query()
-    if operation.has_body and request.args:
+    given = _body() if operation.method == "POST" else _query()
+    if operation.method == "POST" and request.args:
         raise BadInput("this route takes no query.", "put the arguments in a JSON body")
     try:
         checked = model.model_validate(given)

@@ -1,7 +1,7 @@
 """The operations that `Client` has no method for: steps that a remote client takes on its way."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -11,21 +11,15 @@ from trtq.service.decisions.running import decision_json
 from trtq.service.progress import Followers, RunProgress
 from trtq.service.suites.runs import cut_short, suite_run_id
 from trtq.shared.api.messages import LONGEST_POLL_SECONDS, MOST_FILES, Sha256
-from trtq.shared.api.operations import ApiOperation
+from trtq.shared.api.operations import ApiOperation, Method
 from trtq.shared.errors import BadInput
 from trtq.shared.model.access import Caller, Role
 from trtq.shared.values import Json
 from trtq.web.api.files import check_size
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 
 def _route(route: str, role: Role) -> Callable[[Method], Method]:
-    def declare(method: Method) -> Method:
-        vars(method)["operation"] = ApiOperation(method, route, role)
-        return method
-
-    return declare
+    return lambda method: ApiOperation(method, route, role).marks(method)
 
 
 class RemoteSteps:

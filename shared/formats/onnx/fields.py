@@ -1,105 +1,43 @@
-"""The field numbers of onnx.proto that the outline reads, under that file's own names."""
-
-from enum import IntEnum
+"""The fields of onnx.proto that the outline reads: their names there, by their numbers."""
 
 EXTERNAL = 1
-"""The `DATA_LOCATION` of a tensor whose values are in another file."""
+"""The `data_location` of a tensor whose values are in another file."""
 
-
-class ModelProto(IntEnum):
-    IR_VERSION = 1
-    GRAPH = 7
-    OPSET_IMPORT = 8
-    TRAINING_INFO = 20
-    FUNCTIONS = 25
-
-
-class OperatorSetIdProto(IntEnum):
-    DOMAIN = 1
-    VERSION = 2
-
-
-class FunctionProto(IntEnum):
-    NODE = 7
-    ATTRIBUTE_PROTO = 11
-
-
-class TrainingInfoProto(IntEnum):
-    INITIALIZATION = 1
-    ALGORITHM = 2
-
-
-class GraphProto(IntEnum):
-    NODE = 1
-    INITIALIZER = 5
-    INPUT = 11
-    OUTPUT = 12
-    SPARSE_INITIALIZER = 15
-
-
-class NodeProto(IntEnum):
-    INPUT = 1
-    OUTPUT = 2
-    NAME = 3
-    OP_TYPE = 4
-    ATTRIBUTE = 5
-
-
-class AttributeProto(IntEnum):
-    NAME = 1
-    F = 2
-    I = 3  # noqa: E741
-    S = 4
-    T = 5
-    G = 6
-    FLOATS = 7
-    INTS = 8
-    STRINGS = 9
-    TENSORS = 10
-    GRAPHS = 11
-    SPARSE_TENSOR = 22
-    SPARSE_TENSORS = 23
-
-
-class TensorProto(IntEnum):
-    DIMS = 1
-    DATA_TYPE = 2
-    INT32_DATA = 5
-    INT64_DATA = 7
-    NAME = 8
-    RAW_DATA = 9
-    EXTERNAL_DATA = 13
-    DATA_LOCATION = 14
-
-
-class SparseTensorProto(IntEnum):
-    VALUES = 1
-    INDICES = 2
-
-
-class StringStringEntryProto(IntEnum):
-    KEY = 1
-    VALUE = 2
-
-
-class ValueInfoProto(IntEnum):
-    NAME = 1
-    TYPE = 2
-
-
-class TypeProto(IntEnum):
-    TENSOR_TYPE = 1
-
-
-class TensorTypeProto(IntEnum):
-    """`TypeProto.Tensor`"""
-
-    ELEM_TYPE = 1
-    SHAPE = 2
-
-
-class DimensionProto(IntEnum):
-    """`TensorShapeProto.Dimension`"""
-
-    DIM_VALUE = 1
-    DIM_PARAM = 2
+MODEL = {1: "ir_version", 7: "graph", 8: "opset_import", 20: "training_info", 25: "functions"}
+OPERATOR_SET = {1: "domain", 2: "version"}
+FUNCTION = {7: "node", 11: "attribute_proto"}
+TRAINING_INFO = {1: "initialization", 2: "algorithm"}
+GRAPH = {1: "node", 5: "initializer", 11: "input", 12: "output", 15: "sparse_initializer"}
+NODE = {1: "input", 2: "output", 3: "name", 4: "op_type", 5: "attribute"}
+ATTRIBUTE = {
+    1: "name",
+    2: "f",
+    3: "i",
+    4: "s",
+    5: "t",
+    6: "g",
+    7: "floats",
+    8: "ints",
+    9: "strings",
+    10: "tensors",
+    11: "graphs",
+    22: "sparse_tensor",
+    23: "sparse_tensors",
+}
+TENSOR = {
+    1: "dims",
+    2: "data_type",
+    5: "int32_data",
+    7: "int64_data",
+    8: "name",
+    9: "raw_data",
+    13: "external_data",
+    14: "data_location",
+}
+SPARSE_TENSOR = {1: "values", 2: "indices"}
+ENTRY = {1: "key", 2: "value"}
+VALUE_INFO = {1: "name", 2: "type"}
+TYPE = {1: "tensor_type"}
+TENSOR_TYPE = {1: "elem_type", 2: "shape"}
+SHAPE = {1: "dim"}
+DIMENSION = {1: "dim_value", 2: "dim_param"}

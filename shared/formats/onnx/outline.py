@@ -8,24 +8,8 @@ from pathlib import Path
 
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.grammar import Shape
-from trtq.shared.formats.onnx.fields import (
-    EXTERNAL,
-    AttributeProto,
-    DimensionProto,
-    FunctionProto,
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    OperatorSetIdProto,
-    SparseTensorProto,
-    StringStringEntryProto,
-    TensorProto,
-    TensorTypeProto,
-    TrainingInfoProto,
-    TypeProto,
-    ValueInfoProto,
-)
-from trtq.shared.formats.onnx.wire import VARINT, CutShort, Malformed, Reader, Span, tag
+from trtq.shared.formats.onnx import fields
+from trtq.shared.formats.onnx.wire import CutShort, Malformed, Message, Reader, Span
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.units import format_size
 
@@ -38,19 +22,12 @@ DTYPES = {
     18: "float8_e4m3fnuz", 19: "float8_e5m2", 20: "float8_e5m2fnuz", 21: "uint4", 22: "int4",
     23: "float4_e2m1fn", 24: "float8_e8m0fnu", 25: "uint2", 26: "int2",
 }  # fmt: skip
-_INTEGER_DATA = TensorProto.INT32_DATA, TensorProto.INT64_DATA, TensorProto.RAW_DATA
+_STARTS_WITH_IR_VERSION = b"\x08"
+_EXPORT = "export it with torch.onnx.export"
 _LOOKALIKES = (
     (b"version https://git-lfs", "a Git LFS pointer", "fetch the model with git lfs pull"),
-    (
-        b"PK\x03\x04",
-        "a zip archive, as a PyTorch checkpoint is",
-        "export it with torch.onnx.export",
-    ),
-    (
-        b"\x80",
-        "a Python pickle, as an old PyTorch checkpoint is",
-        "export it with torch.onnx.export",
-    ),
+    (b"PK\x03\x04", "a zip archive, as a PyTorch checkpoint is", _EXPORT),
+    (b"\x80", "a Python pickle, as an old PyTorch checkpoint is", _EXPORT),
     (b"ftrt", "a TensorRT engine", "trtq bench FILE"),
     (b"\x1f\x8b", "a gzip archive", "unpack it first"),
     (b"\x89HDF", "an HDF5 file, as a Keras model is", "export it to ONNX"),
@@ -101,33 +78,25 @@ def read_outline(path: Path, shown_as: str = "") -> Outline:
     with path.open("rb") as file:
         reader = Reader(file.fileno())
         _refuse_lookalike(name, reader)
-        outline = Outline()
+        outline, whole = Outline(), Span(reader, 0, reader.size)
         try:
-            seen = _model(Span(reader, 0, reader.size), outline)
+            _model(model := Message(fields.MODEL, whole), outline)
+            # Fields are written in the order of their numbers, and the opsets follow the graph.
+            cut_short, is_model = not model.all("opset_import"), bool(outline.outputs)
         except (Malformed, RecursionError) as error:
-            # Every exporter starts a model with its IR version.
-            if isinstance(error, CutShort) and reader.read(0, 1) == tag(
-                ModelProto.IR_VERSION, VARINT
-            ):
-                raise _cut_short(name, reader.size) from None
-            seen = set()
-    # Fields are written in the order of their numbers, so these are a model's first few.
-    if ModelProto.IR_VERSION in seen and seen < set(range(1, ModelProto.GRAPH + 1)):
-        raise _cut_short(name, reader.size)
-    if ModelProto.GRAPH not in seen or not outline.outputs:
+            cut_short, is_model = isinstance(error, CutShort), False
+        # Every exporter starts a model with its IR version.
+        if cut_short and (is_model or reader.read(0, 1) == _STARTS_WITH_IR_VERSION):
+            raise BadInput(
+                f"'{name}' is cut short: it ends after {reader.size:,} bytes, in the middle of "
+                "the model.",
+                "copy or download it again",
+            )
+    if not is_model:
         raise BadInput(f"'{name}' is not an ONNX model.", "export the model to ONNX")
-    if ModelProto.OPSET_IMPORT not in seen:
-        raise _cut_short(name, reader.size)
     # Old exporters list the weights among the inputs.
     outline.inputs = [tensor for tensor in outline.inputs if tensor.name not in outline.weights]
     return outline
-
-
-def _cut_short(name: str, size: int) -> BadInput:
-    return BadInput(
-        f"'{name}' is cut short: it ends after {size:,} bytes, in the middle of the model.",
-        "copy or download it again",
-    )
 
 
 def _refuse_lookalike(name: str, reader: Reader) -> None:
@@ -148,122 +117,73 @@ def _refuse_lookalike(name: str, reader: Reader) -> None:
         )
 
 
-def _model(span: Span, outline: Outline) -> set[int]:
-    seen = set()
-    for number, part in span.fields():
-        seen.add(number)
-        if number == ModelProto.GRAPH:
-            _graph(part, outline, main=True)
-        elif number == ModelProto.IR_VERSION:
-            outline.ir_version = part.integer()
-        elif number == ModelProto.OPSET_IMPORT:
-            domain = part.child(OperatorSetIdProto.DOMAIN)
-            version = part.child(OperatorSetIdProto.VERSION)
-            if version and (not domain or domain.text() == "ai.onnx"):
-                outline.opset = version.integer()
-        elif number == ModelProto.FUNCTIONS:
-            nodes = [_node(node, outline) for node in part.children(FunctionProto.NODE)]
-            outline.nested_nodes += nodes
-            for default in part.children(FunctionProto.ATTRIBUTE_PROTO):
-                _attribute(default, outline)
-        elif number == ModelProto.TRAINING_INFO:
-            for graph in part.children(*TrainingInfoProto):
-                _graph(graph, Outline(locations=outline.locations))
-    return seen
+def _model(model: Message, outline: Outline) -> None:
+    outline.ir_version = model.integer("ir_version")
+    for span in model.all("opset_import"):
+        if (opset := Message(fields.OPERATOR_SET, span)).text("domain") in ("", "ai.onnx"):
+            outline.opset = opset.integer("version")
+    graph = Message(fields.GRAPH, *model.all("graph"))
+    _graph(graph, outline, outline.nodes)
+    outline.inputs = [_tensor(span, outline) for span in graph.all("input")]
+    outline.outputs = [_tensor(span, outline) for span in graph.all("output")]
+    functions = Message(fields.FUNCTION, *model.all("functions"))
+    outline.nested_nodes.extend(_node(span, outline) for span in functions.all("node"))
+    for default in functions.all("attribute_proto"):
+        _attribute(default, outline)
+    training = Message(fields.TRAINING_INFO, *model.all("training_info"))
+    for span in training.all("initialization", "algorithm"):
+        _graph(Message(fields.GRAPH, span), Outline(locations=outline.locations), [])
 
 
-def _graph(span: Span, outline: Outline, main: bool = False) -> None:
-    for number, part in span.fields():
-        if number == GraphProto.NODE:
-            node = _node(part, outline)
-            (outline.nodes if main else outline.nested_nodes).append(node)
-        elif number == GraphProto.INITIALIZER:
-            name, weight = _weight(part, outline)
-            outline.weights[name] = weight
-        elif number == GraphProto.SPARSE_INITIALIZER:
-            outline.weights.update(_sparse(part, outline)[:1])
-        elif number == GraphProto.INPUT and main:
-            outline.inputs.append(_tensor(part, outline))
-        elif number == GraphProto.OUTPUT and main:
-            outline.outputs.append(_tensor(part, outline))
+def _graph(graph: Message, outline: Outline, nodes: list[Node]) -> None:
+    nodes.extend(_node(span, outline) for span in graph.all("node"))
+    outline.weights.update(_weight(span, outline) for span in graph.all("initializer"))
+    for span in graph.all("sparse_initializer"):
+        outline.weights.update(_sparse(span, outline)[:1])
 
 
 def _sparse(span: Span, outline: Outline) -> list[tuple[str, Weight]]:
-    tensors = SparseTensorProto.VALUES, SparseTensorProto.INDICES
-    return [_weight(part, outline) for number, part in span.fields() if number in tensors]
+    parts = Message(fields.SPARSE_TENSOR, span).all("values", "indices")
+    return [_weight(part, outline) for part in parts]
 
 
 def _node(span: Span, outline: Outline) -> Node:
-    texts: dict[int, list[str]] = {
-        NodeProto.INPUT: [],
-        NodeProto.OUTPUT: [],
-        NodeProto.NAME: [],
-        NodeProto.OP_TYPE: [],
-    }
-    attributes: dict[str, object] = {}
-    for number, part in span.fields():
-        if number in texts:
-            texts[number].append(part.text())
-        elif number == NodeProto.ATTRIBUTE:
-            attributes.update(_attribute(part, outline))
-    op, outputs = "".join(texts[NodeProto.OP_TYPE]), tuple(texts[NodeProto.OUTPUT])
+    node = Message(fields.NODE, span)
+    attributes = dict(_attribute(part, outline) for part in node.all("attribute"))
+    op, outputs = node.text("op_type"), node.texts("output")
     if op == "Constant" and outputs and isinstance(value := attributes.get("value"), Weight):
         outline.weights[outputs[0]] = value
     if op == "Cast" and isinstance(target := attributes.get("to"), int):
         outline.dtypes.add(DTYPES.get(target, "unknown"))
-    return Node(
-        "".join(texts[NodeProto.NAME]), op, tuple(texts[NodeProto.INPUT]), outputs, attributes
-    )
+    return Node(node.text("name"), op, node.texts("input"), outputs, attributes)
 
 
-def _attribute(span: Span, outline: Outline) -> dict[str, object]:
-    name = ""
-    values: list[object] = []
-    for number, part in span.fields():
-        if number == AttributeProto.NAME:
-            name = part.text()
-        elif number in (AttributeProto.I, AttributeProto.INTS):
-            values += part.integers()
-        elif number in (
-            AttributeProto.F,
-            AttributeProto.S,
-            AttributeProto.FLOATS,
-            AttributeProto.STRINGS,
-        ):
-            values.append(part.bytes() if len(part) < 4096 else len(part))
-        elif number in (AttributeProto.T, AttributeProto.TENSORS):
-            values.append(_weight(part, outline)[1])
-        elif number in (AttributeProto.G, AttributeProto.GRAPHS):
-            _graph(part, outline)
-        elif number in (AttributeProto.SPARSE_TENSOR, AttributeProto.SPARSE_TENSORS):
-            _sparse(part, outline)
-    return {name: values[0] if len(values) == 1 else values}
+def _attribute(span: Span, outline: Outline) -> tuple[str, object]:
+    attribute = Message(fields.ATTRIBUTE, span)
+    values: list[object] = [n for part in attribute.all("i", "ints") for n in part.integers()]
+    for part in attribute.all("f", "s", "floats", "strings"):
+        values.append(part.bytes() if len(part) < 4096 else len(part))
+    values += [_weight(part, outline)[1] for part in attribute.all("t", "tensors")]
+    for part in attribute.all("g", "graphs"):
+        _graph(Message(fields.GRAPH, part), outline, outline.nested_nodes)
+    for part in attribute.all("sparse_tensor", "sparse_tensors"):
+        _sparse(part, outline)
+    return attribute.text("name"), values[0] if len(values) == 1 else values
 
 
 def _weight(span: Span, outline: Outline) -> tuple[str, Weight]:
-    name, dtype, external = "", "unknown", False
-    shape: list[int] = []
+    tensor = Message(fields.TENSOR, span)
+    dtype = DTYPES.get(tensor.integer("data_type"), "unknown")
+    shape = tuple(size for part in tensor.all("dims") for size in part.integers())
     place: dict[str, str] = {}
-    content = hashlib.sha256()
-    for number, part in span.fields():
-        if number == TensorProto.DIMS:
-            shape += part.integers()
-        elif number == TensorProto.DATA_TYPE:
-            dtype = DTYPES.get(part.integer(), "unknown")
-        elif number == TensorProto.NAME:
-            name = part.text()
-        elif number in _INTEGER_DATA and len(part) <= 256:
-            content.update(part.bytes())
-        elif number == TensorProto.EXTERNAL_DATA:
-            keys = [key.text() for key in part.children(StringStringEntryProto.KEY)]
-            values = [value.text() for value in part.children(StringStringEntryProto.VALUE)]
-            place["".join(keys[-1:])] = "".join(values[-1:])
-            outline.locations.update(values if "location" in keys else ())
-        elif number == TensorProto.DATA_LOCATION:
-            external = part.integer() == EXTERNAL
+    for part in tensor.all("external_data"):
+        entry = Message(fields.ENTRY, part)
+        place[entry.text("key")] = entry.text("value")
+        if "location" in entry.texts("key"):
+            outline.locations.update(entry.texts("value"))
     if len(shape) > _MOST_AXES:
         raise Malformed
-    if external:
+    if tensor.integer("data_location") == fields.EXTERNAL:
         try:
             # The length is optional, and many exporters leave it out.
             needed = (math.prod(shape) * _bits(dtype) + 7) // 8
@@ -274,8 +194,11 @@ def _weight(span: Span, outline: Outline) -> tuple[str, Weight]:
         location = place.get("location", "")
         outline.external[location] = max(end, outline.external.get(location, 0))
     outline.dtypes.add(dtype)
-    structural = dtype in ("int32", "int64") and len(shape) <= 1
-    return name, Weight(dtype, tuple(shape), content.hexdigest() if structural else "")
+    content = ""
+    if dtype in ("int32", "int64") and len(shape) <= 1:
+        data = tensor.all("int32_data", "int64_data", "raw_data")
+        content = hashlib.sha256(b"".join(p.bytes() for p in data if len(p) <= 256)).hexdigest()
+    return tensor.text("name"), Weight(dtype, shape, content)
 
 
 def _bits(dtype: str) -> int:
@@ -285,23 +208,19 @@ def _bits(dtype: str) -> int:
 
 
 def _tensor(span: Span, outline: Outline) -> Tensor:
-    label, kind = span.child(ValueInfoProto.NAME), span.child(ValueInfoProto.TYPE)
-    name = label.text() if label else ""
-    tensor_type = kind.child(TypeProto.TENSOR_TYPE) if kind else None
-    element = tensor_type.child(TensorTypeProto.ELEM_TYPE) if tensor_type else None
-    axes = tensor_type.child(TensorTypeProto.SHAPE) if tensor_type else None
-    dtype = DTYPES.get(element.integer(), "unknown") if element else "unknown"
-    if axes is None:
+    value = Message(fields.VALUE_INFO, span)
+    kind = Message(fields.TYPE, *value.all("type"))
+    tensor_type = Message(fields.TENSOR_TYPE, *kind.all("tensor_type"))
+    name, dtype = value.text("name"), DTYPES.get(tensor_type.integer("elem_type"), "unknown")
+    if not tensor_type.all("shape"):
         outline.unranked.add(name)
     outline.dtypes.add(dtype)
-    shape = tuple(_extent(axis) for _, axis in axes.fields()) if axes else ()
-    return Tensor.model_construct(name=name, dtype=dtype, shape=shape)
+    axes = Message(fields.SHAPE, *tensor_type.all("shape")).all("dim")
+    return Tensor.model_construct(name=name, dtype=dtype, shape=tuple(map(_extent, axes)))
 
 
 def _extent(span: Span) -> int | str | None:
-    for number, part in span.fields():
-        if number == DimensionProto.DIM_VALUE:
-            return size if (size := part.integer()) >= 0 else None
-        if number == DimensionProto.DIM_PARAM:
-            return name if (name := part.text()) not in ("", "?", "None", "-1") else None
-    return None
+    axis = Message(fields.DIMENSION, span)
+    if (size := axis.integer("dim_value", default=-1)) >= 0:
+        return size
+    return name if (name := axis.text("dim_param")) not in ("", "?", "None", "-1") else None

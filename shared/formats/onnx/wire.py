@@ -1,7 +1,7 @@
 """Protobuf's wire format, over a file that is read only where it is looked at."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 # The wire types, which say how long a field's payload is.
 VARINT, FIXED64, LENGTH_DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -9,11 +9,6 @@ VARINT, FIXED64, LENGTH_DELIMITED, FIXED32 = 0, 1, 2, 5
 _WIRE_TYPES = VARINT, FIXED64, LENGTH_DELIMITED, FIXED32
 _LAST_FIELD = 2**29 - 1
 _WINDOW = 1 << 14
-
-
-def tag(number: int, wire_type: int) -> bytes:
-    """The one byte that starts a field whose number is below 16."""
-    return bytes([number << 3 | wire_type])
 
 
 class Malformed(ValueError):
@@ -96,11 +91,28 @@ class Span:
             values.append(value)
         return values
 
-    def integer(self) -> int:
-        return self.reader.varint(self.start)[0]
 
-    def children(self, *numbers: int) -> list["Span"]:
-        return [span for found, span in self.fields() if found in numbers]
+class Message:
+    """The fields of a message, by name. Those that `names` lacks are stepped over."""
 
-    def child(self, number: int) -> "Span | None":
-        return next((span for found, span in self.fields() if found == number), None)
+    def __init__(self, names: Mapping[int, str], *spans: Span) -> None:
+        """Several spans are one message in parts, which protobuf merges."""
+        self._found: dict[str, list[Span]] = {name: [] for name in names.values()}
+        for span in spans:
+            for number, part in span.fields():
+                if number in names:
+                    self._found[names[number]].append(part)
+
+    def all(self, *names: str) -> list[Span]:
+        return [span for name in names for span in self._found[name]]
+
+    def texts(self, name: str) -> tuple[str, ...]:
+        return tuple(span.text() for span in self._found[name])
+
+    def text(self, name: str) -> str:
+        """Of a field that is given twice, the last counts, as in protobuf."""
+        return spans[-1].text() if (spans := self._found[name]) else ""
+
+    def integer(self, name: str, default: int = 0) -> int:
+        spans = self._found[name]
+        return spans[-1].reader.varint(spans[-1].start)[0] if spans else default

@@ -39,9 +39,8 @@ def test_cells_are_every_combination_and_a_models_keys_win():
     assert (bert.threshold, resnet.threshold) == (0.05, 0.1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_file_saved_on_windows_gives_the_same_cells(encoding):
-    assert read(SUITE.replace("\n", "\r\n"), encoding) == read(SUITE)
+def test_file_saved_on_windows_gives_the_same_cells():
+    assert read(SUITE.replace("\n", "\r\n"), "utf-8-sig") == read(SUITE)
 
 
 def test_onnx_runtime_cells_have_a_history_of_their_own():

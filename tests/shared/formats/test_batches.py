@@ -47,12 +47,11 @@ def test_a_folders_batches_come_in_the_order_that_people_count(tmp_path):
     assert list_batches(tmp_path, Path("labels.npy")) == (batches, ["meta.json"])
 
 
-def test_polygraphys_inputs_are_read_in_its_present_and_earlier_forms():
-    npy, npz = saved(np.save, VALUES), saved(np.savez, VALUES)
-    earlier = {"array": npz.decode("latin-1"), "__polygraphy_encoded_ndarray": "x"}
-    batches = read("in.json", [polygraphy(npy), {"x": earlier}, {"x": VALUES.tolist()}])
+def test_polygraphys_inputs_are_read_as_one_batch_or_several():
+    npy = saved(np.save, VALUES)
+    batches = read("in.json", [polygraphy(npy), {"x": VALUES.tolist()}])
     batches += read("0000000000.json", polygraphy(npy))
-    assert [batch["x"].tolist() for batch in batches] == [VALUES.tolist()] * 4
+    assert [batch["x"].tolist() for batch in batches] == [VALUES.tolist()] * 3
 
 
 CLAIM = {"descr": "<f4", "fortran_order": False, "shape": (10**11,)}
@@ -72,8 +71,9 @@ HEADER = json.dumps({"x": {"dtype": "F32", "shape": [10**11], "data_offsets": [0
         ("a.json", [polygraphy(saved(np.save, np.array([{}])))], "Python objects"),
         ("a.json", [{"x": {"tensor": "", "polygraphy_class": "Tensor"}}], "unpickling"),
         ("a.json", {"lst": [], "polygraphy_class": "RunResults"}, "not what --save-inputs writes"),
+        ("a.json", {"x": {"array": "PK\x03\x04"}}, "a Polygraphy that wrote no base64"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_lies_or_needs_unpickling_is_refused_unloaded(name, content, problem):
     with pytest.raises(BadInput, match=problem):

@@ -1,20 +1,22 @@
-from enum import IntEnum
-
 import onnx
 
 from trtq.shared.formats.onnx import fields
 
-NESTED = {
-    "TensorTypeProto": onnx.TypeProto.Tensor,
-    "DimensionProto": onnx.TensorShapeProto.Dimension,
+MESSAGES = {
+    "OPERATOR_SET": onnx.OperatorSetIdProto,
+    "ENTRY": onnx.StringStringEntryProto,
+    "TENSOR_TYPE": onnx.TypeProto.Tensor,
+    "SHAPE": onnx.TensorShapeProto,
+    "DIMENSION": onnx.TensorShapeProto.Dimension,
 }
+"""The others are named as onnx names them."""
 
 
 def test_field_numbers_are_those_of_onnx_itself():
-    messages = [kind for kind in IntEnum.__subclasses__() if kind.__module__ == fields.__name__]
-    assert messages
-    for message in messages:
-        theirs = NESTED.get(message.__name__) or getattr(onnx, message.__name__)
-        for field in message:
-            assert field == theirs.DESCRIPTOR.fields_by_name[field.name.lower()].number, field
+    ours = {n: v for n, v in vars(fields).items() if n.isupper() and isinstance(v, dict)}
+    assert ours
+    for message, names in ours.items():
+        theirs = MESSAGES.get(message) or getattr(onnx, message.title().replace("_", "") + "Proto")
+        for number, name in names.items():
+            assert number == theirs.DESCRIPTOR.fields_by_name[name].number, name
     assert fields.EXTERNAL == onnx.TensorProto.EXTERNAL

@@ -24,8 +24,6 @@ EXPORT = """[
 def test_a_file_saved_on_windows_gives_every_series(encoding):
     assert parse_times(EXPORT.replace("\n", "\r\n").encode(encoding)) == TrtexecRound(
         compute_ms=(1, 2),
-        latency_ms=(1.25, 2.5),
-        enqueue_ms=(0.25, 0.5),
         h2d_ms=(0.25, 0.5),
         d2h_ms=(0, 0),
     )
@@ -83,7 +81,7 @@ def test_times_come_back_as_written(times):
 
 
 values = st.none() | st.booleans() | st.integers() | st.floats() | st.just([])
-queries = st.dictionaries(st.sampled_from(["computeMs", "startEnqMs", "endEnqMs"]), values)
+queries = st.dictionaries(st.sampled_from(["computeMs", "h2dMs", "d2hMs"]), values)
 
 
 @repeatable

@@ -104,9 +104,9 @@ def stored(toolchain, route="{}", parent_id=None, **options):
 @pytest.mark.parametrize(
     ("wanted", "versions"), [("", [TEN, ELEVEN]), ("11", [ELEVEN]), ("10.8", []), ("rtx", [])]
 )
-def test_an_engine_that_the_first_release_stored_gets_those_limits_too(wanted, versions):
-    released = '{"on":{"toolchain":"tensorrt"},"gpu":true,"code":true}'
-    engine = stored(TEN, released, version_compatible=True, hardware_compatibility="ampere_plus")
+def test_a_stored_engine_keeps_its_limits_whichever_toolchain_is_wanted(wanted, versions):
+    options = {"version_compatible": True, "hardware_compatibility": "ampere_plus"}
+    engine = stored(TEN, Spec(kind="build", requested=options).engine_route(TEN, None).key)
     route = where_it_loads(engine, Route(on={"toolchain": wanted} if wanted else {}))
     everything = offer("all", (OLDEST, RTX, TEN, ELEVEN), gpu=FLEET[3].gpu, allow_code=True)
     assert route.toolchains(everything) == versions

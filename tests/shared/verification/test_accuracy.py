@@ -62,21 +62,6 @@ def test_integers_shapes_and_names_must_match_exactly():
     )
 
 
-@pytest.mark.parametrize(
-    ("reason", "cause", "unverifiable"),
-    [
-        ("--no-verify was given", Cause.NOT_ASKED, False),
-        ("there is no ONNX model to compare with", Cause.NO_MODEL, True),
-        ("ONNX Runtime cannot run the model: Mystery", Cause.REFERENCE_CANNOT_RUN, True),
-        ("ONNX Runtime died: the runner crashed (SIGSEGV).", Cause.REFERENCE_DIED, False),
-        ("the runner ran out of memory.", Cause.REFERENCE_DIED, False),
-    ],
-)
-def test_a_released_result_gets_its_cause_from_its_reason(reason, cause, unverifiable):
-    stored = Accuracy.model_validate({"passed": None, "reason": reason})
-    assert (stored.cause, stored.unverifiable) == (cause, unverifiable)
-
-
 def test_a_stored_cause_outweighs_the_words_of_the_reason():
     accuracy = Accuracy(passed=None, cause=Cause.ONLY_NAN, reason="there is no ONNX model")
     assert not Accuracy.model_validate(accuracy.to_json()).unverifiable

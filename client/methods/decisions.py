@@ -1,0 +1,222 @@
+"""Runs that end in an answer. With `detach` each returns its run at once, and `wait` gives that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from trtq.client.base import ClientBase
+from trtq.client.routes import decides, route, starts
+from trtq.client.staging import ModelLike, path_of
+from trtq.service.decisions.repair import REPAIR_BUILDS
+from trtq.service.decisions.shrink import SHRINK_BUILDS
+from trtq.shared.stats.policy import THRESHOLD
+from trtq.shared.api.operations import Use
+from trtq.shared.files import PathLike
+from trtq.shared.model.access import Role
+from trtq.shared.model.results import Run
+
+if TYPE_CHECKING:
+    from trtq.client.late_types import Bisection, Comparison, Location, Repair, Shrinking, Sweep
+    from trtq.service.decisions.plan import Proposal
+
+
+class DecisionMethods(ClientBase):
+    def _decide(self, proposal: Proposal, detach: bool) -> Any:
+        from trtq.service.decisions.running import decide
+
+        return decide(self.context, proposal, detach)
+
+    @route("POST /comparison", Role.READ, baseline=Use.SIDE, candidate=Use.SIDE)
+    def comparison(
+        self,
+        baseline: PathLike,
+        candidate: PathLike,
+        *,
+        threshold: float = THRESHOLD,
+        cell: str | None = None,
+        ignore_outputs: bool = False,
+    ) -> Comparison:
+        """Judges what has been measured, and saves nothing.
+
+        A side is a run, a job, a baseline's name, or a folder of trtexec --exportTimes files.
+        `ID:CELL`, or `cell` for both sides, picks one cell of several.
+        """
+        from trtq.service.rounds.stored import compare_named
+
+        store = self.context.store
+        return compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
+
+    @starts("compare", baseline=Use.SIDE, candidate=Use.SIDE)
+    def compare(
+        self,
+        baseline: PathLike,
+        candidate: PathLike,
+        *,
+        threshold: float = THRESHOLD,
+        cell: str | None = None,
+        ignore_outputs: bool = False,
+        commit: str | None = None,
+        tag: Mapping[str, str] | None = None,
+    ) -> Comparison:
+        """As `comparison`, and saves the result as a run."""
+        from trtq.service.decisions.compare.plan import save
+        from trtq.service.rounds.stored import compare_named
+
+        store, options = self.context.store, self.context.options({"commit": commit, "tag": tag})
+        found = compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
+        return save(self.context, found, options)
+
+    @decides("remeasure")
+    def remeasure(
+        self,
+        baseline: str,
+        candidate: str,
+        *,
+        threshold: float = THRESHOLD,
+        cell: str | None = None,
+        max_rounds: int | None = None,
+        ignore_outputs: bool = False,
+        detach: bool = False,
+        commit: str | None = None,
+        tag: Mapping[str, str] | None = None,
+    ) -> Comparison | Run:
+        """As `compare_paired`, on the engines of two stored sides. More are built if they run out."""
+        from trtq.service.decisions.compare.remeasure import propose
+
+        terms, about = (threshold, cell, max_rounds, ignore_outputs), {"commit": commit, "tag": tag}
+        proposal = propose(self.context, (baseline, candidate), *terms, about, detach)
+        return self._decide(proposal, detach)
+
+    @decides("compare-paired", models=Use.MODEL, configs=Use.OPTIONS)
+    def compare_paired(
+        self,
+        /,
+        models: ModelLike | Sequence[ModelLike],
+        *,
+        toolchains: Sequence[str] = (),
+        configs: Sequence[Mapping[str, Any]] = (),
+        threshold: float = THRESHOLD,
+        max_rounds: int | None = None,
+        ignore_outputs: bool = False,
+        detach: bool = False,
+        **options: Any,
+    ) -> Comparison | Run:
+        """Runs both sides in turn on one GPU until there is a verdict, or for `max_rounds` (10).
+
+        Two models, toolchains or configs are the baseline's and the candidate's; one is shared.
+        `options` are shared too, and win over the configs.
+        """
+        from trtq.service.decisions.compare.plan import propose
+
+        paths = list(map(path_of, models)) if isinstance(models, list) else [path_of(models)]
+        sides, terms = (paths, toolchains, configs), (threshold, max_rounds, ignore_outputs)
+        proposal = propose(self.context, *sides, *terms, options, patient=detach)
+        return self._decide(proposal, detach)
+
+    @decides("bisect", model=Use.MODEL)
+    def bisect(
+        self,
+        /,
+        model: ModelLike,
+        toolchains: Sequence[str],
+        *,
+        threshold: float = THRESHOLD,
+        max_rounds: int | None = None,
+        detach: bool = False,
+        **options: Any,
+    ) -> Bisection | Run:
+        """Finds the first toolchain at which the model is slower than at the first, or wrong."""
+        from trtq.service.decisions.bisect.plan import propose
+
+        proposal = propose(
+            self.context, path_of(model), toolchains, threshold, max_rounds, options, patient=detach
+        )
+        return self._decide(proposal, detach)
+
+    @decides("locate")
+    def locate(
+        self,
+        id: str,
+        *,
+        detach: bool = False,
+        commit: str | None = None,
+        tag: Mapping[str, str] | None = None,
+    ) -> Location | Run:
+        """Finds the first tensor of a run or job that departs from ONNX Runtime's."""
+        from trtq.service.decisions.locate.plan import propose
+
+        proposal = propose(self.context, id, {"commit": commit, "tag": tag}, patient=detach)
+        return self._decide(proposal, detach)
+
+    @decides("repair")
+    def repair(
+        self,
+        id: str,
+        *,
+        max_builds: int = REPAIR_BUILDS,
+        detach: bool = False,
+        commit: str | None = None,
+        tag: Mapping[str, str] | None = None,
+    ) -> Repair | Run:
+        """Finds few nodes to keep in FP32, so that the narrow engine of a run or job passes."""
+        from trtq.service.decisions.repair.plan import propose
+
+        about = {"commit": commit, "tag": tag}
+        proposal = propose(self.context, id, max_builds, about, patient=detach)
+        return self._decide(proposal, detach)
+
+    @decides("shrink")
+    def shrink(
+        self,
+        id: str,
+        *,
+        about: str | None = None,
+        anonymize: bool = False,
+        max_builds: int = SHRINK_BUILDS,
+        detach: bool = False,
+        commit: str | None = None,
+        tag: Mapping[str, str] | None = None,
+    ) -> Shrinking | Run:
+        """Cuts the model of a failed run or job down to few nodes that fail in the same way.
+
+        `about` is the wrong output or refused node to follow. `download` writes the result.
+        """
+        from trtq.service.decisions.shrink.plan import propose
+
+        given = {"commit": commit, "tag": tag}
+        proposal = propose(self.context, id, about, anonymize, max_builds, given, detach)
+        return self._decide(proposal, detach)
+
+    @decides("sweep", model=Use.MODEL, vary=Use.VARIED)
+    def sweep(
+        self,
+        /,
+        model: ModelLike,
+        *,
+        batches: Sequence[int] = (),
+        precisions: Sequence[str] = (),
+        vary: Mapping[str, Sequence[Any]] | None = None,
+        dynamic_batch: bool = False,
+        max_latency_ms: float | Mapping[str, float] | None = None,
+        max_memory: int | None = None,
+        minimize: Literal["energy", "latency", "memory"] | None = None,
+        repair: bool = False,
+        detach: bool = False,
+        **options: Any,
+    ) -> Sweep | Run:
+        """Tries every combination, and confirms the one of highest throughput within the limits.
+
+        `max_latency_ms` is for the median, or by statistic: `{"p99": 8}`. `max_memory` is in bytes.
+        `minimize` takes the place of throughput. `dynamic_batch` builds for batch 1 up to each size.
+        With `repair`, a narrow configuration that is wrong is repaired, and tried again.
+        `vary` lists values by option. `rounds` is the number of rounds that confirm (3).
+        """
+        from trtq.service.decisions.sweep.plan import propose
+        from trtq.service.planning.variants import Axes
+        from trtq.service.decisions.sweep.goals import Goal
+
+        axes = Axes(batches, precisions, vary or {}, dynamic_batch)
+        goal = Goal.of(max_latency_ms, max_memory, minimize)
+        proposal = propose(self.context, path_of(model), axes, goal, repair, options, detach)
+        return self._decide(proposal, detach)
