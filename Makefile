@@ -31,7 +31,6 @@ lint: dev
 
 docs: dev
 	$(BIN)/python scripts/option_reference.py > docs/options.md
-	$(BIN)/python scripts/sqlite_schema.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

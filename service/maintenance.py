@@ -19,15 +19,13 @@ def gc(
 ) -> Collected:
     if older_than is None and max_size is None:
         raise BadInput("gc needs an age, a size or both.", "trtq gc --older-than 30d --dry-run")
-    from trtq.storage.baselines import protected_runs
-
     blobs = open_blobs(context.settings.artifacts_url)
     with _database_even_if_full(context) as database:
         folders = [Path(database.name).parent] * (database.dialect == "sqlite")
         folders += [blobs.root] if isinstance(blobs, Folder) and blobs.root.is_dir() else []
         if full := next(filter(is_full, folders), None):
             context.observer.message(f"The disk of '{full}' is full.")
-        done = collect(database, blobs, older_than, max_size, dry_run, protected_runs(database))
+        done = collect(database, blobs, older_than, max_size, dry_run)
     if full and not (dry_run or done.files) and is_full(full):
         raise StoreFull(
             f"the disk of '{full}' is full, and gc found nothing to delete among the store's "

@@ -16,15 +16,11 @@ from trtq.shared.errors import BadInput, CorruptArtifact, DiskFull
 from trtq.shared.files import PathLike, explain, private_folder, replacing
 from trtq.shared.settings import Settings
 from trtq.storage.blobs import DRAFT_SECONDS, Folder, open_blobs
-from trtq.storage.database import Database
+from trtq.storage.database import Database, Queries
 from trtq.storage.tables import ArtifactRow
 
 _TRUST_SECONDS = 600
-_MOST_TRUSTED = 256
-
-
-class _Garbled(Exception):
-    pass
+_MOST_TRUSTED = 512
 
 
 def hash_file(path: Path) -> str:
@@ -38,54 +34,45 @@ def _identity(path: Path) -> tuple[int, int, int]:
 
 
 @contextmanager
-def _one_at_a_time(folder: Path) -> Iterator[bool]:
-    """Rounds that start together would each download their model. Yields whether it had to wait.
+def _one_at_a_time(folder: Path) -> Iterator[None]:
+    """Locks a folder, so that rounds which start together download their model only once.
 
     The folder itself is the lock, so that a disk with no room for a lock file fails as a full one.
     """
     descriptor = os.open(private_folder(folder), os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            waited = False
-        except BlockingIOError:
+        with suppress(OSError):  # NFS locks no folder, which costs only the saving.
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-            waited = True
-        except OSError:
-            waited = False  # NFS locks no folder, which costs only the saving.
-        yield waited
+        yield
     finally:
         os.close(descriptor)
 
 
-class Artifacts:
+class Artifacts(Queries):
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database = database
+        super().__init__(database)
         self.blobs = open_blobs(settings.artifacts_url)
-        self._local = (
-            self.blobs
-            if isinstance(self.blobs, Folder)
-            else Folder(settings.home / "cache", shared=False)
-        )
+        copies = Folder(settings.home / "cache", shared=False)
+        self._local = self.blobs if isinstance(self.blobs, Folder) else copies
+        self.cache_folder = copies.root if self._local is copies else None
+        """Where this host keeps its copies of a remote store's files."""
         self.local_root = self._local.root
         self.scratch = settings.home / "requests"
         """Where a server lays out the files of its requests."""
         self._cache_size = settings.worker_cache_size
-        self._checked: dict[str, tuple[tuple[int, int, int], float]] = {}
+        self._checked: dict[tuple[int, int, int], tuple[str, float]] = {}
+        """By a file's `_identity`, its hash and until when that is trusted."""
 
     def put(self, source: Path, move: bool = False) -> str:
         """Stores a file, or with `move` takes it. Returns its hash."""
         try:
-            before = _identity(source)
+            _, size, _ = before = _identity(source)
             digest = self.digest_of(source)
         except OSError as error:
             raise explain(error, f"read '{source}'") from None
         # The row comes first: gc deletes only what it can show to be unused.
-        row = {"size": before[1], "used_at": self._database.now}
-        statement = self._database.insert(ArtifactRow).values(sha256=digest, **row)
-        with self._database.write() as session:
-            session.exec(statement.on_conflict_do_update(index_elements=["sha256"], set_=row))
-        if self.blobs.size(digest) != before[1]:
+        self._put(ArtifactRow, {"sha256": digest}, {"size": size, "used_at": self._database.now})
+        if self.blobs.size(digest) != size:
             self.blobs.put(digest, source, move)
             if not move and _identity(source) != before:
                 self.blobs.delete(digest)
@@ -93,23 +80,23 @@ class Artifacts:
                     f"'{source}' changed while it was read.", "submit it once it is whole"
                 )
             if self._local is self.blobs:
-                self._trust(digest)
+                self._trust(_identity(self._local.path(digest)), digest)
         if move and source.exists():
             # The file is stored, so the job need not fail for want of room for a local copy.
             with suppress(FileNotFoundError, DiskFull):
                 self._local.put(digest, source, move=True)
-                self._trust(digest)
+                self._trust(_identity(self._local.path(digest)), digest)
             self._evict(self._cache_size, keep=digest)
         return digest
 
     def digest_of(self, path: Path) -> str:
-        """A link to a stored file that was checked lately is not read again."""
-        identity, oldest = _identity(path), time.monotonic() - _TRUST_SECONDS
-        for digest, (known, when) in self._checked.copy().items():
-            with suppress(FileNotFoundError):
-                if known == identity and when > oldest and path.samefile(self._local.path(digest)):
-                    return digest
-        return hash_file(path)
+        """Hashes a file, unless it is a stored one that this process hashed lately, or a link to one."""
+        digest, until = self._checked.get(identity := _identity(path), ("", 0))
+        with suppress(FileNotFoundError):
+            if time.monotonic() < until and path.samefile(self._local.path(digest)):
+                return digest
+        self._trust(identity, digest := hash_file(path))
+        return digest
 
     def put_written(self, write: Callable[[Path], None]) -> str:
         """Stores what `write` puts in the file that it is given. Returns its hash."""
@@ -123,20 +110,16 @@ class Artifacts:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _trust(self, digest: str) -> None:
+    def _trust(self, identity: tuple[int, int, int], digest: str) -> None:
         if len(self._checked) >= _MOST_TRUSTED:
             self._checked.clear()
-        self._checked[digest] = _identity(self._local.path(digest)), time.monotonic()
+        self._checked[identity] = digest, time.monotonic() + _TRUST_SECONDS
 
     def _intact(self, digest: str) -> bool:
-        """Hashes the local copy, unless this process did so lately and it has not changed."""
-        path = self._local.path(digest)
-        identity, when = self._checked.get(digest, (None, 0.0))
+        """Whether there is a local copy, and it has this hash."""
         try:
-            if identity != _identity(path) or time.monotonic() - when > _TRUST_SECONDS:
-                if hash_file(path) != digest:
-                    return False
-                self._trust(digest)
+            if self.digest_of(path := self._local.path(digest)) != digest:
+                return False
             if self._local is not self.blobs:
                 os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
         except FileNotFoundError:
@@ -184,21 +167,18 @@ class Artifacts:
             self._download(digest, size)
 
     def _download(self, digest: str, size: int) -> bool:
+        """Whether the local copy is intact afterwards."""
         if isinstance(self.blobs, Folder):
             return self._intact(digest)
-        with _one_at_a_time(self._local.path(digest).parent) as waited:
-            if waited and self._intact(digest):
+        with _one_at_a_time(self._local.path(digest).parent):
+            if self._intact(digest):
                 return True
             # The draft is what gets hashed: once it is in the cache, another process may evict it.
-            try:
-                with self._local.writing(digest) as draft:
-                    self.blobs.download(digest, size, draft)
-                    if hash_file(draft) != digest:
-                        raise _Garbled
-            except _Garbled:
-                return False
-        with suppress(FileNotFoundError):
-            self._trust(digest)
+            with self._local.drafting(digest) as draft:
+                self.blobs.download(digest, size, draft)
+                if self.digest_of(draft) != digest:
+                    return False
+                self._local.put(digest, draft, move=True)
         self._evict(self._cache_size, keep=digest)
         return True
 
@@ -220,9 +200,8 @@ class Artifacts:
 
     def export(self, digest: str, target: PathLike, what: str) -> None:
         if Path(target).is_relative_to(self.scratch) and not Path(target).exists():
-            self.place(
-                digest, Path(target), what
-            )  # Nothing there is written to, so a link will do.
+            # Nothing there is written to, so a link will do.
+            self.place(digest, Path(target), what)
             return
         source = self.fetch(digest, what)
         with replacing(target) as draft, source.open("rb") as stored, draft.open("wb") as copy:
@@ -230,9 +209,8 @@ class Artifacts:
 
     def size(self, digests: Iterable[str]) -> int:
         """Of them all, in bytes."""
-        query = select(ArtifactRow.size).where(col(ArtifactRow.sha256).in_(set(digests)))
-        with self._database.read() as session:
-            return sum(session.exec(query))
+        among = col(ArtifactRow.sha256).in_(set(digests))
+        return sum(self._all(select(ArtifactRow.size).where(among)))
 
     def touch(self, digests: Iterable[str]) -> None:
         """Counts as use, for gc."""
@@ -241,13 +219,8 @@ class Artifacts:
             for digest in sorted(set(digests)):
                 session.exec(statement.where(col(ArtifactRow.sha256) == digest))
 
-    @property
-    def cache_folder(self) -> Path | None:
-        """Where this host keeps its copies of a remote store's files."""
-        return None if self._local is self.blobs else self._local.root
-
     def drop_copies(self) -> bool:
-        """Empties that folder. False if there was nothing to delete."""
+        """Empties `cache_folder`. False if there was nothing to delete."""
         return self._evict(0)
 
     def _evict(self, limit: int, keep: str = "") -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import false, select
 from sqlalchemy.engine import Connection
@@ -10,11 +10,10 @@ from sqlmodel import col
 
 from trtq.shared.model.results import LIVE, Error
 from trtq.shared.model.suites import HistoryPoint
-from trtq.storage.database import Database
-from trtq.storage.decision_tables import PointRow
+from trtq.storage.database import AnyRow, Queries
 from trtq.storage.lists import RUN_STATES, distinct_values
-from trtq.storage.overview import JOBS, RUNS, AnyRow
-from trtq.storage.tables import PlanRow, WorkerRow
+from trtq.storage.overview import JOBS, RUNS
+from trtq.storage.tables import PlanRow, PointRow, WorkerRow
 
 _UNENDED = 3
 """How many of a suite's runs may be under way before its last night is given up on."""
@@ -29,10 +28,7 @@ class Night(NamedTuple):
     under_way: AnyRow | None
 
 
-class Attention:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Attention(Queries):
     def nights(self) -> list[Night]:
         with self._database.read() as session:
             connection = session.connection()
@@ -53,10 +49,7 @@ class Attention:
         jobs = select(*JOBS.c["run_id", "status", "error"]).where(JOBS.c.run_id.in_(run_ids))
         plans = select(*map(col, (PlanRow.run_id, PlanRow.state, PlanRow.error)))
         plans = plans.where(col(PlanRow.run_id).in_(run_ids))
-        with self._database.read() as session:
-            connection = session.connection()
-            rows: list[Any] = [*connection.execute(jobs.order_by(JOBS.c.seq.desc()))]
-            rows += connection.execute(plans)
+        rows = [*self._rows(jobs.order_by(JOBS.c.seq.desc())), *self._rows(plans)]
         failed = {run_id: error for run_id, state, error in rows if state == "failed" and error}
         return {run_id: Error.model_validate(error) for run_id, error in failed.items()}
 
@@ -64,8 +57,7 @@ class Attention:
         """Those that stopped reporting without taking their leave."""
         lost = col(WorkerRow.heartbeat_expires).between(since, self._database.now)
         query = select(col(WorkerRow.name)).where(lost, col(WorkerRow.state) != "offline")
-        with self._database.read() as session:
-            return set(session.connection().scalars(query))
+        return {worker.name for worker in self._rows(query)}
 
 
 def _newest_runs(connection: Connection, suite: str) -> Sequence[AnyRow]:

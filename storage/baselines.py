@@ -1,29 +1,17 @@
 """Named baselines, and the history of every suite's cells."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import delete, func, insert, update
+from sqlalchemy import delete, func, update
 from sqlmodel import Session, col, select
 
 from trtq.shared.model.suites import Baseline, HistoryPoint
-from trtq.storage.database import Database
-from trtq.storage.decision_tables import BaselineRow, PointRow
-from trtq.storage.tables import RunRow
+from trtq.storage.database import Queries, insert_rows, lock
+from trtq.storage.tables import BaselineRow, PointRow, RunRow
 
 
-def protected_runs(database: Database) -> set[str]:
-    """The runs whose artifacts gc must keep."""
-    with database.read() as session:
-        query = select(BaselineRow.run_id).where(col(BaselineRow.current)).distinct()
-        return set(session.exec(query).all())
-
-
-class Baselines:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Baselines(Queries):
     def set(self, baselines: Sequence[Baseline], retire: Iterable[tuple[str, str]] = ()) -> None:
         """`retire` names, as (name, cell), the baselines that end with no successor."""
         with self._database.write() as session:
@@ -38,23 +26,12 @@ class Baselines:
             query = query.where(BaselineRow.name == name)
         if not history:
             query = query.where(col(BaselineRow.current))
-        with self._database.read() as session:
-            return [
-                Baseline(
-                    **row.model_dump(
-                        include={"name", "cell", "run_id", "job_id", "note", "current"}
-                    ),
-                    set_at=datetime.fromtimestamp(row.set_at, UTC),
-                    user=row.submitter,
-                )
-                for row in session.exec(query)
-            ]
+        return [Baseline(**row.model_dump(), user=row.submitter) for row in self._all(query)]
 
     def points(self, suite: str, cell: str, limit: int) -> Sequence[HistoryPoint]:
         """The latest `limit` points of a cell, the oldest first."""
         query = select(PointRow.point).where(PointRow.suite == suite, PointRow.cell == cell)
-        with self._database.read() as session:
-            found = session.exec(query.order_by(col(PointRow.at).desc()).limit(limit)).all()
+        found = self._all(query.order_by(col(PointRow.at).desc()).limit(limit))
         return [HistoryPoint.model_validate(point) for point in reversed(found)]
 
     def latest_points(self, suite: str | None = None) -> Sequence[HistoryPoint]:
@@ -65,9 +42,8 @@ class Baselines:
         query = select(PointRow.point).where(
             PointRow.suite == last.c.suite, PointRow.cell == last.c.cell, PointRow.at == last.c.at
         )
-        with self._database.read() as session:
-            found = session.exec(query.order_by(col(PointRow.suite), col(PointRow.cell)))
-            return [HistoryPoint.model_validate(point) for point in found]
+        found = self._all(query.order_by(col(PointRow.suite), col(PointRow.cell)))
+        return [HistoryPoint.model_validate(point) for point in found]
 
     def latest_run(self, suite: str | None = None, trial: bool | None = None) -> str | None:
         """With `trial`, only among the runs that were trials, or those that were not."""
@@ -76,24 +52,18 @@ class Baselines:
             query = query.where(RunRow.name == suite)
         if trial is not None:
             query = query.where(RunRow.trial == trial)
-        with self._database.read() as session:
-            return session.exec(query.order_by(col(RunRow.seq).desc()).limit(1)).first()
+        return self._first(query.order_by(col(RunRow.seq).desc()))
 
     def project(self, suite: str) -> str | None:
         """The one that the suite's runs record, trials aside."""
         project = col(RunRow.request)["project"].as_string()
         query = select(project).where(*_nights_of(suite), project.is_not(None))
-        with self._database.read() as session:
-            found: str | None = session.exec(
-                query.order_by(col(RunRow.seq).desc()).limit(1)
-            ).first()
-            return found
+        return self._first(query.order_by(col(RunRow.seq).desc()))
 
     def owner(self, suite: str) -> str | None:
         """Who started its first run that was not a trial."""
         query = select(RunRow.submitter).where(*_nights_of(suite))
-        with self._database.read() as session:
-            return session.exec(query.order_by(col(RunRow.seq)).limit(1)).first()
+        return self._first(query.order_by(col(RunRow.seq)))
 
 
 def _nights_of(suite: str) -> tuple[Any, ...]:
@@ -110,12 +80,9 @@ def record_history(
         | {"at": p.at.timestamp(), "point": p.to_json()}
         for p in points
     ]
-    if rows:
-        session.connection().execute(insert(PointRow), rows)
+    insert_rows(session, PointRow, rows)
     if first:
-        if session.connection().dialect.name == "postgresql":
-            # Two first runs of a suite may decide at once. On SQLite, writers take turns anyway.
-            session.exec(select(func.pg_advisory_xact_lock(func.hashtext(first[0].name))))
+        lock(session, first[0].name)  # Two first runs of a suite may decide at once.
         current = col(BaselineRow.name).in_({new.name for new in first}), col(BaselineRow.current)
         taken = {*session.exec(select(BaselineRow.name, BaselineRow.cell).where(*current))}
         _set(session, [new for new in first if (new.name, new.cell) not in taken])
@@ -134,5 +101,4 @@ def _set(
         | {"set_at": new.set_at.timestamp(), "submitter": new.user}
         for new in baselines
     ]
-    if rows:
-        session.connection().execute(insert(BaselineRow), rows)
+    insert_rows(session, BaselineRow, rows)

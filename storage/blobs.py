@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from trtq.shared.errors import BadInput, DiskFull, StoreFull, Unreachable
@@ -24,18 +24,6 @@ _CAUSES = {
     "InvalidCertificate": "its certificate is not trusted (SSL_CERT_FILE names a private CA)",
     "dns error": "no such host",
 }
-
-
-class Blobs(Protocol):
-    name: str
-
-    def size(self, digest: str) -> int | None:
-        """None when there is no such blob."""
-
-    def put(self, digest: str, source: Path, move: bool = False) -> None:
-        """The blob appears whole or not at all. With `move`, the source may be taken."""
-
-    def delete(self, digest: str) -> None: ...
 
 
 def open_blobs(url: str) -> "Folder | Bucket":
@@ -82,26 +70,27 @@ class Folder:
             ) from None
 
     def size(self, digest: str) -> int | None:
+        """None when there is no such blob."""
         with self._translating(), suppress(FileNotFoundError):
             return self.path(digest).stat().st_size
         return None
 
     @contextmanager
-    def writing(self, digest: str) -> Iterator[Path]:
-        """Yields a draft, which becomes the blob unless the block raises."""
-        target = self.path(digest)
+    def drafting(self, digest: str) -> Iterator[Path]:
+        """Yields a path beside the blob's own, and deletes whatever is left at it."""
         with self._translating():
-            draft = private_folder(target.parent) / f"{os.urandom(8).hex()}.part"
+            draft = private_folder(self.path(digest).parent) / f"{os.urandom(8).hex()}.part"
             try:
                 yield draft
-                draft.chmod(0o600)
-                draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
 
     def put(self, digest: str, source: Path, move: bool = False) -> None:
-        with self.writing(digest) as draft:
+        """The blob appears whole or not at all. With `move`, the source is taken."""
+        with self.drafting(digest) as draft:
             (shutil.move if move else shutil.copyfile)(source, draft)
+            draft.chmod(0o600)
+            draft.replace(self.path(digest))
 
     def delete(self, digest: str) -> None:
         with self._translating():
@@ -125,7 +114,7 @@ def _reason(report: str) -> str:
 
 
 class Bucket:
-    """Credentials, region and endpoint come from the usual AWS_* variables."""
+    """As `Folder`, on S3. Credentials, region and endpoint come from the usual AWS_* variables."""
 
     def __init__(self, url: str) -> None:
         try:

@@ -61,7 +61,7 @@ class Broker:
         self.name = redact(settings.broker_url)
         self._private = settings.private_broker
         self._connection = _connection_settings(settings.broker_url)
-        self._kept = threading.local() if keep_open else None
+        self._per_thread = threading.local() if keep_open else None
         self._publisher = self._app(max_retries=0)
 
     def _app(self, **transport: object) -> Any:
@@ -146,13 +146,13 @@ class Broker:
         from kombu.exceptions import KombuError
         from redis.exceptions import RedisError
 
-        kept = vars(self._kept) if self._kept else {}
-        connection = kept.pop("connection", None) or self._publisher.connection_for_write()
+        idle = vars(self._per_thread) if self._per_thread else {}
+        connection = idle.pop("connection", None) or self._publisher.connection_for_write()
         try:
             connection.ensure_connection(max_retries=0)
             yield connection
-            if self._kept:
-                kept["connection"] = connection
+            if self._per_thread:
+                idle["connection"] = connection
             else:
                 connection.release()
         except (KombuError, RedisError, OSError, ValueError, TypeError) as error:

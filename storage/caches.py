@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from trtq.shared.model.routing import Gpu, Toolchain
 from trtq.shared.text import printable
 from trtq.shared.values import Value, fingerprint
 from trtq.storage.artifacts import Artifacts
-from trtq.storage.database import Database
+from trtq.storage.database import Database, Queries
 from trtq.storage.tables import CacheRow
 
 
@@ -40,14 +40,13 @@ class Cache(Value):
     updated_at: datetime
 
 
-class Caches:
+class Caches(Queries):
     def __init__(self, database: Database, artifacts: Artifacts) -> None:
-        self._database = database
+        super().__init__(database)
         self._artifacts = artifacts
 
     def current(self, name: CacheName) -> str | None:
-        with self._database.read() as session:
-            return session.exec(select(CacheRow.sha256).where(CacheRow.key == name.key)).first()
+        return self._first(select(CacheRow.sha256).where(CacheRow.key == name.key))
 
     def merge(
         self,
@@ -79,32 +78,17 @@ class Caches:
         else:
             unchanged = col(CacheRow.key) == name.key, col(CacheRow.sha256) == old
             statement = update(CacheRow).where(*unchanged).values(**values)
-        with self._database.write() as session:
-            return session.connection().scalar(statement.returning(CacheRow.key)) is not None
+        return bool(self._change(statement))
 
     def set_aside(self, name: CacheName, digest: str) -> None:
         """Stops handing out a bad cache. It stays listed, for inspection, until it is cleared."""
         bad = col(CacheRow.key) == name.key, col(CacheRow.sha256) == digest
-        changes = {"key": os.urandom(8).hex(), "kind": "set-aside"}
-        with self._database.write() as session:
-            session.exec(update(CacheRow).where(*bad).values(**changes))
+        self._change(update(CacheRow).where(*bad).values(key=os.urandom(8).hex(), kind="set-aside"))
 
     def listed(self) -> list[Cache]:
-        with self._database.read() as session:
-            rows = session.exec(select(CacheRow).order_by(col(CacheRow.updated_at).desc())).all()
-        return [
-            Cache(
-                key=row.key,
-                kind=row.kind,
-                description=row.description,
-                sha256=row.sha256,
-                bytes=row.size,
-                updated_at=datetime.fromtimestamp(row.updated_at, UTC),
-            )
-            for row in rows
-        ]
+        rows = self._all(select(CacheRow).order_by(col(CacheRow.updated_at).desc()))
+        return [Cache(**row.model_dump(), bytes=row.size) for row in rows]
 
     def remove(self, keys: list[str]) -> None:
-        with self._database.write() as session:
-            for key in keys:
-                session.exec(delete(CacheRow).where(col(CacheRow.key) == key))
+        for key in keys:
+            self._change(delete(CacheRow).where(col(CacheRow.key) == key))

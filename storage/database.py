@@ -3,21 +3,25 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import URL, ColumnElement, Double, create_engine, event, literal_column, make_url
-from sqlalchemy.engine import Connection
+from sqlalchemy.engine import Connection, Row
 from sqlalchemy.exc import ArgumentError, DBAPIError
-from sqlmodel import Session, SQLModel
+from sqlmodel import Session, SQLModel, func, insert, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from trtq.shared.disks import is_full
 from trtq.shared.errors import BadInput, StoreFull, TrtqError, Unreachable
 from trtq.shared.files import explain, private_folder
 from trtq.shared.text import redact
-from trtq.shared.values import strict_json
+from trtq.shared.values import Json, strict_json
+
+T = TypeVar("T")
+AnyRow = Row[*tuple[Any, ...]]
 
 _BUSY_SECONDS = 30
 _POSTGRES_DISK_FULL = "53100"
@@ -63,12 +67,12 @@ class Database:
             ) from None
         if self.dialect == "sqlite":
             _create_private(Path(self.name))
-            if alone:
-                event.listen(self.engine, "connect", _lock_sqlite)
-            event.listen(self.engine, "connect", _prepare_sqlite)
+            event.listen(self.engine, "connect", lambda opened, _: _prepare_sqlite(opened, alone))
             event.listen(self.engine, "begin", _begin_sqlite)
         else:
-            event.listen(self.engine, "do_connect", _connect_postgres)
+            from trtq.storage import postgres
+
+            event.listen(self.engine, "do_connect", postgres.connect)
             event.listen(self.engine, "begin", _begin_postgres)
         self._writer = self.engine.execution_options(writing=True)
 
@@ -130,6 +134,48 @@ class Database:
         self.engine.dispose()
 
 
+class Queries:
+    """The base of each group of queries. Its helpers run one statement, in a transaction of its own."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def _all(self, query: SelectOfScalar[T]) -> Sequence[T]:
+        """For a query of one column, or of one row class."""
+        return cast(Sequence[T], self._rows(query))
+
+    def _first(self, query: SelectOfScalar[T]) -> T | None:
+        return next(iter(self._all(query.limit(1))), None)
+
+    def _rows(self, query: Any) -> Sequence[AnyRow]:
+        with self._database.read() as session:
+            rows: Sequence[AnyRow] = session.exec(query).all()
+        return rows
+
+    def _change(self, statement: Any) -> int:
+        """Returns how many rows it changed."""
+        with self._database.write() as session:
+            counted = statement.execution_options(preserve_rowcount=True)  # An INSERT's too.
+            return session.connection().execute(counted).rowcount
+
+    def _put(self, table: type[SQLModel], key: Json, values: Json) -> None:
+        """Inserts the row with this primary key, or updates it."""
+        statement = self._database.insert(table).values(key | values)
+        self._change(statement.on_conflict_do_update(index_elements=list(key), set_=values))
+
+
+def insert_rows(session: Session, table: type[SQLModel], rows: Sequence[Json]) -> None:
+    """Far quicker than making a row object of each."""
+    if rows:
+        session.connection().execute(insert(table), rows)
+
+
+def lock(session: Session, name: str) -> None:
+    """Until the transaction ends, for what has no row to lock. On SQLite, writers take turns anyway."""
+    if session.connection().dialect.name == "postgresql":
+        session.exec(select(func.pg_advisory_xact_lock(func.hashtext(name))))
+
+
 def clock(session: Session) -> float:
     """The database's time, which is read once in a transaction."""
     if "now" not in session.info:
@@ -170,11 +216,9 @@ def _create_private(path: Path) -> None:
         raise explain(error, f"create the database '{path}'") from None
 
 
-def _lock_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-
-
-def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+def _prepare_sqlite(connection: sqlite3.Connection, alone: bool) -> None:
+    if alone:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     connection.isolation_level = None
     connection.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
     deadline = time.monotonic() + _BUSY_SECONDS
@@ -199,9 +243,3 @@ def _begin_sqlite(connection: Connection) -> None:
 def _begin_postgres(connection: Connection) -> None:
     # A worker that freezes inside a transaction must not hold its job's row for ever.
     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
-
-
-def _connect_postgres(_dialect: object, _record: object, _: object, parameters: Any) -> Any:
-    from trtq.storage.postgres import WatchedConnection
-
-    return WatchedConnection.open(dict(parameters))

@@ -33,7 +33,7 @@ class EntryFacts(Value):
 
 
 def entry_columns(
-    job: Any, outcome: Outcome, state: str | None = _USUAL_STATE, trial: bool = False
+    job: Any, outcome: Outcome, state: str = _USUAL_STATE, trial: bool = False
 ) -> Json:
     """A job's `entry` and `entry_facts`. `job` is its row, with its spec as JSON.
 
@@ -43,10 +43,10 @@ def entry_columns(
     neither is how the model stands now.
     """
     benchmark, wrong = outcome.benchmark, outcome.accuracy and outcome.accuracy.passed is False
-    if job.kind != "benchmark" or not (benchmark or wrong) or trial or job.cell.endswith(BESIDE):
-        return {"entry": None, "entry_facts": None}
-    spec = Spec.model_validate(job.spec)
-    if spec.options.iterations == 1:  # It only verifies, as the passes of `locate` do.
+    counts = job.kind == "benchmark" and not (trial or job.cell.endswith(BESIDE))
+    spec = Spec.model_validate(job.spec) if counts and (benchmark or wrong) else None
+    # With one iteration it only verifies, as the passes of `locate` do.
+    if spec is None or spec.options.iterations == 1:
         return {"entry": None, "entry_facts": None}
     shapes = spec.plan.shapes if spec.plan else benchmark.shapes if benchmark else {}
     facts = EntryFacts(
@@ -61,15 +61,15 @@ def entry_columns(
     return {"entry": job.model + AFTER_MODEL + alike[:16], "entry_facts": facts.to_json()}
 
 
-def _setup(spec: Spec, benchmark: Benchmark | None, state: str | None) -> Iterator[str]:
+def _setup(spec: Spec, benchmark: Benchmark | None, state: str) -> Iterator[str]:
     options = spec.options
     if RUNTIMES[options.runtime].on_gpu:
         mode = benchmark.mode if benchmark else options
         yield from [f"--streams {mode.streams}"] * (mode.streams > 1)
         yield from ["--no-cuda-graph"] * (not mode.cuda_graph)
         yield from ["--include-copies"] * mode.include_copies
-        if (state := benchmark.mode.state if benchmark else state) != _USUAL_STATE:
-            yield f"(GPU state: {state or 'not controlled'})"
+        if (state := (benchmark and benchmark.mode.state) or state) != _USUAL_STATE:
+            yield f"(GPU state: {state})"
     # A repair times the wrong engine without a check, which must not pass for a good result.
     yield from ["--no-verify"] * (not options.verify)
     built = options.given(*BUILD_GROUPS)

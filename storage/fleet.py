@@ -1,20 +1,18 @@
 """The register of workers."""
 
-from collections import defaultdict
-
 from sqlalchemy import update
 from sqlmodel import col, select
 
 from trtq.shared.model.results import Worker
 from trtq.shared.model.routing import Offer
 from trtq.shared.text import printable
-from trtq.storage.database import Database
+from trtq.storage.database import Database, Queries
 from trtq.storage.tables import JobRow, WorkerRow
 
 
-class Fleet:
+class Fleet(Queries):
     def __init__(self, database: Database, lease_seconds: float) -> None:
-        self._database = database
+        super().__init__(database)
         self._beat = {
             "heartbeat_at": database.now,
             "heartbeat_expires": database.now + lease_seconds,
@@ -23,9 +21,7 @@ class Fleet:
     def register(self, offer: Offer, pid: int) -> None:
         values = {"pid": pid, "state": "up", "offer": offer.to_json(), **self._beat}
         values |= {"problem": None, "up_at": self._database.now}
-        statement = self._database.insert(WorkerRow).values(name=offer.name, **values)
-        with self._database.write() as session:
-            session.exec(statement.on_conflict_do_update(index_elements=["name"], set_=values))
+        self._put(WorkerRow, {"name": offer.name}, values)
 
     def heartbeat(
         self, offer: Offer, pid: int, state: str = "up", problem: str | None = None
@@ -33,36 +29,26 @@ class Fleet:
         """`state` is `up`, `draining`, `unhealthy` or `offline`. A worker that has left stays away."""
         own = col(WorkerRow.name) == offer.name, col(WorkerRow.pid) == pid
         statement = update(WorkerRow).where(*own, col(WorkerRow.state) != "offline")
-        values = {
-            "state": state,
-            "offer": offer.to_json(),
-            "problem": problem and printable(problem),
-        }
+        statement = statement.values(state=state, offer=offer.to_json(), **self._beat)
         if state == "up":
             statement = statement.values(up_at=self._database.now)
-        with self._database.write() as session:
-            session.exec(statement.values(**values, **self._beat))
+        self._change(statement.values(problem=problem and printable(problem)))
 
     def running_on(self, worker: str) -> int:
         # In this form, the index on the status is used, and not that on the worker's whole history.
-        query = select(JobRow.worker).where(JobRow.status == "running")
-        with self._database.read() as session:
-            return list(session.exec(query)).count(worker)
+        running = select(JobRow.status, JobRow.worker).where(JobRow.status == "running")
+        return sum(job.worker == worker for job in self._rows(running))
 
     def workers(self) -> list[Worker]:
         """Every worker that ever registered."""
         everyone = select(WorkerRow, self._database.now).order_by(WorkerRow.name)
         running = select(JobRow.worker, JobRow.id).where(JobRow.status == "running")
-        with self._database.read() as session:
-            rows = session.exec(everyone).all()
-            jobs = session.exec(running.order_by(col(JobRow.seq))).all() if rows else []
-        by_worker = defaultdict(list)
-        for name, job_id in jobs:
-            by_worker[name].append(job_id)
+        rows = self._rows(everyone)
+        jobs = self._rows(running.order_by(col(JobRow.seq))) if rows else []
         workers = []
         for row, now in rows:
             state = "offline" if row.heartbeat_expires < now else row.state
-            job_ids = [] if state == "offline" else by_worker[row.name]
+            job_ids = [job_id for name, job_id in jobs if name == row.name and state != "offline"]
             facts = {
                 "state": ("busy" if job_ids else "idle") if state == "up" else state,
                 "job_id": job_ids[0] if job_ids else None,

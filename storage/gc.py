@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterable
 
 from sqlalchemy import ColumnElement, delete, update
 from sqlmodel import Session, col, select
@@ -10,11 +9,18 @@ from sqlmodel import Session, col, select
 from trtq.shared.errors import StoreFull
 from trtq.shared.model.results import LIVE
 from trtq.shared.values import Value
-from trtq.storage.blobs import Blobs, Folder
+from trtq.storage.blobs import Bucket, Folder
 from trtq.storage.database import Database
-from trtq.storage.decision_tables import ScheduleRow
-from trtq.storage.names import kept_jobs
-from trtq.storage.tables import ArtifactRow, CacheRow, EngineRow, JobRow, PlanRow
+from trtq.storage.names import protected_jobs
+from trtq.storage.tables import (
+    ArtifactRow,
+    BaselineRow,
+    CacheRow,
+    EngineRow,
+    JobRow,
+    PlanRow,
+    ScheduleRow,
+)
 
 # A client stores a model's files before it saves the job that names them.
 GRACE_SECONDS = 600
@@ -31,16 +37,17 @@ class Collected(Value):
     """Those that a name, baseline, schedule or live job needs, or that are under ten minutes old."""
 
 
-def _needed(session: Session, protected_runs: Iterable[str]) -> set[str]:
+def _needed(session: Session) -> set[str]:
     live = select(JobRow.run_id).where(col(JobRow.status).in_(LIVE)).distinct()
     plans = session.exec(select(PlanRow.run_id, PlanRow.plan).where(PlanRow.state == "open")).all()
     needed = {digest for _, plan in plans for digest in _HASH.findall(json.dumps(plan))}
     for files in session.exec(select(ScheduleRow.files)):
         needed.update((files or {}).values())
-    for run_id in {*session.exec(live).all(), *dict(plans), *protected_runs}:
+    baselines = select(BaselineRow.run_id).where(col(BaselineRow.current))
+    for run_id in {*session.exec(live), *dict(plans), *session.exec(baselines)}:
         needed |= _files_of(session, col(JobRow.run_id) == run_id)
     # After the live runs, so that one that ends and moves a name meanwhile is seen as one or the other.
-    for job_id in kept_jobs(session):
+    for job_id in protected_jobs(session):
         run_id = session.exec(select(JobRow.run_id).where(JobRow.id == job_id)).one()
         its_round = (col(JobRow.id) == job_id) | (col(JobRow.depends_on) == job_id)
         needed |= _files_of(session, (col(JobRow.run_id) == run_id) & its_round)
@@ -55,11 +62,10 @@ def _files_of(session: Session, jobs: ColumnElement[bool]) -> set[str]:
 
 def collect(
     database: Database,
-    blobs: Blobs,
+    blobs: Folder | Bucket,
     older_than: float | None,
     max_size: int | None,
     dry_run: bool,
-    protected_runs: Iterable[str] = (),
 ) -> Collected:
     """Takes what was last used before `older_than` seconds, then more until `max_size` is met."""
     if isinstance(blobs, Folder) and not dry_run:
@@ -67,7 +73,7 @@ def collect(
     with database.read() as session:
         now = session.exec(select(database.now)).one()
         rows = session.exec(select(ArtifactRow).order_by(col(ArtifactRow.used_at))).all()
-        needed = _needed(session, protected_runs)
+        needed = _needed(session)
     candidates = [r for r in rows if r.sha256 not in needed and r.used_at < now - GRACE_SECONDS]
     total = left = sum(row.size for row in rows)
     taken, unrecorded = 0, []
@@ -94,7 +100,7 @@ def collect(
     )
 
 
-def _remove(database: Database, blobs: Blobs, row: ArtifactRow) -> bool:
+def _remove(database: Database, blobs: Folder | Bucket, row: ArtifactRow) -> bool:
     """The row stays locked until the blob is gone, so a submit of the same file waits for that."""
     unused = col(ArtifactRow.sha256) == row.sha256, col(ArtifactRow.used_at) <= row.used_at
     with database.write() as session:

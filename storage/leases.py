@@ -8,28 +8,20 @@ from typing import NamedTuple
 from sqlalchemy import func, update
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
-from sqlmodel.sql.expression import SelectOfScalar
 
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.results import LIVE, Engine, Error, Outcome
 from trtq.shared.model.routing import Offer, Route
 from trtq.shared.text import printable
 from trtq.shared.values import Json
-from trtq.storage.database import Database, clock
+from trtq.storage import queue
+from trtq.storage.database import Database, Queries, clock
 from trtq.storage.entries import entry_columns
 from trtq.storage.names import awaited_name, move_name
-from trtq.storage.queue import (
-    MAX_ATTEMPTS,
-    ReadyJob,
-    ReadyJobs,
-    end,
-    lock_family,
-    log,
-    new_id,
-    requeue,
-)
+from trtq.storage.queue import MAX_ATTEMPTS, ReadyJob, ReadyJobs, lock_family
 from trtq.storage.records import jobs_of_run
 from trtq.storage.tables import EngineRow, JobRow, RunRow, SampleRow
+from trtq.storage.wrong_engines import record_check
 
 LogEntry = tuple[float, str, str]
 _WAITING = (col(JobRow.status) == "queued", col(JobRow.ready) == True)  # noqa: E712
@@ -77,58 +69,42 @@ def parse_route(key: str) -> Route:
     return Route.model_validate_json(key)
 
 
-class Leases:
+class Leases(Queries):
     def __init__(self, database: Database, seconds: float) -> None:
-        self._database = database
+        super().__init__(database)
         self._expiry = database.now + seconds
 
-    def _candidates(
-        self, session: Session, offer: Offer, run_id: str | None
-    ) -> SelectOfScalar[JobRow] | None:
-        waiting = (*_WAITING, col(JobRow.run_id) == run_id) if run_id else _WAITING
-        routes = session.exec(select(JobRow.route).where(*waiting).distinct()).all()
-        if not (admitted := [key for key in routes if parse_route(key).admits(offer)]):
-            return None
-        query = select(JobRow).where(*waiting, col(JobRow.route).in_(admitted))
-        return query.order_by(col(JobRow.priority).desc(), col(JobRow.seq)).limit(1)
-
     def peek(self, offer: Offer, run_id: str | None = None) -> Claim | None:
-        """The job that `claim` would take now, without taking it."""
+        """The most urgent job that the offer can run, and among those the oldest. It is not taken."""
         with self._database.read() as session:
-            query = self._candidates(session, offer, run_id)
-            job = None if query is None else session.exec(query).first()
+            job = _most_urgent(session, offer, run_id)
             return _claim(job) if job else None
 
     def claim(self, offer: Offer, run_id: str | None = None) -> Claim | None:
-        """Takes the most urgent job that the offer can run, and among those the oldest."""
-        with self._database.write() as session:
-            query = self._candidates(session, offer, run_id)
-            if query is None:
-                return None
-            job = session.exec(query.with_for_update(skip_locked=True)).first()
-            return self._lease(session, job, offer) if job else None
+        """Takes the job that `peek` finds, or the next if a rival is quicker."""
+        while first := self.peek(offer, run_id):
+            if claim := self.claim_job(offer, first.job_id, run_id):
+                return claim
+        return None
 
     def claim_job(self, offer: Offer, job_id: str, run_id: str | None = None) -> Claim | None:
-        """Takes this job, if it is the very one that `claim` would take."""
+        """Takes this job, if it is the very one that `peek` would find."""
         with self._database.write() as session:
-            query = self._candidates(session, offer, run_id)
-            first = None if query is None else session.exec(query).first()
+            first = _most_urgent(session, offer, run_id)
             if first is None or first.id != job_id:
                 return None
             # This waits for a rival, so the loser's next look already shows the job as taken.
             same = col(JobRow.id) == job_id, col(JobRow.route) == first.route
             locking = select(JobRow).where(*_WAITING, *same).with_for_update()
-            job = session.exec(locking.execution_options(populate_existing=True)).first()
-            return self._lease(session, job, offer) if job else None
-
-    def _lease(self, session: Session, job: JobRow, offer: Offer) -> Claim:
-        job.status, job.lease, job.started_at = "running", new_id(), (now := clock(session))
-        job.worker, job.gpu = offer.name, offer.gpu.name if offer.gpu else None
-        job.attempts, job.attempts_left = job.attempts + 1, job.attempts_left - 1
-        job.lease_expires = self._expiry  # type: ignore[assignment]
-        attempt = f", attempt {job.attempts}" if job.attempts > 1 else ""
-        log(session, job, [(now, "state", f"Started on {offer.name}{attempt}.")])
-        return _claim(job)
+            if not (job := session.exec(locking.execution_options(populate_existing=True)).first()):
+                return None
+            job.status, job.lease, job.started_at = "running", queue.new_id(), clock(session)
+            job.worker, job.gpu = offer.name, offer.gpu.name if offer.gpu else None
+            job.attempts, job.attempts_left = job.attempts + 1, job.attempts_left - 1
+            job.lease_expires = self._expiry  # type: ignore[assignment]
+            attempt = f", attempt {job.attempts}" if job.attempts > 1 else ""
+            queue.log_state(session, job, f"Started on {offer.name}{attempt}.")
+            return _claim(job)
 
     def earlier_rounds(self, claim: Claim, offer: Offer) -> list[EarlierRound]:
         """The benchmarks of this one's series that the worker is to measure before it."""
@@ -141,11 +117,8 @@ class Leases:
             .where(JobRow.run_id == claim.run_id, JobRow.kind == "benchmark")
             .where(col(JobRow.status).in_(LIVE))
         )
-        with self._database.read() as session:
-            seq, own = session.exec(
-                select(JobRow.seq, series).where(JobRow.id == claim.job_id)
-            ).one()
-            found = session.exec(query.where(JobRow.seq < seq, series == own)).all()
+        [(seq, own)] = self._rows(select(JobRow.seq, series).where(JobRow.id == claim.job_id))
+        found = self._rows(query.where(JobRow.seq < seq, series == own))
         return [
             EarlierRound(job_id, in_hand=bool(worker or builder))
             for job_id, route, worker, builder in found
@@ -154,23 +127,13 @@ class Leases:
 
     def renew(self, claim: Claim, progress: list[Json], lines: Sequence[LogEntry]) -> bool:
         """False once the job was cancelled or given to another worker."""
-        held = update(JobRow).where(
-            col(JobRow.id) == claim.job_id, col(JobRow.lease) == claim.lease
-        )
+        held = update(JobRow).filter_by(id=claim.job_id, lease=claim.lease)
         with self._database.write() as session:
             changes = held.values(lease_expires=self._expiry, progress=progress)
             if not session.connection().execute(changes).rowcount:
                 return False
-            log(session, JobRow(id=claim.job_id, run_id=claim.run_id), lines)  # type: ignore[call-arg]
+            queue.log(session, claim.run_id, claim.job_id, lines)
             return True
-
-    def release(self, claim: Claim, reason: str) -> None:
-        """Gives the job back without counting the attempt against it."""
-        with self._database.write() as session:
-            job = lock_family(session, claim.run_id, claim.job_id)[0]
-            if job.lease == claim.lease:
-                requeue(session, job, reason)
-                job.attempts_left += 1
 
     def hand_back(
         self, claim: Claim, route: Route, reason: str, lines: Sequence[LogEntry]
@@ -180,8 +143,8 @@ class Leases:
             job = lock_family(session, claim.run_id, claim.job_id)[0]
             if job.lease != claim.lease:
                 return None
-            log(session, job, lines)
-            requeue(session, job, reason)
+            queue.log(session, job.run_id, job.id, lines)
+            queue.requeue(session, job, reason)
             job.attempts, job.attempts_left = job.attempts - 1, job.attempts_left + 1
             job.route, job.gpu = route.key, None
             return [ReadyJob(job.id, job.route, job.kind)]
@@ -192,22 +155,19 @@ class Leases:
             job, *dependents = lock_family(session, claim.run_id, claim.job_id)
             if job.lease != claim.lease:
                 return None
-            log(session, job, lines)
+            queue.log(session, job.run_id, job.id, lines)
             _record(session, job, ending)
             if ending.error:
                 _fail(session, job, dependents, ending.error)
                 return []
-            end(session, job, "succeeded", None)
+            queue.end(session, job, "succeeded", None)
             if request := awaited_name(session, job.run_id):
                 move_name(session, request, jobs_of_run(session, job.run_id))
             ready = []
             for dependent in dependents:
                 route = parse_route(dependent.route).narrowed(ending.engine_route or Route())
-                dependent.ready, dependent.engine_id, dependent.route = (
-                    True,
-                    job.engine_id,
-                    route.key,
-                )
+                dependent.route = route.key
+                dependent.ready, dependent.engine_id = True, job.engine_id
                 if dependent.status == "queued":
                     ready.append(ReadyJob(dependent.id, route.key, dependent.kind))
             return ready
@@ -219,16 +179,14 @@ class Leases:
         """
         expired = col(JobRow.status) == "running", col(JobRow.lease_expires) < self._database.now
         query = select(JobRow.run_id, JobRow.id, JobRow.lease_expires).where(*expired)
-        with self._database.read() as session:
-            found = session.exec(query).all()
-        for run_id, job_id, expiry in found:
+        for run_id, job_id, expiry in (found := self._rows(query)):
             with self._database.write() as session:
                 job, *dependents = lock_family(session, run_id, job_id)
                 if job.lease_expires != expiry:
                     continue
                 error = None
                 if job.attempts_left > 0:
-                    requeue(session, job, f"Lost its worker {job.worker}; queued again.")
+                    queue.requeue(session, job, f"Lost its worker {job.worker}; queued again.")
                 else:
                     error = Error(
                         kind="worker_lost",
@@ -239,6 +197,15 @@ class Leases:
             if taken_back:
                 taken_back(job_id, error)
         return len(found)
+
+
+def _most_urgent(session: Session, offer: Offer, run_id: str | None) -> JobRow | None:
+    waiting = (*_WAITING, col(JobRow.run_id) == run_id) if run_id else _WAITING
+    routes = session.exec(select(JobRow.route).where(*waiting).distinct()).all()
+    if not (admitted := [key for key in routes if parse_route(key).admits(offer)]):
+        return None
+    query = select(JobRow).where(*waiting, col(JobRow.route).in_(admitted)).limit(1)
+    return session.exec(query.order_by(col(JobRow.priority).desc(), col(JobRow.seq))).first()
 
 
 def _claim(job: JobRow) -> Claim:
@@ -257,11 +224,11 @@ def _claim(job: JobRow) -> Claim:
 
 
 def _fail(session: Session, job: JobRow, dependents: Sequence[JobRow], error: Error) -> None:
-    end(session, job, "failed", error)
+    queue.end(session, job, "failed", error)
     for dependent in dependents:
         if dependent.status == "queued":
             reason = Error(kind="dependency_failed", message=f"its {job.kind} failed.")
-            end(session, dependent, "skipped", reason)
+            queue.end(session, dependent, "skipped", reason)
 
 
 def _record(session: Session, job: JobRow, ending: Ending) -> None:
@@ -276,19 +243,13 @@ def _record(session: Session, job: JobRow, ending: Ending) -> None:
         job.throughput_qps = benchmark.throughput_qps
         job.shapes = printable(format_shapes(benchmark.shapes))
     trial = session.exec(select(RunRow.trial).where(RunRow.id == job.run_id)).one()
-    job.sqlmodel_update(entry_columns(job, outcome, trial=trial))
+    if record_check(session, job):
+        job.sqlmodel_update(entry_columns(job, outcome, trial=trial))
     for series, data in ending.samples.items():
         session.add(SampleRow(job_id=job.id, series=series, milliseconds=data))
     if engine := ending.new_engine:
-        session.add(
-            EngineRow(
-                id=engine.id,
-                reuse_key=ending.reuse_key,
-                sha256=engine.sha256,
-                engine=engine.to_json(),
-                created_at=clock(session),
-            )
-        )
+        stored: Json = {"id": engine.id, "sha256": engine.sha256, "engine": engine.to_json()}
+        session.add(EngineRow(**stored, reuse_key=ending.reuse_key, created_at=clock(session)))
     elif ending.engine_snapshot and job.engine_id:
         row = session.exec(select(EngineRow).where(EngineRow.id == job.engine_id)).one()
         snapshots = row.engine["snapshots"] | {"engine": ending.engine_snapshot}

@@ -12,11 +12,10 @@ from sqlmodel import col
 
 from trtq.shared.model.results import LIVE, Status
 from trtq.shared.text import printable
-from trtq.storage.database import Database
+from trtq.storage.database import AnyRow, Queries
 from trtq.storage.filters import runs_with
-from trtq.storage.names import NameMoveRow
-from trtq.storage.overview import FOUND_WRONG_BY, JOBS, LISTED, PAGE, RUNS, AnyRow
-from trtq.storage.tables import PlanRow, TagRow
+from trtq.storage.overview import FOUND_WRONG_BY, JOBS, LISTED, PAGE, RUNS
+from trtq.storage.tables import NameMoveRow, PlanRow, TagRow
 
 SEARCHED = 500
 """How many matches of its rarest indexed filter one page looks through, when it has other filters."""
@@ -47,11 +46,8 @@ class _Filter(NamedTuple):
     indexed: bool = False
 
 
-class Listings:
+class Listings(Queries):
     """Both lists filter by their own columns, and by `commit`, `tag` and the words of `q`."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def jobs(self, asked: Mapping[str, str], before: int | None = None) -> Page:
         listed = select(*LISTED, JOBS.c.verified, *[JOBS.c.error] * ("q" in asked))
@@ -82,16 +78,13 @@ class Listings:
         wrong = select(JOBS.c.id).where(JOBS.c.run_id == RUN_STATES.c.run_id)
         wrong = wrong.where(RUN_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
         query = select(RUN_STATES, wrong.exists().label("wrong")).where(RUN_STATES.c.seq.in_(seqs))
-        with self._database.read() as session:
-            return {row.seq: row for row in session.connection().execute(query)}
+        return {row.seq: row for row in self._rows(query)}
 
     def tags(self, run_ids: Sequence[str]) -> dict[str, dict[str, str]]:
         query = select(*map(col, (TagRow.run_id, TagRow.name, TagRow.value)))
         found: dict[str, dict[str, str]] = {run_id: {} for run_id in run_ids}
-        with self._database.read() as session:
-            rows = session.connection().execute(query.where(col(TagRow.run_id).in_(run_ids)))
-            for row in rows:
-                found[row.run_id][row.name] = row.value
+        for row in self._rows(query.where(col(TagRow.run_id).in_(run_ids))):
+            found[row.run_id][row.name] = row.value
         return found
 
     def choices(self, of: str, names: Sequence[str], holding: str = "") -> dict[str, list[str]]:

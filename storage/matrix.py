@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import select, text
-from sqlalchemy.engine import Connection
 
 from trtq.shared.text import printable
-from trtq.storage.database import Database
+from trtq.storage.database import AnyRow, Queries
 from trtq.storage.entries import AFTER_MODEL
-from trtq.storage.overview import FOUND_WRONG_BY, JOBS, RUNS, AnyRow
+from trtq.storage.overview import FOUND_WRONG_BY, JOBS, RUNS
 
 MOST_ENTRIES = 300
 _FACTS = JOBS.c[
@@ -30,29 +29,23 @@ class MatrixPage:
     next_model: str | None
 
 
-class Matrix:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Matrix(Queries):
     def newest(self, model: str | None = None, start: str = "") -> MatrixPage:
         """One model's entries, or those of as many whole models from `start` on as fit a page."""
         low = printable(model or start) + AFTER_MODEL
-        first_after = "SELECT min(entry) FROM jobs WHERE entry > {}" + " AND entry < :high" * bool(
-            model
-        )
+        below = "AND entry < :high" if model else ""
         # Steps from one key of the index to the next, past all the jobs that share it.
         walk = f"""
             WITH RECURSIVE walk(place) AS (
-                SELECT ({first_after.format(":low")}) UNION ALL
-                SELECT ({first_after.format("place")}) FROM walk WHERE place IS NOT NULL)
+                SELECT (SELECT min(entry) FROM jobs WHERE entry > :low {below}) UNION ALL
+                SELECT (SELECT min(entry) FROM jobs WHERE entry > place {below})
+                FROM walk WHERE place IS NOT NULL)
             SELECT (SELECT seq FROM jobs WHERE entry BETWEEN place AND place
                 ORDER BY entry DESC, seq DESC LIMIT 1)
             FROM walk WHERE place IS NOT NULL LIMIT {MOST_ENTRIES + 1}"""
-        with self._database.read() as session:
-            connection = session.connection()
-            seqs = connection.scalars(text(walk), {"low": low, "high": low[:-1] + " "}).all()
-            runs = select(JOBS.c.run_id).where(JOBS.c.seq.in_(seqs)).correlate(None)
-            by_job = {row.seq: cell for cell in _cells(connection, runs) for row in cell}
+        seqs = [seq for (seq,) in self._rows(text(walk).params(low=low, high=low[:-1] + " "))]
+        runs = select(JOBS.c.run_id).where(JOBS.c.seq.in_(seqs)).correlate(None)
+        by_job = {row.seq: cell for cell in self._cells(runs) for row in cell}
         entries = [by_job[seq] for seq in seqs if seq in by_job]
         if len(entries) <= MOST_ENTRIES:
             return MatrixPage(entries, None)
@@ -65,8 +58,7 @@ class Matrix:
 
     def entered(self, job_ids: Sequence[str]) -> AnyRow | None:
         """The first of these jobs that is in an entry, and so has a history."""
-        with self._database.read() as session:
-            rows = session.connection().execute(select(*_FACTS).where(JOBS.c.id.in_(job_ids))).all()
+        rows = self._rows(select(*_FACTS).where(JOBS.c.id.in_(job_ids)))
         return min((row for row in rows if row.entry), key=lambda row: row.seq, default=None)
 
     def history(self, entry: str, jobs: int) -> list[Rounds]:
@@ -74,17 +66,14 @@ class Matrix:
         # As a range, since for an equality PostgreSQL may walk back through all jobs instead.
         newest = select(JOBS.c.run_id).where(JOBS.c.entry >= entry, JOBS.c.entry <= entry)
         newest = newest.order_by(JOBS.c.entry.desc(), JOBS.c.seq.desc()).limit(jobs)
-        with self._database.read() as session:
-            connection = session.connection()
-            cells = _cells(connection, set(connection.scalars(newest)))
+        cells = self._cells({job.run_id for job in self._rows(newest)})
         return [cell for cell in cells if cell[0].entry == entry]
 
-
-def _cells(connection: Connection, runs: Any) -> list[Rounds]:
-    about_run = RUNS.c.kind.label("run_kind"), RUNS.c.commit_sha
-    query = select(*_FACTS, *about_run, FOUND_WRONG_BY).join(RUNS).where(JOBS.c.run_id.in_(runs))
-    cells = defaultdict(list)
-    for row in sorted(connection.execute(query), key=lambda row: row.seq):
-        if row.entry:
-            cells[row.entry, row.run_id, row.cell].append(row)
-    return list(cells.values())
+    def _cells(self, runs: Any) -> list[Rounds]:
+        columns = *_FACTS, RUNS.c.kind.label("run_kind"), RUNS.c.commit_sha, FOUND_WRONG_BY
+        rows = self._rows(select(*columns).join(RUNS).where(JOBS.c.run_id.in_(runs)))
+        cells = defaultdict(list)
+        for row in sorted(rows, key=lambda row: row.seq):
+            if row.entry:
+                cells[row.entry, row.run_id, row.cell].append(row)
+        return list(cells.values())

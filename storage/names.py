@@ -6,11 +6,9 @@ happens once or not at all.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from typing import Any
 
-from sqlalchemy import Index, func
-from sqlmodel import Field, Session, SQLModel, col, select
+from sqlalchemy import func
+from sqlmodel import Session, col, select
 
 from trtq.shared.errors import BadInput, NotAllowed, NotFound, suggest
 from trtq.shared.model.access import Caller
@@ -24,51 +22,15 @@ from trtq.shared.model.names import (
 )
 from trtq.shared.model.results import LIVE, Job, Naming
 from trtq.shared.text import printable, quoted
-from trtq.storage.database import Database, clock
-from trtq.storage.tables import JobRow, RunRow, json_column, serial_column, time_column
+from trtq.storage.database import Queries, clock, lock
+from trtq.storage.tables import JobRow, NameMoveRow, NameRequestRow, RunRow
 from trtq.storage.wrong_engines import found_wrong_by
 
 KEPT_VERSIONS = 5
 """gc keeps the engines of this many versions, those that a name stood for last."""
 
 
-class NameMoveRow(SQLModel, table=True):
-    __tablename__ = "name_moves"
-    __table_args__ = (Index("ix_name_moves_name", "name", "seq"),)
-
-    seq: int = serial_column()
-    name: str
-    version: int | None = None
-    replaces: int | None = None
-    action: str
-    engines: list[Any] = json_column()
-    run_id: str | None = Field(default=None, foreign_key="runs.id")
-    submitter: str
-    asked_at: float = time_column()
-    """For a run's move, when the run was submitted."""
-    moved_at: float = time_column()
-    given_to: str | None = None
-
-    @property
-    def owner(self) -> str:
-        return self.given_to or self.submitter
-
-
-class NameRequestRow(SQLModel, table=True):
-    """A run that was given --name."""
-
-    __tablename__ = "name_requests"
-
-    run_id: str = Field(primary_key=True, foreign_key="runs.id")
-    name: str
-    outcome: dict[str, Any] | None = json_column(nullable=True)
-    """A `Naming`, once the run's jobs have all succeeded."""
-
-
-class Names:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Names(Queries):
     def current(self) -> list[NameMove]:
         with self._database.read() as session:
             return [_value(session, row) for row in _current(session)]
@@ -76,7 +38,7 @@ class Names:
     def history(self, name: str) -> list[NameMove]:
         """The newest first."""
         with self._database.read() as session:
-            return [_value(session, row) for row in _known_history(session, name)]
+            return [_value(session, row) for row in _existing_history(session, name)]
 
     def require_own(self, name: str, caller: Caller) -> None:
         with self._database.read() as session:
@@ -84,8 +46,25 @@ class Names:
 
     def find(self, text: str) -> NameMove | None:
         """What `NAME[@VERSION][:GPU]` stands for. None if there has never been such a name."""
+        query = NameQuery.parse(text)
         with self._database.read() as session:
-            return find_name(session, text)
+            if query is None or not (history := _history(session, query.name)):
+                return None
+            row = _standing(history) if query.version is None else _version(history, query.version)
+            move = _value(session, row)
+        if query.gpu is None:
+            return move
+        if len(engines := on_gpu(move.engines, query.gpu)) != 1:
+            raise NotFound(
+                f"'{query.name}' has {'several engines' if engines else 'no engine'} "
+                f"for the GPU '{query.gpu}'.",
+                f"one of {quoted(engine.gpu or 'no GPU' for engine in move.engines)}",
+            )
+        return move.model_copy(update={"engines": tuple(engines)})
+
+    def similar(self, text: str) -> str:
+        """A "Did you mean" for a message, or nothing."""
+        return suggest(text, [move.name for move in self.current()])
 
     def set(
         self, name: str, run_id: str, engines: Sequence[NamedEngine], caller: Caller, to: str | None
@@ -97,20 +76,20 @@ class Names:
 
     def roll_back(self, name: str, version: int, caller: Caller) -> NameMove:
         with self._moving(name, caller) as session:
-            old = _version(_known_history(session, name), version)
-            kept = old.model_dump(include={"name", "version", "replaces", "engines", "run_id"})
-            return _append(session, NameMoveRow(**kept), "rollback", caller.name)
+            old = _version(_existing_history(session, name), version)
+            same = old.model_dump(include={"name", "version", "replaces", "engines", "run_id"})
+            return _append(session, NameMoveRow(**same), "rollback", caller.name)
 
     def remove(self, name: str, caller: Caller) -> NameMove:
         with self._moving(name, caller) as session:
-            last = _standing(_known_history(session, name))
+            last = _standing(_existing_history(session, name))
             row = NameMoveRow(name=name, replaces=last.version, engines=[])  # type: ignore[call-arg]
             return _append(session, row, "remove", caller.name)
 
     @contextmanager
     def _moving(self, name: str, caller: Caller) -> Iterator[Session]:
         with self._database.write() as session:
-            _lock(session, name)
+            lock(session, f"name {name}")
             _require_own(session, name, caller)
             yield session
 
@@ -122,33 +101,6 @@ def _require_own(session: Session, name: str, caller: Caller) -> None:
             f"the name '{name}' belongs to '{owner}', and '{caller.name}' may move only its own.",
             f"another name, or ask an admin for: trtq name set {name} {name} --give-to {caller.name}",
         )
-
-
-def find_name(session: Session, text: str) -> NameMove | None:
-    query = NameQuery.parse(text)
-    if query is None or not (history := _history(session, query.name)):
-        return None
-    move = _value(
-        session, _standing(history) if query.version is None else _version(history, query.version)
-    )
-    if query.gpu is None:
-        return move
-    if len(engines := on_gpu(move.engines, query.gpu)) != 1:
-        raise NotFound(
-            f"'{query.name}' has {'several engines' if engines else 'no engine'} "
-            f"for the GPU '{query.gpu}'.",
-            f"one of {quoted(engine.gpu or 'no GPU' for engine in move.engines)}",
-        )
-    return move.model_copy(update={"engines": tuple(engines)})
-
-
-def similar_name(session: Session, text: str) -> str:
-    """As `suggest`."""
-    return suggest(text, [row.name for row in _current(session)])
-
-
-def request_name(session: Session, run_id: str, name: str) -> None:
-    session.add(NameRequestRow(run_id=run_id, name=name))
 
 
 def awaited_name(session: Session, run_id: str) -> NameRequestRow | None:
@@ -164,9 +116,9 @@ def awaited_name(session: Session, run_id: str) -> NameRequestRow | None:
 def move_name(session: Session, request: NameRequestRow, jobs: Sequence[Job]) -> None:
     """Moves the name to the engines of a run that has ended, if they are fit for it."""
     if why_unfit(jobs, must_verify=True):
-        return  # A retry may yet mend that.
+        return  # A retry may yet succeed.
     name = request.name
-    _lock(session, name)
+    lock(session, f"name {name}")
     run = session.exec(select(RunRow).where(RunRow.id == request.run_id)).one()
     history = _history(session, name)
     last = history[0] if history else None
@@ -191,25 +143,18 @@ def naming_of(session: Session, run_id: str, jobs: Sequence[Job]) -> Naming | No
         return Naming.model_validate(request.outcome)
     if any(job.status in LIVE for job in jobs):
         return Naming(name=request.name, moved=None)
-    reason = why_unfit(jobs, must_verify=True) or "the run's last job ended on an older worker."
-    return Naming(name=request.name, moved=False, reason=reason)
+    return Naming(name=request.name, moved=False, reason=why_unfit(jobs, must_verify=True))
 
 
-def kept_jobs(session: Session) -> set[str]:
+def protected_jobs(session: Session) -> set[str]:
     """The jobs whose files gc must keep. A name that was removed keeps none."""
-    kept: set[str] = set()
+    jobs: set[str] = set()
     for current in _current(session):
         # By versions, so that a move which is repeated cannot push out what a rollback needs.
         moves = [move for move in _history(session, current.name) if move.version]
         versions = list(dict.fromkeys(move.version for move in moves))[:KEPT_VERSIONS]
-        kept.update(e["job_id"] for move in moves if move.version in versions for e in move.engines)
-    return kept
-
-
-def _lock(session: Session, name: str) -> None:
-    # A new name has no row to lock. On SQLite, writers take turns anyway.
-    if session.connection().dialect.name == "postgresql":
-        session.exec(select(func.pg_advisory_xact_lock(func.hashtext(f"name {name}"))))
+        jobs.update(e["job_id"] for move in moves if move.version in versions for e in move.engines)
+    return jobs
 
 
 def _current(session: Session) -> Sequence[NameMoveRow]:
@@ -224,9 +169,9 @@ def _history(session: Session, name: str) -> Sequence[NameMoveRow]:
     return session.exec(query.order_by(col(NameMoveRow.seq).desc())).all()
 
 
-def _known_history(session: Session, name: str) -> Sequence[NameMoveRow]:
+def _existing_history(session: Session, name: str) -> Sequence[NameMoveRow]:
     if not (history := _history(session, name)):
-        near = similar_name(session, name)
+        near = suggest(name, [row.name for row in _current(session)])
         raise NotFound(f"no engine has the name '{name}'.{near}", "trtq name list")
     return history
 
@@ -258,13 +203,8 @@ def _successor(
     else:
         version = 1 + max((row.version or 0 for row in history), default=0)
         replaces = last.version or last.replaces if last else None
-    return NameMoveRow(  # type: ignore[call-arg]
-        name=name,
-        version=version,
-        replaces=replaces,
-        run_id=run_id,
-        engines=[engine.to_json() for engine in engines],
-    )
+    stored = [engine.to_json() for engine in engines]
+    return NameMoveRow(name=name, version=version, replaces=replaces, run_id=run_id, engines=stored)  # type: ignore[call-arg]
 
 
 def _append(
@@ -282,10 +222,5 @@ def _value(session: Session, row: NameMoveRow) -> NameMove:
     for engine in row.engines:
         wrong = session.exec(select(found_wrong_by(engine["id"]))).one()
         engines.append(engine | ({"verified": False, "found_wrong_by": wrong} if wrong else {}))
-    return NameMove(
-        **row.model_dump(include={"name", "version", "replaces", "action", "run_id"}),
-        engines=tuple(engines),
-        user=row.submitter,
-        owner=row.owner,
-        at=datetime.fromtimestamp(row.moved_at, UTC),
-    )
+    facts = {"engines": engines, "user": row.submitter, "owner": row.owner, "at": row.moved_at}
+    return NameMove.model_validate(row.model_dump() | facts)

@@ -4,21 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import func, select
 from sqlmodel import SQLModel
 
 from trtq.shared.model.results import LIVE
-from trtq.storage.database import Database
-from trtq.storage.tables import ArtifactRow, EventRow, JobRow, RunRow
+from trtq.storage.database import AnyRow as AnyRow
+from trtq.storage.database import Queries
+from trtq.storage.tables import ArtifactRow
 from trtq.storage.wrong_engines import found_wrong_by
-
-AnyRow = Row[*tuple[Any, ...]]
 
 PAGE = 50
 
-JOBS, RUNS, _EVENTS = (
-    SQLModel.metadata.tables[str(row.__tablename__)] for row in (JobRow, RunRow, EventRow)
-)
+JOBS, RUNS, _EVENTS = (SQLModel.metadata.tables[name] for name in ("jobs", "runs", "events"))
 FOUND_WRONG_BY = found_wrong_by(JOBS.c.engine_id)
 LISTED = FOUND_WRONG_BY, *JOBS.c[
     "seq", "id", "run_id", "kind", "status", "ready", "priority", "route", "model", "cell", "round",
@@ -34,16 +31,9 @@ class QueueState:
     finished: Sequence[AnyRow]
 
 
-class Overview:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def _all(self, query: Any) -> Sequence[AnyRow]:
-        with self._database.read() as session:
-            return session.connection().execute(query).all()
-
+class Overview(Queries):
     def ping(self) -> None:
-        self._all(select(RUNS.c.seq).limit(1))
+        self._rows(select(RUNS.c.seq).limit(1))
 
     def _live(self) -> Any:
         return select(*LISTED, (JOBS.c.lease_expires < self._database.now).label("silent"))
@@ -51,10 +41,10 @@ class Overview:
     def running(self) -> Sequence[AnyRow]:
         """A `silent` job's lease has run out, and nobody has taken it back yet."""
         query = self._live().add_columns(JOBS.c.progress).where(JOBS.c.status == "running")
-        return self._all(query.order_by(JOBS.c.seq))
+        return self._rows(query.order_by(JOBS.c.seq))
 
     def live_in(self, run_id: str) -> Sequence[AnyRow]:
-        rows = self._all(self._live().where(JOBS.c.run_id == run_id).order_by(JOBS.c.seq))
+        rows = self._rows(self._live().where(JOBS.c.run_id == run_id).order_by(JOBS.c.seq))
         return [row for row in rows if row.status in LIVE]
 
     def waiting(self) -> Sequence[AnyRow]:
@@ -63,7 +53,7 @@ class Overview:
         groups = groups.where(JOBS.c.status == "queued", JOBS.c.ready == True)  # noqa: E712
         found = groups.group_by(JOBS.c.run_id, JOBS.c.route).subquery()
         query = select(*LISTED, found.c.jobs).join_from(found, JOBS, JOBS.c.seq == found.c.first)
-        return self._all(query.order_by(found.c.first))
+        return self._rows(query.order_by(found.c.first))
 
     def idle_seconds(self, run_id: str) -> float:
         """Since anything was last added to a run, or logged in it."""
@@ -72,53 +62,48 @@ class Overview:
             select(_EVENTS.c.at).where(_EVENTS.c.run_id == run_id).order_by(_EVENTS.c.seq.desc())
         )
         latest = (query.limit(1).scalar_subquery() for query in (added, logged))
-        [(now, *moments)] = self._all(select(self._database.now, *latest))
+        [(now, *moments)] = self._rows(select(self._database.now, *latest))
         return float(now - max(moment or 0 for moment in moments))
 
     def queue(self) -> QueueState:
         listed, waiting = select(*LISTED), JOBS.c.status == "queued"
-        queries = (
-            listed.where(waiting).order_by(JOBS.c.priority.desc(), JOBS.c.seq).limit(PAGE),
-            select(func.count()).where(waiting),
-            listed.where(JOBS.c.finished_at > 0).order_by(JOBS.c.finished_at.desc()).limit(10),
-        )
-        with self._database.read() as session:
-            queued, depth, finished = (
-                session.connection().execute(query).all() for query in queries
-            )
-        return QueueState(queued, depth[0][0], finished)
+        queued = listed.where(waiting).order_by(JOBS.c.priority.desc(), JOBS.c.seq).limit(PAGE)
+        ended = listed.where(JOBS.c.finished_at > 0).order_by(JOBS.c.finished_at.desc()).limit(10)
+        [(depth,)] = self._rows(select(func.count()).where(waiting))
+        return QueueState(self._rows(queued), depth, self._rows(ended))
 
     def keeps(self, sha256: str) -> bool:
         """False once gc has deleted the artifact."""
-        with self._database.read() as session:
-            return session.get(ArtifactRow, sha256) is not None
+        return bool(self._rows(select(ArtifactRow).filter_by(sha256=sha256)))
 
     def log_tail(self, job_id: str, lines: int) -> Sequence[AnyRow]:
         query = select(*_EVENTS.c["at", "kind", "text"]).where(_EVENTS.c.job_id == job_id)
-        return self._all(query.order_by(_EVENTS.c.seq.desc()).limit(lines))[::-1]
+        return self._rows(query.order_by(_EVENTS.c.seq.desc()).limit(lines))[::-1]
 
     def live_jobs(self) -> Sequence[AnyRow]:
         """How many jobs there are of each live status, kind and readiness, and their oldest."""
         groups = JOBS.c["status", "kind", "ready"]
         figures = func.count().label("jobs"), func.min(JOBS.c.created_at).label("oldest")
-        return self._all(select(*groups, *figures).where(JOBS.c.status.in_(LIVE)).group_by(*groups))
+        return self._rows(
+            select(*groups, *figures).where(JOBS.c.status.in_(LIVE)).group_by(*groups)
+        )
 
     def waiting_by_route(self) -> dict[str, int]:
         """How many jobs wait only for a worker."""
         query = select(JOBS.c.route, func.count()).where(JOBS.c.status == "queued", JOBS.c.ready)
-        return {row[0]: row[1] for row in self._all(query.group_by(JOBS.c.route))}
+        return {row[0]: row[1] for row in self._rows(query.group_by(JOBS.c.route))}
 
     def recent_endings(self, jobs: int) -> Sequence[AnyRow]:
         """How many of the last jobs to end are of each kind and status."""
         last = select(*JOBS.c["kind", "status"]).where(JOBS.c.finished_at > 0)
         columns = last.order_by(JOBS.c.finished_at.desc()).limit(jobs).subquery().c
-        return self._all(select(*columns, func.count()).group_by(*columns))
+        return self._rows(select(*columns, func.count()).group_by(*columns))
 
     def finished_since(self, moment: float, after: str, limit: int) -> Sequence[AnyRow]:
         """The ids and times of jobs in the order in which they ended, from (`moment`, `after`)."""
         at = JOBS.c.finished_at
         query = select(JOBS.c.id, at).where(at >= moment, (at > moment) | (JOBS.c.id > after))
-        return self._all(query.order_by(at, JOBS.c.id).limit(limit))
+        return self._rows(query.order_by(at, JOBS.c.id).limit(limit))
 
     def endings(self, job_ids: Sequence[str]) -> Sequence[AnyRow]:
         """How these jobs ended, and when each became ready to start."""
@@ -126,4 +111,4 @@ class Overview:
         ready_at = func.coalesce(parent.c.finished_at, JOBS.c.created_at).label("ready_at")
         query = select(*JOBS.c["kind", "status", "attempts", "started_at", "outcome"], ready_at)
         query = query.outerjoin_from(JOBS, parent, parent.c.id == JOBS.c.depends_on)
-        return self._all(query.where(JOBS.c.id.in_(job_ids)))
+        return self._rows(query.where(JOBS.c.id.in_(job_ids)))

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlmodel import col
 
 from trtq.shared.model.measurements import Environment, Mode
-from trtq.storage.database import Database
+from trtq.storage.database import Queries
 from trtq.storage.tables import JobRow
 
 _AT_ONCE = 500
@@ -24,18 +24,14 @@ class PastRound(NamedTuple):
     median_ms: float
 
 
-class PastRounds:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class PastRounds(Queries):
     def newest(self, limit: int, **equal: str) -> list[PastRound]:
         """The newest first. `equal` holds columns of a job, such as `gpu`, and their values."""
         wanted = {"kind": "benchmark", "status": "succeeded", **equal}
         query = select(*(getattr(JobRow, name) for name in PastRound._fields))
         query = query.where(*(getattr(JobRow, name) == value for name, value in wanted.items()))
         query = query.where(col(JobRow.median_ms) > 0).order_by(col(JobRow.seq).desc())
-        with self._database.read() as session:
-            return [PastRound(*row) for row in session.connection().execute(query.limit(limit))]
+        return [PastRound(*row) for row in self._rows(query.limit(limit))]
 
     def undisturbed_modes(self, seqs: Collection[int]) -> dict[int, Mode]:
         """How these rounds were measured. Those that do not count are left out."""
@@ -43,10 +39,9 @@ class PastRounds:
         parts = (col(JobRow.outcome)["benchmark", part] for part in ("mode", "environment"))
         query, ordered = select(col(JobRow.seq), *parts), sorted(seqs)
         modes = {}
-        with self._database.read() as session:
-            for start in range(0, len(ordered), _AT_ONCE):
-                some = query.where(col(JobRow.seq).in_(ordered[start : start + _AT_ONCE]))
-                for seq, mode, where in session.connection().execute(some):
-                    if not Environment.model_validate(where).disturbance:
-                        modes[seq] = Mode.model_validate(mode)
+        for start in range(0, len(ordered), _AT_ONCE):
+            some = query.where(col(JobRow.seq).in_(ordered[start : start + _AT_ONCE]))
+            for seq, mode, where in self._rows(some):
+                if not Environment.model_validate(where).disturbance:
+                    modes[seq] = Mode.model_validate(mode)
         return modes

@@ -9,13 +9,13 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from sqlalchemy import func, insert, update
+from sqlalchemy import func, update
 from sqlmodel import Session, col, select
 
 from trtq.shared.model.results import LIVE, NOT_NEEDED, Error
 from trtq.shared.values import Json
 from trtq.storage import queue
-from trtq.storage.database import Database, clock
+from trtq.storage.database import Queries, clock, insert_rows
 from trtq.storage.queue import CANCELLED, NewJob, NewRun, ReadyJobs
 from trtq.storage.tables import JobRow, PlanRow, RunRow
 
@@ -65,10 +65,7 @@ class StoredPlan:
     plan: Json | None
 
 
-class Plans:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Plans(Queries):
     def add(self, run: NewRun, plan: Json, jobs: Sequence[NewJob]) -> ReadyJobs:
         with self._database.write() as session:
             return add_planned_run(session, run, plan, jobs)
@@ -81,12 +78,9 @@ class Plans:
 
     def get(self, run_id: str) -> StoredPlan | None:
         """None for a run that decides nothing."""
-        query = select(PlanRow, RunRow.kind).join(RunRow).where(PlanRow.run_id == run_id)
-        with self._database.read() as session:
-            if (found := session.exec(query).first()) is None:
-                return None
-        row, kind = found
-        return StoredPlan(run_id, kind, row.state, row.revision, row.plan)
+        query = select(RunRow.kind, PlanRow.state, PlanRow.revision, PlanRow.plan).join(PlanRow)
+        found = self._rows(query.where(PlanRow.run_id == run_id))
+        return StoredPlan(run_id, *found[0]) if found else None
 
     def due(self, idle_seconds: float, run_id: str | None = None) -> Sequence[str]:
         """The open runs that need a step, the oldest first.
@@ -100,8 +94,7 @@ class Plans:
         idle = ~running & (col(PlanRow.stepped_at) < self._database.now - idle_seconds)
         query = select(PlanRow.run_id).join(RunRow).order_by(col(RunRow.seq))
         query = query.where(self._awaits_a_step(), idle | (ended != PlanRow.ended_jobs))
-        with self._database.read() as session:
-            return session.exec(query.where(PlanRow.run_id == run_id) if run_id else query).all()
+        return self._all(query.where(PlanRow.run_id == run_id) if run_id else query)
 
     def begin_step(self, run_id: str, seconds: float) -> int | None:
         """Takes the lease on an open run's next step, and returns which attempt at it this is."""
@@ -132,21 +125,21 @@ class Plans:
         with self._database.write() as session:
             # A step that only waits keeps the revision, so that it never voids a real one.
             seen = {"ended_jobs": ended_jobs, "stepped_at": clock(session)}
-            if not _change(session, read, revision=read.revision + (not waits), **seen):
+            if not _change_as_read(session, read, revision=read.revision + (not waits), **seen):
                 return None
             _drop(session, read.run_id, step.drops)
             if isinstance(step, Decided):
                 _decide(session, read.run_id, step)
                 return []
             lines = [(clock(session), STEP_LINE, text) for text in step.messages]
-            queue.log(session, JobRow(id=read.run_id, run_id=read.run_id), lines)  # type: ignore[call-arg]
+            queue.log(session, read.run_id, read.run_id, lines)
             return queue.add_jobs(session, read.run_id, step.jobs)
 
     def fail(self, read: StoredPlan, error: Error) -> None:
         """Ends a run whose step cannot be taken. A retry queues its live jobs again."""
         changes = {"state": "failed", "error": error.to_json(), "revision": read.revision + 1}
         with self._database.write() as session:
-            if _change(session, read, **changes):
+            if _change_as_read(session, read, **changes):
                 queue.end_live(session, read.run_id, None, "cancelled", CANCELLED)
 
     def cancel(self, run_id: str, job_id: str | None = None) -> bool:
@@ -156,11 +149,10 @@ class Plans:
         """
         with self._database.write() as session:
             row = session.get(PlanRow, run_id, with_for_update=True)
-            if row is None or row.state != "open":
-                return bool(queue.end_live(session, run_id, job_id, "cancelled", CANCELLED))
-            before = row.before_retry or {}
+            before = (row and row.before_retry) or {}
             family = [job.id for job in queue.lock_family(session, run_id, job_id)]
-            if job_id and before.get("job") not in family:
+            only_the_job = job_id and before.get("job") not in family
+            if row is None or row.state != "open" or only_the_job:
                 return bool(queue.end_live(session, run_id, job_id, "cancelled", CANCELLED))
             queue.end_live(session, run_id, None, "cancelled", CANCELLED)
             row.revision += 1
@@ -184,11 +176,8 @@ class Plans:
             if row and (jobs or stopped):
                 run = session.exec(select(RunRow).where(RunRow.id == run_id)).one()
                 if run.decision:
-                    row.before_retry = {
-                        "decision": run.decision,
-                        "verdict": row.verdict,
-                        "job": job_id,
-                    }
+                    earlier = {"decision": run.decision, "verdict": row.verdict}
+                    row.before_retry = earlier | {"job": job_id}
                 elif row.before_retry:  # It is now the retry of more than one job.
                     row.before_retry = row.before_retry | {"job": None}
                 run.decision = row.verdict = row.error = None
@@ -202,11 +191,11 @@ def add_planned_run(
 ) -> ReadyJobs:
     queue.add_run(session, run)
     fresh = {"state": "open", "revision": 0, "ended_jobs": 0, "stepped_at": 0}
-    session.connection().execute(insert(PlanRow), {"run_id": run.id, "plan": plan, **fresh})
+    insert_rows(session, PlanRow, [{"run_id": run.id, "plan": plan, **fresh}])
     return queue.add_jobs(session, run.id, jobs)
 
 
-def _change(session: Session, read: StoredPlan, **values: Any) -> bool:
+def _change_as_read(session: Session, read: StoredPlan, **values: Any) -> bool:
     as_read = col(PlanRow.run_id) == read.run_id, col(PlanRow.revision) == read.revision
     statement = update(PlanRow).where(*as_read, col(PlanRow.state) == "open").values(**values)
     return bool(session.connection().execute(statement).rowcount)

@@ -16,14 +16,6 @@ _SILENCE_SECONDS = 1.5
 class WatchedConnection(psycopg.Connection[Any]):
     parameters: dict[str, Any]
 
-    @classmethod
-    def open(cls, parameters: dict[str, Any]) -> "WatchedConnection":
-        # Behind a pooler such as pgbouncer, each transaction may run in another server session. So
-        # nothing is left in one: no prepared statement, and no SET but a local one.
-        connection = cls.connect(**parameters, prepare_threshold=None)
-        connection.parameters = parameters
-        return connection
-
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
         return super().wait(self._watched(gen), *arguments, **options)
 
@@ -50,3 +42,11 @@ class WatchedConnection(psycopg.Connection[Any]):
             raise psycopg.OperationalError("the server has stopped answering") from None
         except psycopg.OperationalError:
             pass  # A refusal, such as "too many clients", is an answer.
+
+
+def connect(_dialect: object, _record: object, _: object, parameters: Any) -> WatchedConnection:
+    # Behind a pooler such as pgbouncer, each transaction may run in another server session. So
+    # nothing is left in one: no prepared statement, and no SET but a local one.
+    connection = WatchedConnection.connect(**parameters, prepare_threshold=None)
+    connection.parameters = dict(parameters)
+    return connection

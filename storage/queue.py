@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import insert, or_
+from sqlalchemy import or_
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
 
@@ -17,9 +17,8 @@ from trtq.shared.model.routing import Route
 from trtq.shared.model.specs import Spec
 from trtq.shared.text import printable
 from trtq.shared.values import Json
-from trtq.storage.database import Database, clock
-from trtq.storage.names import request_name
-from trtq.storage.tables import EventRow, JobRow, RunRow, TagRow
+from trtq.storage.database import Queries, clock, insert_rows
+from trtq.storage.tables import EventRow, JobRow, NameRequestRow, RunRow, TagRow
 
 MAX_ATTEMPTS = 3
 
@@ -66,16 +65,13 @@ ReadyJobs = list[ReadyJob]
 CANCELLED = Error(kind="cancelled", message="cancelled on request.")
 
 
-class Queue:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Queue(Queries):
     def add(self, run: NewRun, jobs: Sequence[NewJob], name: str | None = None) -> ReadyJobs:
         """Saves a run with its jobs, all or nothing. `name` is to move to its engines."""
         with self._database.write() as session:
             add_run(session, run)
             if name:
-                request_name(session, run.id, name)
+                session.add(NameRequestRow(run_id=run.id, name=name))
             return add_jobs(session, run.id, jobs)
 
     def cancel(self, run_id: str, job_id: str | None = None) -> int:
@@ -96,10 +92,11 @@ def add_run(session: Session, run: NewRun) -> None:
         "commit_sha": run.commit,
         "trial": run.trial,
     }
-    session.connection().execute(insert(RunRow), row)
+    insert_rows(session, RunRow, [row])
     tags = {printable(name): printable(value) for name, value in sorted(run.tags.items())}
-    for name, value in tags.items():
-        session.connection().execute(insert(TagRow).values(run_id=run.id, name=name, value=value))
+    insert_rows(
+        session, TagRow, [{"run_id": run.id, "name": k, "value": v} for k, v in tags.items()]
+    )
 
 
 def add_jobs(session: Session, run_id: str, jobs: Sequence[NewJob]) -> ReadyJobs:
@@ -108,8 +105,7 @@ def add_jobs(session: Session, run_id: str, jobs: Sequence[NewJob]) -> ReadyJobs
     shared = {key: _request_columns(job) for key, job in alike.items()}
     now = clock(session)
     rows = [_row(job, run_id, now) | shared[id(job.spec), id(job.route)] for job in jobs]
-    if rows:
-        session.connection().execute(insert(JobRow), rows)
+    insert_rows(session, JobRow, rows)
     return [
         ReadyJob(row["id"], row["route"], row["kind"])
         for row in rows
@@ -136,19 +132,19 @@ def retry(
     """
     jobs = {job.id: job for job in lock_family(session, run_id, None)}
     wanted = {job_id, jobs[job_id].depends_on} if job_id else set(jobs)
-    again: dict[str, JobRow] = {}
+    requeued: dict[str, JobRow] = {}
     for job in jobs.values():
         cause = (job.error or {}).get("kind")
         ended_so = job.status in statuses and cause != "verification_failed"
-        after_parent = job.depends_on in again and (cause == "dependency_failed" or ended_so)
+        after_parent = job.depends_on in requeued and (cause == "dependency_failed" or ended_so)
         if after_parent or (job.id in wanted and ended_so):
             requeue(session, job, "Queued again on request.")
             job.attempts_left = MAX_ATTEMPTS
-            again[job.id] = job
-    for job in again.values():
+            requeued[job.id] = job
+    for job in requeued.values():
         if parent := jobs.get(job.depends_on or ""):
             job.ready = parent.status == "succeeded"
-    return [ReadyJob(job.id, job.route, job.kind) for job in again.values()]
+    return [ReadyJob(job.id, job.route, job.kind) for job in requeued.values()]
 
 
 def _request_columns(job: NewJob) -> dict[str, Any]:
@@ -190,14 +186,19 @@ def lock_family(session: Session, run_id: str, job_id: str | None) -> Sequence[J
     return session.exec(light.with_for_update()).all()
 
 
-def log(session: Session, job: JobRow, lines: Iterable[tuple[float, str, str]]) -> None:
+def log(
+    session: Session, run_id: str, job_id: str, lines: Iterable[tuple[float, str, str]]
+) -> None:
     """Appends (time, kind, text) to the job's log."""
     rows = [
-        {"run_id": job.run_id, "job_id": job.id, "at": at, "kind": kind, "text": printable(text)}
+        {"run_id": run_id, "job_id": job_id, "at": at, "kind": kind, "text": printable(text)}
         for at, kind, text in lines
     ]
-    if rows:
-        session.connection().execute(insert(EventRow), rows)
+    insert_rows(session, EventRow, rows)
+
+
+def log_state(session: Session, job: JobRow, text: str) -> None:
+    log(session, job.run_id, job.id, [(clock(session), "state", text)])
 
 
 def end(session: Session, job: JobRow, status: str, error: Error | None) -> None:
@@ -207,7 +208,7 @@ def end(session: Session, job: JobRow, status: str, error: Error | None) -> None
     if (route := Route.model_validate_json(job.route)).too_big_for:
         job.route = route.model_copy(update={"too_big_for": ()}).key  # A retry asks them again.
     reason = f": {error.message}" if error and status != "cancelled" else "."
-    log(session, job, [(job.finished_at, "state", status.capitalize() + reason)])
+    log_state(session, job, status.capitalize() + reason)
 
 
 def requeue(session: Session, job: JobRow, reason: str) -> None:
@@ -215,4 +216,4 @@ def requeue(session: Session, job: JobRow, reason: str) -> None:
     job.lease = job.lease_expires = job.started_at = job.finished_at = None
     job.progress = job.error = job.outcome = job.verified = job.worker = None
     job.entry = job.entry_facts = None
-    log(session, job, [(clock(session), "state", reason)])
+    log_state(session, job, reason)

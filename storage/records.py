@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import String, column, func, table
@@ -12,17 +11,19 @@ from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
 
 from trtq.shared.errors import BadInput, NotFound
-from trtq.shared.model.results import LIVE, Engine, Error, Job, LogLine, Run, Step
+from trtq.shared.model.results import LIVE, Engine, Job, LogLine, Outcome, Run, Step
 from trtq.shared.model.specs import Spec
-from trtq.storage.database import Database
+from trtq.shared.values import Json
+from trtq.storage.database import AnyRow, Queries
 from trtq.storage.filters import job_conditions
-from trtq.storage.names import find_name, naming_of, similar_name
+from trtq.storage.names import Names, naming_of
 from trtq.storage.tables import EngineRow, EventRow, JobRow, PlanRow, RunRow, SampleRow, TagRow
 from trtq.storage.wrong_engines import found_wrong_by
 
 _NO_SPEC = defer(JobRow.spec)  # type: ignore[arg-type]
 _JOBS = select(JobRow, found_wrong_by(JobRow.engine_id)).options(_NO_SPEC)
 _ENGINES = select(EngineRow.engine, found_wrong_by(EngineRow.id))
+_OWN_COLUMNS = (Job.model_fields.keys() - Outcome.model_fields) & JobRow.model_fields.keys()
 _RUNS = table("trtq_runs", column("run_id"), column("status", String))
 
 
@@ -81,40 +82,47 @@ class Activity:
         return not (self.live or self.deciding)
 
 
-class Records:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Records(Queries):
     def find(self, prefix: str) -> Target:
         """Takes a unique prefix of any id, `last` for the newest run, or an engine's name.
 
         A name is the job that gave it its engine, or the run if it has one for several GPUs.
         """
-        with self._database.read() as session:
-            if prefix == "last":
-                last = session.exec(
-                    select(RunRow.id).order_by(col(RunRow.seq).desc()).limit(1)
-                ).first()
-                if last is None:
-                    raise NotFound("there is no run yet.", "trtq submit MODEL")
-                return Target("run", last, last, None)
-            if (move := find_name(session, prefix)) and move.run_id:
-                if len(move.engines) > 1:
-                    return Target("run", move.run_id, move.run_id, None)
-                return Target("job", move.engines[0].job_id, move.run_id, move.engines[0].job_id)
-            found = (
-                _matches(session, prefix.lower()) if re.fullmatch("[0-9a-fA-F]+", prefix) else []
+        if prefix == "last":
+            if (last := self._first(select(RunRow.id).order_by(col(RunRow.seq).desc()))) is None:
+                raise NotFound("there is no run yet.", "trtq submit MODEL")
+            return Target("run", last, last, None)
+        names = Names(self._database)
+        if (move := names.find(prefix)) and move.run_id:
+            if len(move.engines) > 1:
+                return Target("run", move.run_id, move.run_id, None)
+            return Target("job", move.engines[0].job_id, move.run_id, move.engines[0].job_id)
+        found = self._matches(prefix.lower()) if re.fullmatch("[0-9a-fA-F]+", prefix) else []
+        if not found:
+            raise NotFound(
+                f"no run, job or engine has the id or name '{prefix}'.{names.similar(prefix)}",
+                "trtq jobs, or trtq name list",
             )
-            if not found:
-                raise NotFound(
-                    f"no run, job or engine has the id or name '{prefix}'."
-                    + similar_name(session, prefix),
-                    "trtq jobs, or trtq name list",
-                )
         if len(found) > 1:
-            names = ", ".join(f"{match.kind} {match.id}" for match in found)
-            raise BadInput(f"'{prefix}' begins more than one id: {names}.", "give more of the id")
+            ids = ", ".join(f"{match.kind} {match.id}" for match in found)
+            raise BadInput(f"'{prefix}' begins more than one id: {ids}.", "give more of the id")
         return found[0]
+
+    def _matches(self, prefix: str) -> list[Target]:
+        def starts(column: Any) -> Any:
+            # A range, unlike LIKE, uses the index under any collation.
+            return column.between(prefix.ljust(16, "0"), prefix.ljust(16, "f"))
+
+        def jobs(condition: Any) -> Sequence[AnyRow]:
+            return self._rows(select(JobRow.id, JobRow.run_id).where(condition).limit(3))
+
+        runs = self._all(select(RunRow.id).where(starts(RunRow.id)).limit(3))
+        found = [Target("run", run_id, run_id, None) for run_id in runs]
+        found += [Target("job", job, run_id, job) for job, run_id in jobs(starts(JobRow.id))]
+        for engine in self._all(select(EngineRow.engine).where(starts(EngineRow.id)).limit(3)):
+            [(job, run_id)] = jobs(JobRow.id == engine["job_id"])
+            found.append(Target("engine", engine["id"], run_id, job))
+        return found
 
     def run(self, run_id: str, snapshots: bool = False) -> Run:
         # One statement, before the jobs: a status that has ended never comes without its decision.
@@ -124,31 +132,14 @@ class Records:
             row, found_status, error = session.exec(head).one()
             jobs = jobs_of_run(session, run_id, snapshots)
             naming = naming_of(session, run_id, jobs)
-            tags = session.exec(
-                select(TagRow.name, TagRow.value).where(TagRow.run_id == run_id)
-            ).all()
-        return Run(
-            id=row.id,
-            status=found_status,
-            kind=row.kind,
-            name=row.name,
-            user=row.submitter,
-            created_at=_moment(row.created_at),
-            jobs=jobs,
-            request=row.request,
-            decision=row.decision,
-            notes=tuple(row.notes),
-            commit=row.commit_sha,
-            tags=dict(tags),
-            trial=row.trial,
-            error=Error.model_validate(error) if error else None,
-            naming=naming,
-        )
+        tags = self._rows(select(TagRow.name, TagRow.value).where(TagRow.run_id == run_id))
+        facts: Json = {"status": found_status, "error": error, "jobs": jobs, "naming": naming}
+        facts |= {"user": row.submitter, "commit": row.commit_sha, "tags": dict(tags)}
+        return Run.model_validate(dict(row) | facts)
 
     def owner(self, run_id: str) -> str | None:
         """Who started the run. None if there is no such run."""
-        with self._database.read() as session:
-            return session.exec(select(RunRow.submitter).where(RunRow.id == run_id)).first()
+        return self._first(select(RunRow.submitter).where(RunRow.id == run_id))
 
     def job(self, job_id: str, snapshots: bool = False) -> Job:
         with self._database.read() as session:
@@ -156,10 +147,7 @@ class Records:
             return _job(row, wrong, session if snapshots else None)
 
     def spec(self, job_id: str) -> Spec:
-        with self._database.read() as session:
-            return Spec.model_validate(
-                session.exec(select(JobRow.spec).where(JobRow.id == job_id)).one()
-            )
+        return Spec.model_validate(self._first(select(JobRow.spec).where(JobRow.id == job_id)))
 
     def input_hashes(self, run_id: str) -> list[str]:
         """Without a timing cache, which is there to be written back."""
@@ -178,8 +166,7 @@ class Records:
             cursor = select(JobRow.seq).where(JobRow.id == before).scalar_subquery()
             query = query.where(col(JobRow.seq) < cursor.correlate(None))
         query = query.order_by(col(JobRow.seq).desc()).limit(limit)
-        with self._database.read() as session:
-            return [_job(*row) for row in session.exec(query)]
+        return [_job(*row) for row in self._rows(query)]
 
     def activity(self, run_id: str, job_id: str | None = None) -> Activity:
         scope = col(JobRow.id) == job_id if job_id else col(JobRow.run_id) == run_id
@@ -188,10 +175,11 @@ class Records:
         with self._database.read() as session:
             counts = dict(session.exec(totals).all())
             rows = session.exec(current).all() if "running" in counts else []
-            running = [
-                (row.id, f"{row.kind} {row.model} on {row.worker}", _steps(row)) for row in rows
-            ]
             state = session.exec(select(PlanRow.state).where(PlanRow.run_id == run_id)).first()
+        jobs = [_job(row, None) for row in rows]
+        running = [
+            (job.id, f"{job.kind} {job.model} on {job.worker}", job.progress) for job in jobs
+        ]
         return Activity(counts, running, deciding=state == "open" and not job_id)
 
     def live_types(self, run_id: str) -> dict[JobType, int]:
@@ -199,42 +187,32 @@ class Records:
         columns = [getattr(JobRow, name) for name in JobType._fields]
         query = sa_select(func.count(), *columns).group_by(*columns)
         query = query.where(col(JobRow.run_id) == run_id, col(JobRow.status).in_(LIVE))
-        with self._database.read() as session:
-            return {JobType(*row): count for count, *row in session.connection().execute(query)}
+        return {JobType(*row): count for count, *row in self._rows(query)}
 
     def waiting_routes(self, run_id: str) -> set[str]:
         """The routes of the jobs that wait only for a worker."""
         query = select(JobRow.route).distinct()
         query = query.where(JobRow.run_id == run_id, JobRow.status == "queued", col(JobRow.ready))
-        with self._database.read() as session:
-            return set(session.exec(query).all())
+        return set(self._all(query))
 
     def routes(self, run_id: str) -> dict[str, str]:
         """By job."""
-        query = select(JobRow.id, JobRow.route).where(JobRow.run_id == run_id)
-        with self._database.read() as session:
-            return dict(session.exec(query).all())
+        return dict(self._rows(select(JobRow.id, JobRow.route).where(JobRow.run_id == run_id)))
 
     def abandoned_jobs(self) -> set[str]:
         """Those whose lease has run out, and that nobody has taken back yet."""
         expired = JobRow.status == "running", col(JobRow.lease_expires) < self._database.now
-        with self._database.read() as session:
-            return set(session.exec(select(JobRow.id).where(*expired)).all())
+        return set(self._all(select(JobRow.id).where(*expired)))
 
     def log_end(self, run_id: str | None = None) -> int:
         """The place of a run's last line, or of any run's."""
         query = select(func.max(EventRow.seq))
-        with self._database.read() as session:
-            return (
-                session.exec(query.where(EventRow.run_id == run_id) if run_id else query).one() or 0
-            )
+        return self._first(query.where(EventRow.run_id == run_id) if run_id else query) or 0
 
     def runs_logged(self, after: int) -> dict[str, int]:
         """The runs with lines after a place, TensorRT's own aside, and the last place of each."""
         query = select(EventRow.run_id, EventRow.seq).where(EventRow.seq > after)
-        with self._database.read() as session:
-            found = session.exec(query.where(EventRow.kind != "log").order_by(col(EventRow.seq)))
-            return dict(found.all())
+        return dict(self._rows(query.where(EventRow.kind != "log").order_by(col(EventRow.seq))))
 
     def log(
         self, run_id: str, job_id: str | None = None, after: int = 0, brief: bool = False
@@ -242,34 +220,28 @@ class Records:
         """`brief` leaves out TensorRT's own lines."""
         scope = col(EventRow.job_id) == job_id if job_id else col(EventRow.run_id) == run_id
         query = select(EventRow).where(scope, EventRow.seq > after).order_by(col(EventRow.seq))
-        with self._database.read() as session:
-            return [
-                LogLine(seq=e.seq, job_id=e.job_id, at=_moment(e.at), kind=e.kind, text=e.text)
-                for e in session.exec(query.where(EventRow.kind != "log") if brief else query)
-            ]
+        rows = self._all(query.where(EventRow.kind != "log") if brief else query)
+        return [LogLine(**dict(row)) for row in rows]
 
     def samples(self, job_id: str) -> dict[str, bytes]:
-        with self._database.read() as session:
-            rows = session.exec(select(SampleRow).where(SampleRow.job_id == job_id))
-            return {row.series: row.milliseconds for row in rows}
+        query = select(SampleRow.series, SampleRow.milliseconds).where(SampleRow.job_id == job_id)
+        return dict(self._rows(query))
 
     def engine(self, engine_id: str) -> Engine:
-        with self._database.read() as session:
-            return _engine(*session.exec(_ENGINES.where(EngineRow.id == engine_id)).one())
+        [row] = self._rows(_ENGINES.where(EngineRow.id == engine_id))
+        return _engine(*row)
 
     def jobs_on(self, engine_id: str) -> list[Job]:
         """Those that have verified or measured an engine, the newest first."""
         query = _JOBS.where(JobRow.engine_id == engine_id, JobRow.kind != "build")
-        with self._database.read() as session:
-            jobs = [_job(*row) for row in session.exec(query.order_by(col(JobRow.seq).desc()))]
+        jobs = [_job(*row) for row in self._rows(query.order_by(col(JobRow.seq).desc()))]
         # A refit that failed still holds the id of the engine that it started from.
         return [job for job in jobs if job.kind == "benchmark" or job.engine]
 
     def reusable_engine(self, key: str) -> Engine | None:
-        query = _ENGINES.where(EngineRow.reuse_key == key)
-        with self._database.read() as session:
-            found = session.exec(query.order_by(col(EngineRow.seq).desc()).limit(1)).first()
-        return _engine(*found) if found else None
+        newest = _ENGINES.order_by(col(EngineRow.seq).desc()).limit(1)
+        found = self._rows(newest.where(EngineRow.reuse_key == key))
+        return _engine(*found[0]) if found else None
 
 
 def jobs_of_run(session: Session, run_id: str, snapshots: bool = False) -> tuple[Job, ...]:
@@ -277,47 +249,13 @@ def jobs_of_run(session: Session, run_id: str, snapshots: bool = False) -> tuple
     return tuple(_job(row, wrong, session if snapshots else None) for row, wrong in rows)
 
 
-def _matches(session: Session, prefix: str) -> list[Target]:
-    def starts(column: Any) -> Any:
-        # A range, unlike LIKE, uses the index under any collation.
-        return column.between(prefix.ljust(16, "0"), prefix.ljust(16, "f"))
-
-    def jobs(condition: Any) -> Sequence[tuple[str, str]]:
-        return session.exec(select(JobRow.id, JobRow.run_id).where(condition).limit(3)).all()
-
-    runs = session.exec(select(RunRow.id).where(starts(RunRow.id)).limit(3)).all()
-    found = [Target("run", run_id, run_id, None) for run_id in runs]
-    found += [Target("job", job, run_id, job) for job, run_id in jobs(starts(JobRow.id))]
-    for engine in session.exec(select(EngineRow.engine).where(starts(EngineRow.id)).limit(3)).all():
-        [(job, run_id)] = jobs(JobRow.id == engine["job_id"])
-        found.append(Target("engine", engine["id"], run_id, job))
-    return found
-
-
-def _engine_json(session: Session, engine_id: str) -> dict[str, Any]:
-    return dict(session.exec(select(EngineRow.engine).where(EngineRow.id == engine_id)).one())
-
-
 def _engine(stored: Mapping[str, Any], wrong: str | None) -> Engine:
     return Engine.model_validate({**stored, "found_wrong_by": wrong})
 
 
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
-
-
-def _steps(row: JobRow) -> tuple[Step, ...]:
-    return tuple(Step.model_validate(step) for step in row.progress or ())
-
-
 def _job(row: JobRow, wrong: str | None, snapshots_from: Session | None = None) -> Job:
-    copied = (
-        "id", "run_id", "kind", "status", "attempts", "worker", "error", "gpu", "model", "cell",
-        "round", "runtime", "precision", "priority", "depends_on", "engine_id",
-    )  # fmt: skip
-    values = (row.outcome or {}) | {name: getattr(row, name) for name in copied}
-    for name in ("created_at", "started_at", "finished_at"):
-        values[name] = (seconds := getattr(row, name)) and _moment(seconds)
+    values = (row.outcome or {}) | {name: getattr(row, name) for name in _OWN_COLUMNS}
     if snapshots_from and row.engine_id and row.kind != "benchmark" and row.status == "succeeded":
-        values["snapshots"] = _engine_json(snapshots_from, row.engine_id)["snapshots"]
+        engine = select(EngineRow.engine).where(EngineRow.id == row.engine_id)
+        values["snapshots"] = snapshots_from.exec(engine).one()["snapshots"]
     return Job.model_validate(values | {"progress": row.progress or (), "found_wrong_by": wrong})

@@ -4,36 +4,28 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import delete, update
-from sqlmodel import Session, col, select
+from sqlalchemy import Update, delete, update
+from sqlmodel import col, select
 
 from trtq.shared.model.suites import Schedule
 from trtq.shared.values import Json
-from trtq.storage.database import Database
-from trtq.storage.decision_tables import ScheduleRow
+from trtq.storage.database import Queries
 from trtq.storage.plans import add_planned_run
 from trtq.storage.queue import NewJob, NewRun, ReadyJobs
+from trtq.storage.tables import ScheduleRow
 
 REPORT_SECONDS = 30
 """How long a scheduler has to send a result, which is longer than a webhook may take."""
 
 
-class Schedules:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Schedules(Queries):
     def put(self, schedule: Schedule) -> None:
         values = schedule.model_dump(exclude={"name", "last_run_id"})
         values["next_at"] = schedule.next_at.timestamp()
-        new = self._database.insert(ScheduleRow).values(name=schedule.name, reported=True, **values)
-        with self._database.write() as session:
-            session.exec(new.on_conflict_do_update(index_elements=["name"], set_=values))
+        self._put(ScheduleRow, {"name": schedule.name}, values)
 
     def remove(self, name: str) -> bool:
-        with self._database.write() as session:
-            return bool(
-                session.exec(delete(ScheduleRow).where(col(ScheduleRow.name) == name)).rowcount
-            )
+        return bool(self._change(delete(ScheduleRow).where(col(ScheduleRow.name) == name)))
 
     def list(self) -> Sequence[Schedule]:
         return self._where()
@@ -53,45 +45,36 @@ class Schedules:
         """Claims a due time and saves its run, all or nothing. None if another caller had it first."""
         started = {"last_run_id": run.id, "last_error": None, "reported": False}
         with self._database.write() as session:
-            if not _claim_turn(session, schedule, next_at, reporting_until=None, **started):
+            turn = _turn(schedule, next_at).values(reporting_until=None, **started)
+            if not session.exec(turn).rowcount:
                 return None
             return add_planned_run(session, run, plan, jobs)
 
     def fail_turn(self, schedule: Schedule, next_at: datetime, error: str) -> bool:
         """True for exactly one of the callers that saw this due time."""
-        with self._database.write() as session:
-            return _claim_turn(session, schedule, next_at, last_error=error)
+        return bool(self._change(_turn(schedule, next_at).values(last_error=error)))
 
     def claim_report(self, schedule: Schedule) -> bool:
         """True for one caller at a time. If it dies before `reported`, another gets its turn."""
         now, until = self._database.now, col(ScheduleRow.reporting_until)
         free = ~col(ScheduleRow.reported), until.is_(None) | (until < now)
-        with self._database.write() as session:
-            return _change(session, schedule, *free, reporting_until=now + REPORT_SECONDS)
+        claim = _as_read(schedule).where(*free).values(reporting_until=now + REPORT_SECONDS)
+        return bool(self._change(claim))
 
     def reported(self, schedule: Schedule) -> None:
-        with self._database.write() as session:
-            _change(session, schedule, reported=True)
+        self._change(_as_read(schedule).values(reported=True))
 
     def _where(self, *conditions: Any) -> Sequence[Schedule]:
         query = select(ScheduleRow).where(*conditions).order_by(col(ScheduleRow.name))
-        with self._database.read() as session:
-            return [
-                Schedule.model_validate(
-                    row.model_dump() | {"next_at": datetime.fromtimestamp(row.next_at, UTC)}
-                )
-                for row in session.exec(query)
-            ]
+        return [Schedule(**row.model_dump()) for row in self._all(query)]
 
 
-def _claim_turn(session: Session, schedule: Schedule, next_at: datetime, **values: Any) -> bool:
-    """The last run is reported first, since the next takes its place in the row."""
+def _turn(schedule: Schedule, next_at: datetime) -> Update:
+    """Claims a due time. The last run is reported first, since the next takes its place in the row."""
     free = col(ScheduleRow.next_at) == schedule.next_at.timestamp(), col(ScheduleRow.reported)
-    return _change(session, schedule, *free, next_at=next_at.timestamp(), **values)
+    return _as_read(schedule).where(*free).values(next_at=next_at.timestamp())
 
 
-def _change(session: Session, read: Schedule, *conditions: Any, **values: Any) -> bool:
-    """Only while the schedule's last run is the one that the caller read."""
-    same = col(ScheduleRow.name) == read.name, col(ScheduleRow.last_run_id) == read.last_run_id
-    statement = update(ScheduleRow).where(*same, *conditions).values(**values)
-    return bool(session.connection().execute(statement).rowcount)
+def _as_read(schedule: Schedule) -> Update:
+    """Changes a schedule only while its last run is the one that the caller read."""
+    return update(ScheduleRow).filter_by(name=schedule.name, last_run_id=schedule.last_run_id)

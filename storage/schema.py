@@ -1,27 +1,31 @@
-"""Creates the schema, checks its version, and upgrades it."""
+"""Creates the schema, checks its revision, and upgrades it.
 
-from pathlib import Path
+After a change to `tables.py` or `view_queries.py`, raise `REVISION`: an upgrade then adds
+whatever the database lacks. For stored rows that must change too, add a step to `migrations.py`.
+"""
 
-from sqlalchemy import inspect, text
-from sqlmodel import Session
+from sqlalchemy import Connection, inspect, text
+from sqlalchemy.schema import CreateColumn, CreateIndex
+from sqlmodel import Session, SQLModel, delete, select
 
 from trtq.shared.errors import SchemaMismatch
-from trtq.storage.database import Database
+from trtq.storage.database import Database, lock
+from trtq.storage.tables import RevisionRow
+from trtq.storage.view_queries import Postgres, Sqlite, view_queries
 
-_MIGRATIONS = Path(__file__).parent / "migrations"
-# Revisions are named after their files, so the check needs no import of Alembic, which is slow.
-REVISIONS = sorted(path.name[:4] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
-SQLITE_SCHEMA = _MIGRATIONS / "sqlite.sql"
-"""What the migrations make of an empty SQLite database, in a tenth of their time."""
-_END = ";\n\n"
-_UPGRADE_LOCK = 0x74727471
+REVISION = "0015"
 
 
 def _revision(session: Session) -> str | None:
-    connection = session.connection()
-    if not inspect(connection).has_table("alembic_version"):
+    """None for an empty database. One from a newer trtq is refused."""
+    if not inspect(session.connection()).has_table(str(RevisionRow.__tablename__)):
         return None
-    found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    found = session.exec(select(RevisionRow.version_num)).first()
+    if found and found > REVISION:
+        raise SchemaMismatch(
+            f"the database has schema {found}, from a newer trtq; this one knows {REVISION}.",
+            "install the trtq version that ran trtq db upgrade (pip install --upgrade)",
+        )
     return found
 
 
@@ -30,54 +34,50 @@ def ensure_current(database: Database) -> None:
     with database.read() as session:
         found = _revision(session)
     if found is None:
-        if database.dialect != "sqlite" or _create_sqlite(database) != REVISIONS[-1]:
-            upgrade(database)
-    elif found != REVISIONS[-1]:
-        _refuse_newer(found)
+        upgrade(database)
+    elif found != REVISION:
         raise SchemaMismatch(
-            f"the database has schema {found}, and this trtq needs {REVISIONS[-1]}.",
+            f"the database has schema {found}, and this trtq needs {REVISION}.",
             "trtq db upgrade, then restart the workers on this version",
         )
 
 
-def _create_sqlite(database: Database) -> str | None:
-    """Returns the revision that the database then has, whichever process created it."""
-    with database.write() as session:
-        if _revision(session) is None:
-            for statement in filter(None, SQLITE_SCHEMA.read_text("utf-8").split(_END)):
-                session.connection().exec_driver_sql(statement)
-        return _revision(session)
-
-
-def dump_sqlite(database: Database) -> str:
-    """The text of `SQLITE_SCHEMA`, from a database that the migrations have just created."""
-    with database.read() as session:
-        connection = session.connection().connection.driver_connection
-        assert connection
-        statements = [each.removesuffix(";") for each in connection.iterdump()]
-    header = "-- Written by `make docs` from the migrations. Do not edit.\n"
-    return header + "".join(each + _END for each in statements[1:-1])  # Less BEGIN and COMMIT.
-
-
-def _refuse_newer(found: str | None) -> None:
-    if found is not None and found not in REVISIONS:
-        raise SchemaMismatch(
-            f"the database has schema {found}, from a newer trtq; this one knows {REVISIONS[-1]}.",
-            "install the trtq version that ran trtq db upgrade (pip install --upgrade)",
-        )
-
-
-def upgrade(database: Database, to: str = "head") -> tuple[str | None, str | None]:
+def upgrade(database: Database) -> tuple[str | None, str]:
     """Migrates in one transaction. Returns the revisions before and after."""
-    from alembic import command
-    from alembic.config import Config
-
     with database.write() as session:
-        connection = session.connection()
-        if database.dialect == "postgresql":
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _UPGRADE_LOCK})
-        _refuse_newer(before := _revision(session))
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, to)
-        return before, _revision(session)
+        lock(session, "trtq db upgrade")
+        if (before := _revision(session)) != REVISION:
+            _add_what_is_missing(session.connection())
+            _replace_views(session.connection())
+            if before:
+                from trtq.storage.migrations import migrate_rows
+
+                migrate_rows(session, before)
+            session.exec(delete(RevisionRow))
+            session.add(RevisionRow(version_num=REVISION))
+    return before, REVISION
+
+
+def _add_what_is_missing(connection: Connection) -> None:
+    """Nothing is dropped or altered, so a user's own tables and indexes stay."""
+    found = inspect(connection).get_multi_columns()
+    for table in SQLModel.metadata.sorted_tables:
+        if (None, table.name) not in found:
+            table.create(connection)
+            continue
+        present = {column["name"] for column in found[None, table.name]}
+        for column in (column for column in table.columns if column.name not in present):
+            definition = CreateColumn(column).compile(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
+        for index in table.indexes:
+            connection.execute(CreateIndex(index, if_not_exists=True))
+
+
+def _replace_views(connection: Connection) -> None:
+    """On PostgreSQL a view keeps its grants, so its query may gain columns only at the end."""
+    on_sqlite = connection.dialect.name == "sqlite"
+    for name, query in view_queries(Sqlite() if on_sqlite else Postgres()).items():
+        if on_sqlite:
+            connection.exec_driver_sql(f"DROP VIEW IF EXISTS {name}")
+        create = "CREATE VIEW" if on_sqlite else "CREATE OR REPLACE VIEW"
+        connection.execute(text(f"{create} {name} AS {query}".replace(":", r"\:")))

@@ -1,28 +1,14 @@
-"""The documented SQL views, the indexes behind the dashboard, and reading the views in batches."""
+"""Reads the SQL views that can be exported, in batches. `VIEWS` has the columns of each."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Index, column, select, table
+from sqlalchemy import column, select, table
 from sqlmodel import col
 
 from trtq.storage.database import Database
-from trtq.storage.tables import JobRow, PlanRow, RunRow
-
-INDEXES = (
-    Index("ix_jobs_gpu", col(JobRow.gpu), col(JobRow.seq)),
-    Index("ix_jobs_toolchain", col(JobRow.toolchain), col(JobRow.seq)),
-    Index("ix_jobs_precision", col(JobRow.precision), col(JobRow.seq)),
-    # Finds the earlier runs from which a comparison of few rounds takes its spread.
-    Index("ix_jobs_alike", *map(col, (JobRow.model, JobRow.kind, JobRow.precision, JobRow.seq))),
-    Index("ix_jobs_finished", col(JobRow.finished_at)),
-    Index("ix_runs_kind_seq", col(RunRow.kind), col(RunRow.seq)),
-    Index("ix_runs_name", col(RunRow.name), col(RunRow.seq)),
-    Index("ix_jobs_entry", col(JobRow.entry), col(JobRow.seq)),
-    Index("ix_runs_nights", *map(col, (RunRow.kind, RunRow.trial, RunRow.name, RunRow.seq))),
-    Index("ix_plans_verdict", col(PlanRow.verdict)),
-)
+from trtq.storage.tables import JobRow
 
 _IDENTITY = "seq job_id run_id label model cell round runtime toolchain precision shapes gpu worker"
 VIEWS = {
@@ -38,10 +24,6 @@ VIEWS = {
             mismatched elements problem""",
         "trtq_metrics": f"""{_IDENTITY} finished_at metric value outputs requirement passed samples
             data_digest""",
-        "trtq_runs": """seq run_id kind label submitter created_at status jobs verdict change
-            commit_sha tags trial""",
-        "trtq_tags": "run_id tag value",
-        "trtq_workers": "worker state host gpu driver heartbeat_at problem",
     }.items()
 }
 
@@ -61,8 +43,7 @@ def read_view(
     Each batch has a transaction of its own, so a slow reader holds nothing open.
     """
     view = table(name, *map(column, VIEWS[name]))
-    jobs = select(col(JobRow.seq)).order_by(col(JobRow.seq)).limit(_BATCH)
-    jobs = jobs.where(*conditions)
+    jobs = select(col(JobRow.seq)).where(*conditions).order_by(col(JobRow.seq)).limit(_BATCH)
     if since is not None:
         jobs = jobs.where(col(JobRow.created_at) >= since)
     if until is not None:

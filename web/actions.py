@@ -131,5 +131,5 @@ def start(kind: str, id: str) -> Response:
     if not (entry and entry.starts_from_a_failure):
         raise NotFound(f"there is no action '{kind}'.", "use the buttons of a run's page")
     proposal = entry.start(context, id)
-    running.decide(context, proposal, entry.result, detach=True)
+    running.decide(context, proposal, detach=True)
     return redirect(f"/runs/{proposal.run.id}", 303)

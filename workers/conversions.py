@@ -27,7 +27,7 @@ from trtq.shared.values import Value
 from trtq.storage.artifacts import hash_file
 from trtq.storage.caches import CacheName
 from trtq.workers.attempt import Attempt
-from trtq.workers.host.gpu_lock import exclusive
+from trtq.workers.host.lock_file import exclusive
 from trtq.workers.host.toolchains import installed_version
 
 _FILES = CONVERTED, CONVERTED_WEIGHTS

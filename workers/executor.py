@@ -132,7 +132,7 @@ class Executor:
             if self._leaving and (ready := self._give_up(claim, heartbeat)):
                 error = Error(kind="interrupted", message="its worker was told to stop.")
                 return Handled("handed back", time.monotonic() - started, error, ready)
-            self.store.leases.release(claim, "Interrupted; queued again.")
+            self.store.leases.hand_back(claim, claim.route, "Interrupted; queued again.", [])
             logger.info("Dropped %s: it was cancelled, or went to another worker", claim.job_id)
             return Handled("dropped", time.monotonic() - started, None, [])
         seconds, verdict = (

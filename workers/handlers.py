@@ -22,6 +22,7 @@ from trtq.shared.values import Json
 from trtq.storage.caches import CacheName
 from trtq.storage.leases import Ending, parse_route
 from trtq.storage.queue import new_id
+from trtq.storage.wrong_engines import same_limits
 from trtq.workers import model_jobs
 from trtq.workers.attempt import Attempt
 from trtq.workers.conversions import keep_converted, lay_out_conversion, lay_out_parent_conversion
@@ -141,8 +142,7 @@ def _reusable(attempt: Attempt, key: str) -> Engine | None:
     if (engine := attempt.store.records.reusable_engine(key)) is None:
         return None
     # An engine stays wrong, so a user who sets other limits needs a new one to be judged by them.
-    options = attempt.spec.options
-    if engine.found_wrong_by and (options.require or (options.rtol, options.atol) != (None, None)):
+    if engine.found_wrong_by and not same_limits(engine.spec.options, attempt.spec.options):
         attempt.note(f"Building anew, because the engine {engine.id[:8]} gave wrong outputs.")
         return None
     attempt.store.artifacts.touch([engine.sha256, *engine.files.values()])

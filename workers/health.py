@@ -18,7 +18,7 @@ from trtq.shared.settings import Settings
 from trtq.shared.values import Json, Value
 from trtq.storage.artifacts import Artifacts
 from trtq.workers.host.device_lock import gpu_beside
-from trtq.workers.host.gpu_lock import lock_problem
+from trtq.workers.host.lock_file import lock_problem
 from trtq.workers.host.probes import disk_problem, gpu_problem, runtime_problem
 from trtq.workers.host.toolchains import find_toolchains
 from trtq.workers.process import ON_CPU, Installation

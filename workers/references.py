@@ -28,7 +28,7 @@ from trtq.storage.caches import CacheName
 from trtq.storage.store import Store
 from trtq.workers.heartbeat import Abandoned
 from trtq.workers.host.device_lock import DeviceLock, Waiting, sharing
-from trtq.workers.host.gpu_lock import exclusive
+from trtq.workers.host.lock_file import exclusive
 from trtq.workers.host.toolchains import installed_version
 from trtq.workers.process import ON_CPU, Runners
 from trtq.workers.scratch import lay_out, scratch

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from sqlalchemy import update
 
 from support.models import write_batches
 from trtq.client import BadInput, Exit
-from trtq.storage.tables import JobRow
+from trtq.storage.tables import WrongEngineRow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -239,8 +238,12 @@ def test_a_reused_engine_stays_wrong_and_other_limits_get_a_new_one(client, case
     first = client.build(model := cases / "linear.onnx")
     with client.context.store.database.write() as session:
         # Only a GPU could find it wrong.
-        session.exec(update(JobRow).values(verified=False))
+        session.add(WrongEngineRow(engine_id=first.engine.id, job_id=first.jobs[0].id))
     again = client.build(model, name="prod", save_engine="model.plan")
     assert (again.engine.id, again.exit_code, again.naming.moved) == (first.engine.id, 1, False)
     assert not Path("model.plan").exists()
-    assert client.build(model, rtol=0.5).jobs[0].found_wrong_by is None
+    strict = client.build(model, rtol=1e-9).jobs[0]
+    assert strict.found_wrong_by is None
+    with client.context.store.database.write() as session:
+        session.add(WrongEngineRow(engine_id=strict.engine_id, job_id=strict.id))
+    assert client.build(model).jobs[0].found_wrong_by is None

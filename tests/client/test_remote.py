@@ -25,8 +25,7 @@ from trtq.client.remote.connection import Connection
 from trtq.shared.api.operations import operations_of
 from trtq.shared.options import DECLARATIONS
 from trtq.storage.artifacts import hash_file
-from trtq.storage.decision_tables import ScheduleRow
-from trtq.storage.tables import ArtifactRow
+from trtq.storage.tables import ArtifactRow, ScheduleRow
 from trtq.web.api.requests import request_model
 
 NOWHERE = {"on": {"worker": "away"}, "detach": True}

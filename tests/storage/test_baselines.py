@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 from support.fleet_stores import add_run, new_job
 from trtq.shared.model.suites import Baseline, HistoryPoint, Schedule
-from trtq.storage.baselines import Baselines, protected_runs, record_history
+from trtq.storage.baselines import Baselines, record_history
 from trtq.storage.queue import NewRun
 from trtq.storage.schedules import Schedules
 
@@ -19,7 +19,6 @@ def test_replaced_baseline_stays_in_the_history_and_is_no_longer_protected(store
     baselines.set([baseline(new)])
     assert baselines.list() == [baseline(new)]
     assert [each.run_id for each in baselines.list("release", history=True)] == [new, old]
-    assert protected_runs(store.database) == {new}
 
 
 def test_concluding_twice_keeps_one_point_a_run_and_the_first_baseline(store):

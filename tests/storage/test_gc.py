@@ -4,7 +4,9 @@ import pytest
 from sqlalchemy import update
 
 from support.fleet_stores import add_run, new_job
+from trtq.shared.model.suites import Baseline
 from trtq.storage import blobs
+from trtq.storage.baselines import Baselines
 from trtq.storage.caches import CacheName
 from trtq.storage.gc import collect
 from trtq.storage.tables import ArtifactRow
@@ -29,8 +31,8 @@ def aged(full_store, tmp_path):
     return put
 
 
-def gc(store, older_than=None, max_size=None, dry_run=False, **more):
-    return collect(store.database, store.artifacts.blobs, older_than, max_size, dry_run, **more)
+def gc(store, older_than=None, max_size=None, dry_run=False):
+    return collect(store.database, store.artifacts.blobs, older_than, max_size, dry_run)
 
 
 def present(store, digests):
@@ -58,7 +60,10 @@ def test_gc_spares_live_jobs_baselines_and_what_was_just_used(full_store, aged):
     for run_id in runs[1:]:
         full_store.queue.cancel(run_id)
     full_store.artifacts.touch([touched])
-    assert gc(full_store, max_size=0, protected_runs=[runs[1]]).protected_files == 4
+    for run_id in (runs[2], runs[1]):  # The second replaces the first, which is then not spared.
+        baseline = Baseline(name="release", run_id=run_id, set_at=0, user="me")
+        Baselines(full_store.database).set([baseline])
+    assert gc(full_store, max_size=0).protected_files == 4
     assert present(full_store, digests) == [each != ended for each in digests]
     assert full_store.artifacts.fetch(fresh).stat().st_size == 100
 
@@ -70,7 +75,7 @@ def test_collected_cache_is_no_longer_offered(full_store, aged):
 
 
 def test_gc_removes_the_draft_of_a_killed_writer_but_not_a_live_one(store, monkeypatch):
-    with store.artifacts.blobs.writing("a" * 64) as draft:
+    with store.artifacts.blobs.drafting("a" * 64) as draft:
         draft.touch()
         (abandoned := draft.with_name("dead.part")).touch()
         gc(store, max_size=0)

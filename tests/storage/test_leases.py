@@ -75,7 +75,7 @@ def test_dependent_waits_and_then_goes_only_where_the_engine_loads(store):
     assert store.leases.claim(h100).job_id == ready.id
 
 
-def test_lapsed_lease_can_neither_renew_nor_finish_nor_release(store, lapsing):
+def test_lapsed_lease_can_neither_renew_nor_finish_nor_hand_back(store, lapsing):
     run_id = add_run(store, new_job())
     late = lapsing.claim(offer("slow"))
     assert store.leases.reap() == 1
@@ -84,7 +84,7 @@ def test_lapsed_lease_can_neither_renew_nor_finish_nor_release(store, lapsing):
 
     assert not store.leases.renew(late, [], [(0.0, "log", "from the past")])
     assert store.leases.finish(late, FAILURE, []) is None
-    store.leases.release(late, "from the past")
+    assert store.leases.hand_back(late, late.route, "from the past", []) is None
     assert store.leases.finish(fresh, SUCCESS, []) == []
     assert store.leases.finish(fresh, FAILURE, []) is None
 
@@ -108,15 +108,6 @@ def test_attempts_are_bounded_and_retry_grants_new_ones(store, lapsing):
         assert (build.error.kind, build.attempts) == ("worker_lost", total)
         assert benchmark.error.kind == "dependency_failed"
         assert len(store.plans.retry(run_id, None, ENDED_BADLY)) == 2
-
-
-def test_released_job_loses_no_attempt(store):
-    run_id = add_run(store, new_job())
-    for _ in range(MAX_ATTEMPTS):
-        store.leases.release(store.leases.claim(offer()), "Interrupted.")
-    Leases(store.database, -1).claim(offer())
-    store.leases.reap()
-    assert statuses(store, run_id) == ["queued"]
 
 
 def test_cancel_takes_the_lease_and_the_dependents_and_spares_the_rest(store):

@@ -1,6 +1,5 @@
-import pkgutil
+from collections import Counter
 from contextlib import closing
-from importlib import import_module
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -8,52 +7,90 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 from sqlmodel import SQLModel
 
-import trtq.storage
-from support.fleet_stores import in_processes, new_job, open_elsewhere
+from support.fleet_stores import in_processes, open_elsewhere
+from support.releases import SCHEMAS, load_release
 from trtq.shared.errors import SchemaMismatch
-from trtq.storage import schema
+from trtq.shared.values import fingerprint
+from trtq.storage import migrations, schema
 from trtq.storage.database import Database
-from trtq.storage.queue import add_jobs
-from trtq.storage.store import Store
+from trtq.storage.view_queries import Postgres, Sqlite, view_queries
 
 
-def test_migrations_produce_the_declared_schema(store):
-    for module in pkgutil.iter_modules(trtq.storage.__path__):
-        import_module(f"trtq.storage.{module.name}")
-    with store.database.read() as session:
+@pytest.fixture
+def database(settings):
+    with closing(Database(settings.database_url)) as database:
+        yield database
+
+
+def execute(database, statement):
+    with database.write() as session:
+        result = session.connection().execute(text(statement))
+        return result.all() if result.returns_rows else None
+
+
+@pytest.mark.parametrize("release", [None, *SCHEMAS])
+def test_new_and_upgraded_databases_have_the_declared_schema(settings, database, release):
+    if release:
+        load_release(settings, release)
+        with pytest.raises(SchemaMismatch, match="Try: trtq db upgrade"):
+            schema.ensure_current(database)
+    assert schema.upgrade(database) == (SCHEMAS.get(release), schema.REVISION)
+    with database.read() as session:
         context = MigrationContext.configure(session.connection())
         assert compare_metadata(context, SQLModel.metadata) == []
+    for view in view_queries(Sqlite()):
+        execute(database, f"SELECT * FROM {view}")
 
 
-def test_a_new_sqlite_store_is_what_the_migrations_would_make(tmp_path):
-    dumps = []
-    for create in (schema.upgrade, schema.ensure_current):
-        with closing(Database(f"sqlite:///{tmp_path}/{create.__name__}.db")) as database:
-            create(database)
-            dumps.append(schema.dump_sqlite(database))
-    assert dumps == [schema.SQLITE_SCHEMA.read_text()] * 2, "run make docs"
+def test_views_keep_the_rows_that_the_last_release_gave(settings, database):
+    load_release(settings, "9133d0c")
+    before = {view: execute(database, f"SELECT * FROM {view}") for view in view_queries(Sqlite())}
+    schema.upgrade(database)
+    for view, rows in before.items():
+        after = execute(database, f"SELECT * FROM {view}")
+        # A view may gain columns at its end.
+        assert Counter(row[: len(rows[0])] for row in after) == Counter(map(tuple, rows)), view
+
+
+def test_the_revision_rises_with_every_change_to_the_schema():
+    tables = {
+        table.name: [
+            sorted([column.name, repr(column.type), column.nullable] for column in table.columns),
+            sorted([index.name, *index.columns.keys()] for index in table.indexes),
+        ]
+        for table in SQLModel.metadata.sorted_tables
+    }
+    declared = fingerprint(tables, view_queries(Sqlite()), view_queries(Postgres()))[:8]
+    assert (schema.REVISION, declared) == ("0015", "8c1101c6"), "raise REVISION, then both here"
+
+
+def test_upgrade_that_fails_changes_nothing(settings, database, monkeypatch):
+    load_release(settings)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(migrations, "_STEPS", [*migrations._STEPS, ("9999", lambda _: 1 / 0)])  # noqa: SLF001
+        schema.upgrade(database)
+    assert schema.upgrade(database) == ("0003", schema.REVISION)
+
+
+@pytest.mark.parametrize("release", SCHEMAS)
+def test_upgrade_keeps_what_a_user_has_added(settings, database, release):
+    load_release(settings, release)
+    execute(database, "CREATE VIEW mine AS SELECT run_id, status FROM trtq_runs")
+    execute(database, "CREATE INDEX my_index ON jobs (cell)")
+    if database.dialect == "postgresql":
+        execute(database, "GRANT SELECT ON trtq_jobs TO PUBLIC")
+    schema.upgrade(database)
+    assert execute(database, "SELECT * FROM mine")
+    execute(database, "DROP INDEX my_index")
+    if database.dialect == "postgresql":
+        granted = "SELECT has_table_privilege('public', 'trtq_jobs', 'SELECT')"
+        assert execute(database, granted) == [(True,)]
 
 
 def test_many_processes_can_open_a_new_database_at_once(settings):
     assert sorted(in_processes(8, open_elsewhere, settings)) == list(range(8))
     with closing(Database(settings.database_url)) as database:
-        assert schema.upgrade(database) == (schema.REVISIONS[-1],) * 2
-
-
-def test_older_schema_names_the_upgrade_which_keeps_the_jobs(settings):
-    first, *_, last = schema.REVISIONS
-    with closing(Database(settings.database_url)) as database:
-        schema.upgrade(database, first)
-        with database.write() as session:
-            columns = "id, kind, name, submitter, created_at, request, notes"
-            values = "'ab', 'build', 'm.onnx', 'someone', 1, '{}', '[]'"
-            session.connection().execute(text(f"INSERT INTO runs ({columns}) VALUES ({values})"))
-            add_jobs(session, "ab", [new_job()])
-        with pytest.raises(SchemaMismatch, match="Try: trtq db upgrade"):
-            schema.ensure_current(database)
-        assert schema.upgrade(database) == (first, last)
-    with closing((store := Store(settings)).database):
-        assert store.records.run("ab").status == "queued"
+        assert schema.upgrade(database) == (schema.REVISION,) * 2
 
 
 @pytest.mark.parametrize("action", [schema.ensure_current, schema.upgrade])

@@ -15,6 +15,7 @@ from trtq.shared.model.results import Outcome
 from trtq.storage.filters import job_conditions
 from trtq.storage.queue import NewRun
 from trtq.storage.tables import JobRow
+from trtq.storage.view_queries import Sqlite, view_queries
 from trtq.storage.views import VIEWS, read_view
 
 DOCS = (Path(__file__).parents[2] / "docs/sql.md").read_text()
@@ -30,8 +31,9 @@ def test_views_have_the_documented_columns_and_the_documented_queries_find_rows(
     with Seeder(store) as seed:
         seed.run()
         seed.run(passed=False)
-    for name, columns in VIEWS.items():
-        assert query(store, f"SELECT * FROM {name}").columns == columns
+    for name in view_queries(Sqlite()):
+        columns = query(store, f"SELECT * FROM {name}").columns
+        assert columns == VIEWS.get(name, columns)
         assert [word for word in (name, *columns) if f"`{word}`" not in DOCS] == []
     examples = re.findall(r"```sql\n(SELECT.*?)```", DOCS, re.DOTALL)
     assert examples

@@ -45,7 +45,7 @@ def add_run(store, *jobs):
 def in_processes(count, function, *arguments):
     """Calls `function(number, *arguments)` in each of `count` processes, all at the same moment."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["trtq.storage.store", "alembic.command", "psycopg", "pytest"])
+    context.set_forkserver_preload(["trtq.storage.store", "psycopg", "pytest"])
     barrier, results = context.Barrier(count), context.Queue()
     processes = [
         context.Process(target=_call, args=(barrier, results, function, number, *arguments))

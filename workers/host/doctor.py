@@ -1,4 +1,4 @@
-"""Checks that this installation can do its job, and says what to mend."""
+"""Checks that this installation can do its job, and says what to fix."""
 
 import os
 import platform
@@ -22,9 +22,9 @@ from trtq.shared.settings import Settings
 from trtq.shared.text import lines, shown
 from trtq.shared.units import format_size
 from trtq.shared.values import Value
-from trtq.storage.blobs import open_blobs
+from trtq.storage.blobs import Folder, open_blobs
 from trtq.storage.broker import Broker
-from trtq.storage.schema import REVISIONS
+from trtq.storage.schema import REVISION
 from trtq.storage.store import Store
 from trtq.workers.host.gpus import missing_gpu, visible_gpus
 from trtq.workers.host.private_fleet import find_redis
@@ -64,13 +64,14 @@ def _tried(name: str, attempt: Callable[[], str]) -> Finding:
 
 def examine(settings: Settings, open_store: Callable[[], Store]) -> Iterator[Finding]:
     yield _ok("trtq", f"{VERSION} on Python {sys.version.split()[0]}, home {settings.home}")
-    database = _tried("database", lambda: f"{open_store().database.name}, schema {REVISIONS[-1]}")
+    database = _tried("database", lambda: f"{open_store().database.name}, schema {REVISION}")
     yield database
     yield _tried("artifacts", lambda: _probe_artifacts(settings))
     if settings.broker_url:
         yield _tried("broker", lambda: _probe_broker(settings))
         if database.status == "ok":
-            yield from _examine_workers(open_store().fleet.workers())
+            hint = "trtq worker, with the same database URL"
+            yield from _examine_workers(open_store().fleet.workers(), hint)
     else:
         yield _ok("broker", "none: jobs run in the foreground")
         if not find_redis():
@@ -86,21 +87,16 @@ def examine_server(
     """For a client of `trtq serve`, which needs nothing else. `greet` says who the server takes it for."""
     yield _ok("trtq", f"{VERSION} on Python {sys.version.split()[0]}")
     yield (server := _tried("server", greet))
-    if server.status != "ok":
-        return
-    found = workers()
-    if any(worker.live for worker in found):
-        yield from _examine_workers(found)
-    else:
+    if server.status == "ok":
         hint = "start one, unless the server has no broker, and so runs the jobs itself"
-        yield _warning("workers", "none is live", hint)
+        yield from _examine_workers(workers(), hint)
 
 
-def _examine_workers(workers: Sequence[Worker]) -> Iterator[Finding]:
+def _examine_workers(workers: Sequence[Worker], how_to_start_one: str) -> Iterator[Finding]:
     if live := [worker.describe() for worker in workers if worker.live]:
         yield _ok("workers", lines(*live))
     else:
-        yield _warning("workers", "none is live", "trtq worker, with the same database URL")
+        yield _warning("workers", "none is live", how_to_start_one)
     for worker in workers:
         if worker.problem:
             detail = f"{worker.name} is {worker.state}: {worker.problem}"
@@ -113,10 +109,9 @@ def _probe_artifacts(settings: Settings) -> str:
     with tempfile.NamedTemporaryFile() as empty:
         blobs.put(digest, Path(empty.name))
     blobs.delete(digest)
-    local = Path(blobs.name).is_dir()
-    return blobs.name + (
-        f", {format_size(shutil.disk_usage(blobs.name).free)} free" if local else ""
-    )
+    if isinstance(blobs, Folder):
+        return f"{blobs.name}, {format_size(shutil.disk_usage(blobs.root).free)} free"
+    return blobs.name
 
 
 def _probe_broker(settings: Settings) -> str:
@@ -145,10 +140,8 @@ def _examine_host(settings: Settings) -> Iterator[Finding]:
 
 def _examine_gpus(gpus: Sequence[Gpu]) -> Iterator[Finding]:
     for gpu in gpus:
-        detail = (
-            f"{gpu.name}, {format_size(gpu.memory_bytes)}, driver {gpu.driver}, CUDA {gpu.cuda}"
-        )
-        yield _ok(f"gpu {gpu.index}", detail)
+        driver = f"driver {gpu.driver}, CUDA {gpu.cuda}"
+        yield _ok(f"gpu {gpu.index}", f"{gpu.name}, {format_size(gpu.memory_bytes)}, {driver}")
     if error := missing_gpu():
         yield _warning("gpu", error.message, error.hint)
     elif not gpus:
@@ -157,19 +150,14 @@ def _examine_gpus(gpus: Sequence[Gpu]) -> Iterator[Finding]:
 
 
 def _examine_cuda_python(gpu: Gpu) -> Iterator[Finding]:
-    major = gpu.cuda.partition(".")[0]
+    major = int(gpu.cuda.partition(".")[0])
+    own = installed_version("cuda_python").partition(".")[0]
     # Up to 12.6.0, the package has no `cuda.bindings`.
-    hint = f"pip install 'cuda-python>=12.6.2.post1,<{int(major) + 1}'"
+    hint = f"pip install 'cuda-python>=12.6.2.post1,<{major + 1}'"
     if not (find_spec("cuda") and find_spec("cuda.bindings")):
         yield _warning("cuda-python", "missing, or too old: engines cannot run", hint)
-    elif (own := installed_version("cuda_python").partition(".")[0]).isdigit() and int(own) > int(
-        major
-    ):
+    elif own.isdigit() and int(own) > major:
         yield _warning("cuda-python", f"it is for CUDA {own}, and the driver for {gpu.cuda}", hint)
-
-
-class _Busy(Exception):
-    pass
 
 
 def _examine_toolchain(
@@ -185,7 +173,7 @@ def _examine_toolchain(
 
     def give_up_when_late() -> None:
         if time.monotonic() > deadline:
-            raise _Busy
+            raise TimeoutError
 
     def create_builder() -> str:
         # A builder opens the GPU, which would disturb a measurement.
@@ -195,7 +183,7 @@ def _examine_toolchain(
 
     try:
         finding = _tried("toolchain", create_builder)
-    except _Busy:
+    except TimeoutError:
         return _warning(
             "toolchain", f"{name} was not tried: a job has the GPU to itself", "again later"
         )
@@ -204,8 +192,8 @@ def _examine_toolchain(
     if gpu is None and toolchain.family != "rtx":
         detail = f"{name} imports, but creates no builder without a GPU"
         return _warning("toolchain", detail, "a host with a GPU, or trtq's rtx extra")
-    if known := refuses_gpu(toolchain, gpu) or cannot_refit(toolchain, gpu):
-        return _warning("toolchain", f"{finding.detail}, but {known.cause}", known.hint)
+    if issue := refuses_gpu(toolchain, gpu) or cannot_refit(toolchain, gpu):
+        return _warning("toolchain", f"{finding.detail}, but {issue.cause}", issue.hint)
     return finding
 
 

@@ -3,18 +3,24 @@
 Nothing is ever written to it. A process says something by holding a read lock on a range of its
 bytes, which is called a mark here. The kernel drops the marks of a process that dies, and they need
 neither disk space nor process ids. They belong to the open file, so threads see each other's too.
+
+It is shared between users, which is why it is not filelock's. That opens its file for writing, and
+Linux refuses this on another user's file in /tmp (fs.protected_regular).
 """
 
 import fcntl
 import os
 import struct
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from trtq.shared.errors import JobFailure
 from trtq.shared.values import fingerprint
-from trtq.workers.host.gpu_lock import open_lock
 
 POSITIONS = 1 << 56
 """How many bytes each topic has."""
@@ -53,11 +59,25 @@ class LockFile:
     """Opens at its first use. It sees the marks of every other LockFile, and not its own."""
 
     def __init__(self, folder: Path, device: str) -> None:
-        self._folder, self._device = folder, device
+        self._path = folder / f"trtq-{device}.lock"
 
     @cached_property
     def _descriptor(self) -> int:
-        return open_lock(self._folder, self._device)
+        """Read-only and readable by all, since the next holder may be another user."""
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            try:
+                descriptor = os.open(self._path, flags | os.O_CREAT | os.O_EXCL)
+            except FileExistsError:
+                return os.open(self._path, flags)
+        except OSError as error:
+            raise JobFailure(
+                "gpu_lock",
+                f"cannot open the lock '{self._path}': {error.strerror}.",
+                "set TRTQ_LOCK_DIR to a folder that every trtq user of this host can write",
+            ) from None
+        os.fchmod(descriptor, 0o444)
+        return descriptor
 
     def _ask(self, command: int, kind: int, start: int, size: int) -> Mark | None:
         answer = fcntl.fcntl(self._descriptor, command, _FLOCK.pack(kind, 0, start, size, 0))
@@ -96,13 +116,11 @@ class LockFile:
 
     def try_lock(self, alone: bool) -> bool:
         """Locks the whole file, which is independent of the marks."""
-        try:
-            fcntl.flock(
-                self._descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB
-            )
-        except BlockingIOError:
-            return False
-        return True
+        mode = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
+        with suppress(BlockingIOError):
+            fcntl.flock(self._descriptor, mode | fcntl.LOCK_NB)
+            return True
+        return False
 
     def unlock(self) -> None:
         if self._is_open:
@@ -118,3 +136,23 @@ class LockFile:
         self.unmark(*Topic)
         if self._is_open:
             os.close(vars(self).pop("_descriptor"))
+
+
+def lock_problem(folder: Path, device: str) -> str | None:
+    """Why a device's file cannot be opened, if it cannot."""
+    try:
+        with closing(LockFile(folder, device)) as file:
+            file.find(Topic.QUIET)
+    except JobFailure as error:
+        return error.message
+    return None
+
+
+@contextmanager
+def exclusive(folder: Path, name: str, waiting: Callable[[], None]) -> Iterator[None]:
+    """Lets one holder at a time into the block. `waiting` is called while another is in it."""
+    with closing(LockFile(folder, name)) as file:
+        while not file.try_lock(alone=True):
+            waiting()
+            time.sleep(0.03)
+        yield

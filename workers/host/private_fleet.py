@@ -64,15 +64,10 @@ class PrivateFleet:
 
         return FileLock(private_folder(self._folder) / "lock")
 
-    def ensure(
-        self,
-        name: str,
-        command: Sequence[str],
-        ready: Callable[[Service], bool],
-        env: Mapping[str, str],
-        url: str | None = None,
-    ) -> Callable[[], None]:
-        """Starts a service unless it runs. Returns a function that waits until it is ready."""
+    def _start(
+        self, name: str, command: Sequence[str], env: Mapping[str, str], url: str | None = None
+    ) -> Service:
+        """Starts a service unless it runs already."""
         services = self.services()
         if name not in services:
             log = self._folder / f"{name}.log"
@@ -92,7 +87,7 @@ class PrivateFleet:
             )
             with replacing(self._register) as draft:
                 draft.write_text(json.dumps([service.to_json() for service in services.values()]))
-        return lambda: _await(services[name], ready)
+        return services[name]
 
     def up(self, store: Store, dashboard: Sequence[str] | None) -> list[Service]:
         """`dashboard` is the command that serves it, which is given the port as a last argument."""
@@ -109,30 +104,21 @@ class PrivateFleet:
             path = self._socket_path()
             command = [redis, "--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"]
             command += ["--appendonly", "yes", "--save", ""]
-            self.ensure("redis", command, lambda _: _answers(path), {})()
+            _await(self._start("redis", command, {}), lambda _: _answers(path))
             url = f"redis+socket://{quote(str(path))}"
             (self._folder / "broker-url").write_text(url)
             env = replace(self._settings, broker_url=url).environment()
-
-            def registered(service: Service) -> bool:
-                return any(
-                    w.pid == service.pid and w.state != "offline" for w in store.fleet.workers()
-                )
-
             worker = [sys.executable, "-P", "-m", "trtq.workers"]
-            waits = [
-                self.ensure(
-                    offer.name, [*worker, offer.gpu.uuid if offer.gpu else "none"], registered, env
-                )
+            workers = [
+                self._start(offer.name, [*worker, offer.gpu.uuid if offer.gpu else "none"], env)
                 for offer in local_offers(self._settings.home)
             ]
             if dashboard:
                 port = _free_port()
-                serve = [*dashboard, str(port)]
                 address = f"http://127.0.0.1:{port}/"
-                waits.append(self.ensure("dashboard", serve, _listens, env, address))
-            for wait in waits:
-                wait()
+                _await(self._start("dashboard", [*dashboard, str(port)], env, address), _listens)
+            for each in workers:
+                _await(each, lambda service: _has_registered(service, store))
         return list(self.services().values())
 
     def stop_dashboard_unless(self, variable: str, value: str) -> bool:
@@ -162,12 +148,15 @@ class PrivateFleet:
             services = self.services()
             workers = [service for service in services.values() if service.name != "redis"]
             _stop(workers, signal.SIGKILL if now else signal.SIGTERM, say)
-            _stop(
-                [service for service in services.values() if service.running], signal.SIGTERM, say
-            )
+            left = [service for service in services.values() if service.running]
+            _stop(left, signal.SIGTERM, say)
             (self._folder / "broker-url").unlink(missing_ok=True)
             self._register.unlink(missing_ok=True)
         return list(services.values())
+
+
+def _has_registered(worker: Service, store: Store) -> bool:
+    return any(w.pid == worker.pid and w.state != "offline" for w in store.fleet.workers())
 
 
 def _answers(path: Path) -> bool:

@@ -34,7 +34,7 @@ def disk_problem(folder: Path) -> str | None:
 def gpu_problem(gpu: Gpu, installation: Installation) -> str | None:
     """This creates a CUDA context, so call it while holding the GPU's lock."""
     try:
-        _probe(["gpu"], installation, gpu)
+        run_probe(["gpu"], runner_environment(installation, gpu))
     except TrtqError as error:
         return f"GPU {gpu.index} ({gpu.name}) cannot be used: {error.message}."
     return None
@@ -42,10 +42,9 @@ def gpu_problem(gpu: Gpu, installation: Installation) -> str | None:
 
 def try_runtime(installation: Installation, toolchain: Toolchain | None, gpu: Gpu | None) -> None:
     """Raises what is wrong. With a GPU it creates a CUDA context too."""
+    arguments = [installation.package, *([toolchain.version] if toolchain else [])]
     try:
-        _probe(
-            [installation.package, *([toolchain.version] if toolchain else [])], installation, gpu
-        )
+        run_probe(arguments, runner_environment(installation, gpu))
     except TrtqError as error:
         name = toolchain.name if toolchain else installation.package
         raise TrtqError(f"{name} does not load: {error.message}.", error.hint) from None
@@ -59,10 +58,6 @@ def runtime_problem(
     except TrtqError as error:
         return error.message + (f" Try: {error.hint}." if error.hint else "")
     return None
-
-
-def _probe(arguments: list[str], installation: Installation, gpu: Gpu | None) -> None:
-    run_probe(arguments, runner_environment(installation, gpu))
 
 
 def run_probe(arguments: list[str], environment: dict[str, str]) -> str:

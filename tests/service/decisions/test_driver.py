@@ -227,7 +227,7 @@ def test_a_new_decision_takes_one_plan_and_one_registry_entry(replay, model, mon
     context = replay.client.context
     plan = SizePlan(request=context.planner().model_request("build", model, context.options()))
     proposal = Proposal(context.new_run(plan.kind, "convnet", context.options(), {}), plan)
-    assert running.decide(context, proposal, Size, detach=False).bytes == 1000
+    assert running.decide(context, proposal, detach=False).bytes == 1000
     assert replay.client.wait("last").exit_code == 3
 
 

@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 import pytest
 
 from trtq.client import BadInput
-from trtq.storage.baselines import protected_runs
 
 ONE, TWO = "convnet / batch=1", "convnet / batch=2"
 
@@ -23,7 +22,7 @@ def test_first_night_sets_the_baselines_and_is_not_a_pass(replay, suite):
     first, second = replay.client.run_suite(suite()), replay.client.run_suite(suite())
     assert (verdicts(first), first.exit_code) == (["new", "new"], 4)
     assert (verdicts(second), second.exit_code) == (["same", "same"], 0)
-    assert protected_runs(replay.client.context.store.database) == {first.id}
+    assert {baseline.run_id for baseline in replay.client.baselines()} == {first.id}
     assert {job.priority for job in replay.client.run(first.id).jobs} == {2}
 
 

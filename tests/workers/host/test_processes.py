@@ -6,7 +6,7 @@ from support.processes import is_alive, wait_until
 from trtq.workers.host.processes import start_time
 
 
-def test_start_time_is_the_kernels_own_as_earlier_releases_stored_it_and_ends_with_the_process():
+def test_start_time_is_the_kernels_own_and_ends_with_the_process():
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:
         stored = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[19]
         assert start_time(process.pid) == stored

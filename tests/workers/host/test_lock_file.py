@@ -1,5 +1,5 @@
 from support.processes import wait_until
-from trtq.workers.host.gpu_lock import exclusive
+from trtq.workers.host.lock_file import exclusive
 
 
 def test_a_job_waits_while_another_process_holds_its_device(trtq, client, cases, tmp_path):

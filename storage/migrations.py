@@ -1,0 +1,165 @@
+"""Rewrites what earlier releases stored, once, so that no other code need ask how old a row is.
+
+The steps run on today's tables, and read the rows in batches.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from sqlalchemy.orm.attributes import flag_modified
+from sqlmodel import Session, col, select, text, update
+from sqlmodel.sql.expression import SelectOfScalar
+
+from trtq.shared.model.measurements import Cause
+from trtq.shared.model.results import Engine, Error, Outcome
+from trtq.shared.model.routing import Route
+from trtq.shared.values import Json
+from trtq.storage.entries import entry_columns
+from trtq.storage.leases import parse_route
+from trtq.storage.tables import EngineRow, JobRow, PlanRow, PointRow, RunRow, WorkerRow
+from trtq.storage.wrong_engines import record_check
+
+T = TypeVar("T")
+
+_BATCH = 200
+_NEVER_DECIDED = Error(
+    kind="undecided",
+    message="its command stopped before it had decided, and that trtq kept no plan to resume.",
+    hint="run the command again",
+)
+_NOT_CONTROLLED = "not controlled"
+_SHARES_OF_THE_PASS = "The layers' shares are of the change in the separate pass that timed them."
+_CAUSES = {
+    "--no-verify was given": Cause.NOT_ASKED,
+    "there is no ONNX model": Cause.NO_MODEL,
+    "ONNX Runtime cannot run": Cause.REFERENCE_CANNOT_RUN,
+    "the output '": Cause.REFERENCE_CANNOT_RUN,
+    "": Cause.REFERENCE_DIED,  # Any other reason told how the reference's process had failed.
+}
+"""By how the reason begins, which is all that e833d1a stored."""
+
+
+def _each(session: Session, query: SelectOfScalar[T]) -> Iterator[T]:
+    """Saves the changes to each batch before it reads the next."""
+    for batch in session.exec(query.execution_options(yield_per=_BATCH)).partitions():
+        yield from batch
+        session.flush()
+
+
+def _documents(session: Session, column: Any) -> Iterator[tuple[Any, Json]]:
+    """Each row that has a document in this column, the oldest first. Changes to it are saved."""
+    query = select(column.class_).where(column.is_not(None)).order_by(*column.table.primary_key)
+    for row in _each(session, query):
+        before = repr(document := getattr(row, column.key))
+        yield row, document
+        if repr(document) != before:
+            flag_modified(row, column.key)
+
+
+def _add_plans(session: Session) -> None:
+    """Only a suite's run holds its plan, as its request. The other decisions cannot go on."""
+    kinds = "compare", "suite", "sweep", "bisect", "locate"
+    for run in _each(session, select(RunRow).where(col(RunRow.kind).in_(kinds))):
+        plan = PlanRow(run_id=run.id, state="open", revision=0, ended_jobs=0, stepped_at=0)
+        plan.plan = run.request if run.kind == "suite" else None
+        if run.decision:
+            plan.state, plan.verdict = "decided", _verdict(run.kind, run.decision)
+        elif session.exec(select(JobRow.id).filter_by(run_id=run.id, status="cancelled")).first():
+            plan.state = "cancelled"
+        elif not plan.plan:
+            plan.state, plan.error = "failed", _NEVER_DECIDED.to_json()
+        session.add(plan)
+    session.exec(update(WorkerRow).values(up_at=WorkerRow.heartbeat_at))
+
+
+def _verdict(kind: str, decision: Json) -> str:
+    """A comparison's own verdict, and for the other decisions what their exit codes say."""
+    if kind == "compare":
+        return str(decision["verdict"])
+    cells = {cell["verdict"] for cell in decision.get("cells", ())}
+    probes = {probe["outcome"] for probe in decision.get("probes", ())}
+    if cells & {"slower", "broken"} or "bad" in probes or decision.get("first"):
+        return "regressed"
+    passed = {
+        "suite": cells and cells <= {"same", "faster"},
+        "sweep": decision.get("winner"),
+        "bisect": not decision.get("suspects"),
+        "locate": decision.get("conclusive"),
+    }
+    return "passed" if passed[kind] else "inconclusive"
+
+
+def _enter_results(session: Session) -> None:
+    """With today's rule and not a copy of it, since old and new results must meet in one entry."""
+    session.connection().execute(text("DROP INDEX IF EXISTS ix_jobs_cell_key"))
+    for job in _each(session, select(JobRow).filter_by(kind="benchmark")):
+        outcome = Outcome.model_validate(job.outcome or {})
+        job.sqlmodel_update(entry_columns(job, outcome, state=_NOT_CONTROLLED))
+
+
+def _complete_jobs(session: Session) -> None:
+    """Says why outputs were not verified, and that no GPU state was set. Marks the wrong engines."""
+    for job, outcome in _documents(session, JobRow.outcome):
+        accuracy, benchmark = outcome.get("accuracy"), outcome.get("benchmark")
+        if accuracy and accuracy["passed"] is None and "cause" not in accuracy:
+            starts = (accuracy["reason"] or "").startswith
+            accuracy["cause"] = next(cause for start, cause in _CAUSES.items() if starts(start))
+        if benchmark and benchmark["environment"]["gpu"] and not benchmark["mode"].get("state"):
+            benchmark["mode"]["state"] = _NOT_CONTROLLED
+        _add_revision(outcome.get("snapshots") or {})
+        record_check(session, job)
+    for _, point in _documents(session, PointRow.point):
+        if point["gpu"] and point["ms"] and not point.get("state"):
+            point["state"] = _NOT_CONTROLLED
+
+
+def _add_revision(snapshots: Json) -> None:
+    if conversion := snapshots.get("conversion"):
+        conversion.setdefault("revision", 1)
+
+
+def _complete_engines(session: Session) -> None:
+    """Adds the conversion's revision, the GPU's compute capability, and all that a route now has."""
+    gpus = [offer["gpu"] for offer in session.exec(select(WorkerRow.offer)) if offer["gpu"]]
+    capabilities = {gpu["name"]: gpu["compute_capability"] for gpu in gpus}
+    for _, stored in _documents(session, EngineRow.engine):
+        _add_revision(stored["snapshots"])
+        if "compute_capability" not in stored:  # It is from e833d1a, and so is its route.
+            engine = Engine.model_validate(stored)
+            loads = engine.spec.engine_route(engine.toolchain, None)
+            route = loads.narrowed(parse_route(engine.route)).narrowed(Route(on=loads.on))
+            stored.update(route=route.key, compute_capability=capabilities.get(engine.gpu))
+
+
+def _complete_decisions(session: Session) -> None:
+    """Gives a sweep its goal and a suite its name, and says what older shares of layers mean."""
+    for run, decision in _documents(session, RunRow.decision):
+        if run.kind == "sweep" and "goal" not in decision:
+            limit = decision["max_latency_ms"]
+            decision["goal"] = {"max_latency_ms": {"median": limit} if limit else {}}
+            for trial in decision["trials"]:
+                trial["over"] = ["median"] if limit and (trial["latency_ms"] or 0) > limit else []
+        parts = [*decision.get("cells", ()), *decision.get("probes", ())]
+        for each in (decision, *(part["comparison"] for part in parts)):
+            if each and each.get("layers") and not each.get("layer_method"):
+                each["notes"] = [*each.get("notes", ()), _SHARES_OF_THE_PASS]
+    for row, plan in _documents(session, PlanRow.plan):
+        kind, name = session.exec(select(RunRow.kind, RunRow.name).filter_by(id=row.run_id)).one()
+        if kind == "suite" and not plan.get("suite"):
+            plan["suite"] = name
+
+
+_STEPS = (
+    ("0004", _add_plans),
+    ("0010", _enter_results),
+    ("0015", _complete_jobs),
+    ("0015", _complete_engines),
+    ("0015", _complete_decisions),
+)
+
+
+def migrate_rows(session: Session, before: str) -> None:
+    """Takes the steps of the revisions that came after `before`."""
+    for revision, step in _STEPS:
+        if revision > before:
+            step(session)
