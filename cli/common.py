@@ -137,15 +137,16 @@ def command(
     name: str | None = None,
     cls: type[Command] = Command,
     options: Sequence[click.Parameter] = (),
+    head_start: bool = False,
 ) -> Callable[[Callable[..., int | None]], click.Command]:
-    """Makes a command of a function that takes a Call and returns an exit code. `lines` are examples."""
+    """Makes a command of a function that takes a Call and returns an exit code.
+
+    `lines` are examples. With `head_start`, a runner starts while the command does its imports.
+    """
 
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @wraps(function)
         def run(as_json: bool, **arguments: Any) -> int | None:
-            from trtq.cli.render.progress import Progress
-            from trtq.client import Client
-
             root = click.get_current_context().find_root().params
             keys = [flag[2:].replace("-", "_") for flag in SETTINGS]
             settings = {key: arguments.pop(key) or root.get(key) for key in keys}
@@ -154,6 +155,13 @@ def command(
                 raise BadInput(
                     "--json and the file '-' would both go to standard output.", "name a file"
                 )
+            if head_start and not arguments["detach"]:
+                from trtq.workers.head_start import start_runner
+
+                start_runner(settings, arguments.get("runtime"))
+            from trtq.cli.render.progress import Progress
+            from trtq.client import Client
+
             gc.freeze()
             gc.enable()
             # A CI runner's SIGTERM cancels a run as Ctrl-C does. A shell's `&` ignores SIGINT.

@@ -15,7 +15,7 @@ from trtq.service.planning.requests import Planner
 from trtq.shared.errors import BadInput, TrtqError
 from trtq.shared.files import confined_to
 from trtq.shared.model.access import Caller, Role
-from trtq.shared.model.routing import Offer, Route
+from trtq.shared.model.routing import Offer
 from trtq.shared.options import BUILD_GROUPS, Options, declared
 from trtq.shared.settings import FILE_NAME, Settings
 from trtq.shared.text import printable
@@ -31,9 +31,6 @@ class LocalWorkers(Protocol):
     """This machine, which runs the jobs when there is no broker."""
 
     def offers(self) -> Sequence[Offer]: ...
-
-    def warm_up(self, route: Route) -> None:
-        """Gets ready for such a job."""
 
     def working_on(
         self, run_id: str, idle: threading.Event

@@ -14,8 +14,6 @@ from trtq.service.waiting import follow
 from trtq.shared.errors import WrongEngine
 from trtq.shared.files import PathLike
 from trtq.shared.model.results import Run
-from trtq.shared.model.routing import Route
-from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.options import Options
 from trtq.storage.queue import NewJob
 
@@ -84,10 +82,6 @@ def _start(
         names.check_options(context, name, options)
     if detach or options.each or (options.rounds or 1) > 1:
         refuse_given(options, OUTPUT_OPTIONS, _NEEDS_ONE_RESULT)
-    if context.foreground and not (detach or context.serving):
-        # The runner does its imports while the model is read and stored.
-        tensorrt = RUNTIMES[options.runtime].builds_engines
-        context.local.warm_up(Route(on=options.on, tensorrt=tensorrt))
     with dispatch.nothing_saved(context):
         requests = plan(context.planner())
         if len(requests) > 1:

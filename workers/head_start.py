@@ -5,17 +5,21 @@ So nothing here may import `storage` or `service`.
 """
 
 from trtq.shared.model.routing import Gpu, Route
+from trtq.shared.model.runtimes import ONNXRUNTIME
 from trtq.shared.settings import Settings
+from trtq.shared.values import Json
 from trtq.workers.host.offers import local_offers
 from trtq.workers.process import Runners, runtime_for
 
 _started: dict[Gpu | None, Runners] = {}
 
 
-def start_runner(settings: Settings, route: Route) -> None:
-    """Does nothing where other machines run the jobs."""
+def start_runner(flags: Json, runtime: str | None) -> None:
+    """Takes the command's flags of `Settings`. Does nothing where other machines run the jobs."""
+    settings = Settings.load(**flags)
     if settings.broker_url or settings.server_url:
         return
+    route = Route(tensorrt=(runtime or settings.options.get("runtime")) != ONNXRUNTIME.name)
     offers = local_offers(settings.home, settings.slots)
     if offer := next(filter(route.admits, offers), None):
         runners = _started[offer.gpu] = runners_for(offer.gpu)

@@ -44,6 +44,7 @@ def _conclude(call: Call, run: Run, dump_layer_info: bool) -> int:
     "trtq submit network.py:build",
     cls=RunCommand,
     options=option_flags(),
+    head_start=True,
 )
 @click.argument("model", type=click.Path(readable=False))
 @_name_flag
@@ -64,6 +65,7 @@ def submit(
     "trtq build model.onnx --refittable --strip-weights",
     cls=RunCommand,
     options=option_flags(groups.ShapeOptions, *groups.BUILD_GROUPS, *_QUEUE_AND_FILES),
+    head_start=True,
 )
 @click.argument("model", type=click.Path(readable=False))
 @_name_flag
@@ -105,6 +107,7 @@ def check(call: Call, model: str, detach: bool, **flags: Any) -> int:
     options=option_flags(
         groups.ShapeOptions, groups.VerifyOptions, groups.BenchmarkOptions, *_QUEUE_AND_FILES
     ),
+    head_start=True,
 )
 @click.argument("engine", type=click.Path(readable=False))
 @click.option(

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from trtq.client.base import ClientBase
-from trtq.client.routes import decides, route, starts
+from trtq.client.routes import Answer, decides, route, starts
 from trtq.client.staging import ModelLike, path_of
 from trtq.service.decisions.repair import REPAIR_BUILDS
 from trtq.service.decisions.shrink import SHRINK_BUILDS
-from trtq.shared.stats.policy import THRESHOLD
 from trtq.shared.api.operations import Use
 from trtq.shared.files import PathLike
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import Run
+from trtq.shared.stats.policy import THRESHOLD
 
 if TYPE_CHECKING:
-    from trtq.client.late_types import Bisection, Comparison, Location, Repair, Shrinking, Sweep
+    from trtq.service.decisions.bisect.result import Bisection
+    from trtq.service.decisions.locate.result import Location
     from trtq.service.decisions.plan import Proposal
+    from trtq.service.decisions.repair.result import Repair
+    from trtq.service.decisions.shrink.result import Shrinking
+    from trtq.service.decisions.sweep.result import Sweep
+    from trtq.service.rounds.result import Comparison
 
 
 class DecisionMethods(ClientBase):
-    def _decide(self, proposal: Proposal, detach: bool) -> Any:
+    def _decide(self, proposal: Proposal, detach: bool) -> Answer | Run:
         from trtq.service.decisions.running import decide
 
-        return decide(self.context, proposal, detach)
+        return cast("Answer | Run", decide(self.context, proposal, detach))
 
     @route("POST /comparison", Role.READ, baseline=Use.SIDE, candidate=Use.SIDE)
     def comparison(
@@ -212,9 +217,9 @@ class DecisionMethods(ClientBase):
         With `repair`, a narrow configuration that is wrong is repaired, and tried again.
         `vary` lists values by option. `rounds` is the number of rounds that confirm (3).
         """
+        from trtq.service.decisions.sweep.goals import Goal
         from trtq.service.decisions.sweep.plan import propose
         from trtq.service.planning.variants import Axes
-        from trtq.service.decisions.sweep.goals import Goal
 
         axes = Axes(batches, precisions, vary or {}, dynamic_batch)
         goal = Goal.of(max_latency_ms, max_memory, minimize)

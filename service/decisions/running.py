@@ -5,10 +5,10 @@ from trtq.service.context import Context
 from trtq.service.decisions.driver import advance, partial_decision
 from trtq.service.decisions.entry import Result
 from trtq.service.decisions.plan import Proposal
-from trtq.shared.model.decisions import Decision
 from trtq.service.decisions.registry import read_decision
 from trtq.service.waiting import follow
 from trtq.shared.errors import JobFailure
+from trtq.shared.model.decisions import Decision
 from trtq.shared.model.results import Run
 from trtq.shared.values import Json
 from trtq.storage.queue import CANCELLED

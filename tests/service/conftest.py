@@ -76,9 +76,6 @@ class Replay(Observer):
 
     keep_going = detach
 
-    def warm_up(self, route):
-        pass
-
     def close(self):
         pass
 

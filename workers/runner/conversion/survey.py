@@ -12,7 +12,7 @@ from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.formats.onnx.patterns import node_names, select
 from trtq.shared.model.protocol import SURVEY
 from trtq.shared.model.specs import BATCHES_FILE
-from trtq.shared.model.survey import Markable, NarrowNode, Overflow, Survey
+from trtq.shared.model.survey import Markable, Survey
 from trtq.shared.stats.tensors import computed_tensors
 from trtq.workers.runner.conversion.action import recipe_for
 from trtq.workers.runner.dataset import pieces
