@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from trtq.service.decisions.suite.result import CellResult, SuiteResult
     from trtq.service.decisions.sweep.result import Sweep
     from trtq.service.rounds.result import Comparison
+    from trtq.shared.formats.triton import TritonExport, TritonModel
     from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
-    from trtq.shared.model.triton import TritonExport, TritonModel
 
 __all__ = [
     "Accuracy",

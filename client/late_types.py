@@ -8,5 +8,5 @@ from trtq.service.decisions.shrink.result import Shrinking
 from trtq.service.decisions.suite.result import CellResult, SuiteResult
 from trtq.service.decisions.sweep.result import Sweep
 from trtq.service.rounds.result import Comparison
+from trtq.shared.formats.triton import TritonExport, TritonModel
 from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
-from trtq.shared.model.triton import TritonExport, TritonModel

@@ -16,7 +16,7 @@ from trtq.shared.text import printable
 from trtq.shared.values import Json
 from trtq.storage import queue
 from trtq.storage.database import Database, Queries, clock
-from trtq.storage.entries import entry_columns
+from trtq.storage.matrix import entry_columns
 from trtq.storage.names import awaited_name, move_name
 from trtq.storage.queue import MAX_ATTEMPTS, ReadyJob, ReadyJobs, lock_family
 from trtq.storage.records import jobs_of_run

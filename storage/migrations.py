@@ -14,8 +14,8 @@ from trtq.shared.model.measurements import Cause
 from trtq.shared.model.results import Engine, Error, Outcome
 from trtq.shared.model.routing import Route
 from trtq.shared.values import Json
-from trtq.storage.entries import entry_columns
 from trtq.storage.leases import parse_route
+from trtq.storage.matrix import entry_columns
 from trtq.storage.tables import EngineRow, JobRow, PlanRow, PointRow, RunRow, WorkerRow
 from trtq.storage.wrong_engines import record_check
 

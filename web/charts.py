@@ -14,7 +14,7 @@ from trtq.service.rounds.result import Comparison, LayerChange, Remainder
 from trtq.shared.model.measurements import LayerTime
 from trtq.shared.model.results import Phase
 from trtq.shared.model.suites import History, LevelShift
-from trtq.shared.stats.bulk import Bulk
+from trtq.shared.stats.headline import Bulk
 from trtq.shared.units import format_change, format_ms
 from trtq.web.labels import in_full, labels
 from trtq.web.svg import BAD, FIRST, GOOD, GRID, INK, MUTED, SECOND, WIDTH, Tip, chart

@@ -12,7 +12,7 @@ from trtq.service.rounds.result import Comparison, Side
 from trtq.service.runs import notes_on
 from trtq.shared.errors import NotFound
 from trtq.shared.model.results import LIVE, Engine, Job, Run
-from trtq.shared.stats.bulk import Bulk, bulk_of
+from trtq.shared.stats.headline import Bulk, bulk_of
 from trtq.shared.units import format_size
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines

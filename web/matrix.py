@@ -10,8 +10,7 @@ from typing import NamedTuple
 from trtq.service.decisions.registry import entry_of
 from trtq.shared.stats.headline import TimedRound, level_of, standing
 from trtq.shared.values import Json
-from trtq.storage.entries import EntryFacts
-from trtq.storage.matrix import Rounds
+from trtq.storage.matrix import EntryFacts, Rounds
 from trtq.storage.overview import AnyRow
 
 

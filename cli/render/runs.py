@@ -195,7 +195,7 @@ def _latencies(benchmark: Benchmark) -> None:
 
 def histogram(samples: dict[str, list[float]]) -> None:
     """The bulk of the total latency, beyond which a few samples would take all the room."""
-    from trtq.shared.stats.bulk import bulk_of
+    from trtq.shared.stats.headline import bulk_of
 
     parts = [samples[name] for name in ("h2d", "compute", "d2h") if name in samples]
     bulk = bulk_of(sorted(map(sum, zip(*parts, strict=True))))

@@ -1,7 +1,7 @@
 """An export to Triton, for people."""
 
 from trtq.cli.render.terminal import facts, line, notes
-from trtq.shared.model.triton import PlanManifest, TritonExport
+from trtq.shared.formats.triton import PlanManifest, TritonExport
 from trtq.shared.units import format_ms, format_size
 
 

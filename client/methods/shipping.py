@@ -21,7 +21,7 @@ from trtq.shared.model.names import NameMove
 from trtq.shared.values import Json
 
 if TYPE_CHECKING:
-    from trtq.shared.model.triton import TritonExport, TritonModel
+    from trtq.shared.formats.triton import TritonExport, TritonModel
 
 
 def _row_filters() -> Sequence[str]:

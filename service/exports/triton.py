@@ -8,10 +8,9 @@ from trtq.service.targets import meant_by, stored_engines
 from trtq.service.wrong_engines import refuse_wrong
 from trtq.shared import VERSION
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.triton import EngineTensor, configure
+from trtq.shared.formats.triton import EngineTensor, PlanManifest, TritonModel, configure
 from trtq.shared.model.profiles import Profile
 from trtq.shared.model.results import Engine, Job
-from trtq.shared.model.triton import PlanManifest, TritonModel
 from trtq.shared.options import BUILD_GROUPS
 from trtq.shared.text import quoted
 from trtq.shared.values import Json

@@ -13,7 +13,7 @@ from typing import Literal
 from trtq.service.exports.triton import MODEL_NAME
 from trtq.shared.errors import BadInput
 from trtq.shared.files import STDOUT, PathLike, explain, replacing
-from trtq.shared.model.triton import TritonExport, TritonModel
+from trtq.shared.formats.triton import TritonExport, TritonModel
 
 CONFIG = "config.pbtxt"
 MANIFEST = "manifest.json"

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from trtq.service.rounds.comparison import OutputChange
 from trtq.service.rounds.evidence import Evidence
-from trtq.shared.datasets.comparing import what_moved
 from trtq.shared.errors import CorruptArtifact
 from trtq.shared.model.measurements import Accuracy, Cause
 from trtq.shared.model.results import Job
@@ -37,7 +36,8 @@ class OutputComparer:
         self, baseline: Evidence, candidate: Evidence, as_baseline: bool = False
     ) -> OutputChange:
         """`as_baseline` takes only the baseline's tolerance and requirements, not the looser side's."""
-        from trtq.shared.verification.accuracy import TOLERANCES
+        from trtq.service.rounds.output_check import what_moved
+        from trtq.shared.verification.tolerance import TOLERANCES
 
         inputs = ("measuring", "inputs")
         if not (baseline.measured and candidate.measured):
@@ -79,9 +79,9 @@ class OutputComparer:
         self, ours: _Files, theirs: _Files, rtol: float, atol: float | None
     ) -> Accuracy | OutputChange:
         """The element check, or the answer where none is needed or possible."""
+        from trtq.service.rounds.output_check import StoredOutputs, compare_sides
         from trtq.shared.formats.arrays import Array, read_arrays
         from trtq.shared.verification.expected import Expected
-        from trtq.shared.verification.stored import StoredOutputs, compare_sides
         from trtq.shared.verification.tolerance import Tolerance
 
         def read(digest: str, what: str) -> dict[str, Array]:

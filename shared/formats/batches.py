@@ -4,6 +4,8 @@ A pack is a row of records, so that it is written and read one batch at a time. 
 of JSON with the batch's name and size, and then the batch as .safetensors.
 """
 
+import base64
+import io
 import json
 import os
 import re
@@ -11,10 +13,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from trtq.shared.errors import BadInput
 from trtq.shared.files import readable, trying_to
 from trtq.shared.formats.arrays import Array, encode_arrays, read_arrays, with_true_names
-from trtq.shared.formats.polygraphy import read_json_batches
+from trtq.shared.formats.npy import check_memory, read_npy
 
 _ARRAY_SUFFIXES = (".npz", ".npy", ".safetensors")
 
@@ -63,7 +67,7 @@ def read_batches(path: Path) -> Iterator[Batch]:
         yield Batch(path.name, read_arrays(path))
         return
     try:
-        for number, arrays in enumerate(read_json_batches(path), 1):
+        for number, arrays in enumerate(_polygraphy_batches(path), 1):
             yield Batch(path.name if number == 1 else f"{path.name}, batch {number}", arrays)
     except (ValueError, MemoryError) as error:
         raise BadInput(
@@ -96,3 +100,48 @@ def read_pack(path: Path) -> Iterator[Batch]:
         while line := file.readline():
             record = json.loads(line)
             yield Batch(record["name"], with_true_names(load(file.read(record["bytes"]))))
+
+
+def _polygraphy_batches(path: Path) -> Iterator[dict[str, Array]]:
+    """Reads what `polygraphy run --save-inputs` writes, or raises ValueError with the reason.
+
+    It is a list of batches, or one batch. A batch maps each input's name to an object whose `array`
+    is an .npy file in base64. Nested lists of numbers are taken in that object's place too.
+    """
+    check_memory(2 * path.stat().st_size)  # The text and the parsed strings, side by side.
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON ({error})") from None
+    batches = document if isinstance(document, list) else [document]
+    if not batches or not all(isinstance(batch, dict) for batch in batches):
+        raise ValueError("it is not a list of objects that map the inputs' names to arrays")
+    for batch in batches:
+        if isinstance(kind := batch.get("polygraphy_class"), str):
+            raise ValueError(f"it holds Polygraphy's {kind}, not what --save-inputs writes")
+        arrays = {}
+        for name, value in batch.items():
+            try:
+                arrays[name] = _polygraphy_array(value)
+            except ValueError as error:
+                raise ValueError(f"at '{name}', {error}") from None
+        yield arrays
+
+
+def _polygraphy_array(value: object) -> Array:
+    if not isinstance(value, dict):
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise ValueError("the values are not all numbers")
+        return array
+    if "tensor" in value:
+        raise ValueError("a PyTorch tensor is stored, which only unpickling could read")
+    if not isinstance(text := value.get("array"), str):
+        raise ValueError("there is no array")
+    try:
+        data = base64.b64decode(text, validate=True)
+    except ValueError:
+        raise ValueError(
+            "the array is damaged, or from a Polygraphy that wrote no base64"
+        ) from None
+    return read_npy(io.BytesIO(data), len(data))

@@ -1,5 +1,6 @@
-"""Which drivers and GPUs a TensorRT release does not work with, and what to do then."""
+"""Which drivers, GPUs and opsets a runtime does not work with, and what to do then."""
 
+import shlex
 from typing import NamedTuple
 
 from trtq.shared.model.routing import Gpu, Toolchain
@@ -43,7 +44,7 @@ def old_driver(toolchain: Toolchain, built_for: int, driver: tuple[int, int]) ->
 
 
 def refuses_gpu(toolchain: Toolchain, gpu: Gpu | None) -> Obstacle | None:
-    """What was seen on an H100 and an H200. It explains a failure, and forbids nothing."""
+    """Why no engine can be built, as was seen on an H100 and an H200. It only explains a failure."""
     if gpu and gpu.compute_capability == _HOPPER and toolchain.matches("rtx-1.7"):
         return Obstacle(
             "TensorRT-RTX 1.7 refuses Hopper GPUs (compute capability 9.0)", _TAKE_RTX_1_4
@@ -52,7 +53,7 @@ def refuses_gpu(toolchain: Toolchain, gpu: Gpu | None) -> Obstacle | None:
 
 
 def cannot_refit(toolchain: Toolchain, gpu: Gpu | None) -> Obstacle | None:
-    """Likewise."""
+    """Why no refittable engine can be built, as was seen on an H100 and an H200."""
     if gpu and gpu.compute_capability == _HOPPER and toolchain.matches("rtx-1.5"):
         return Obstacle(
             "TensorRT-RTX 1.5 builds no refittable engine on Hopper GPUs (compute capability 9.0)",
@@ -64,3 +65,13 @@ def cannot_refit(toolchain: Toolchain, gpu: Gpu | None) -> Obstacle | None:
 def refits_stripped_engines_once(toolchain: Toolchain) -> bool:
     """Without the flag INCLUDE_REFIT, a stripped engine is saved as a plain one after its refit."""
     return toolchain.family == "10" and toolchain.order < (10, 14)
+
+
+def converting_command(opset: int) -> str:
+    """The shell command that converts a model to an opset."""
+    code = (
+        "import onnx, sys; "
+        f"onnx.save(onnx.version_converter.convert_version(onnx.load(sys.argv[1]), {opset}), "
+        "sys.argv[2])"
+    )
+    return f"python -c {shlex.quote(code)} MODEL NEW_MODEL"

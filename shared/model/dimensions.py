@@ -1,12 +1,20 @@
-"""Dimensions whose name is a formula of other dimensions, such as `past_length + 1`."""
+"""Dynamic dimensions that were given no size.
+
+One whose name is a formula of others, such as `past_length + 1`, is computed. A batch defaults
+to 1, and no other is guessed.
+"""
 
 import ast
 import math
 import operator
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import product
 from typing import Any, Self
+
+from trtq.shared.formats.grammar import shell_pair
+from trtq.shared.model.tensors import Tensor
 
 Range = tuple[int, int, int]
 """The smallest, the tuned and the largest size."""
@@ -32,6 +40,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": max,
 }
 """As PyTorch's exporter and SymPy write them, in any letter case."""
+# What exporters call a first axis that they know nothing more about.
+_ANONYMOUS = re.compile(r"(?i)|n|b|bs|none|\?|-1|unk_*\d*|s\d+|dynamic.*|.*dynamic_?(axes|dim).*")
 
 
 class Formula:
@@ -87,3 +97,45 @@ def _value(node: ast.expr, sizes: Mapping[str, int]) -> Fraction:
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return Fraction(_FUNCTIONS[name.lower()](*(_value(a, sizes) for a in arguments)))
     raise TypeError
+
+
+def unsized_axes(tensor: Tensor, sized: Collection[str]) -> Iterator[tuple[int, str]]:
+    """Each with its dimension's name, or ''."""
+    for axis, extent in enumerate(tensor.shape):
+        if not isinstance(extent, int) and extent not in sized:
+            yield axis, extent or ""
+
+
+def what_is_missing(tensors: Sequence[Tensor], sized: Collection[str]) -> tuple[str, str] | None:
+    """The problem and the flags that fix it, for all that is missing at once."""
+    problems: dict[str, list[str]] = {}
+    for tensor in tensors:
+        if tensor.holds_shape:
+            problems[flag_for(tensor, "")] = [f"the values of input '{tensor.name}' are a shape"]
+            continue
+        for axis, name in unsized_axes(tensor, sized):
+            flag = flag_for(tensor, name)
+            if not _is_batch(axis, name) and not (name and flag in problems):
+                which = f"'{name}'" if name else f"on axis {axis}"
+                problem = f"input '{tensor.name}' has a dynamic dimension {which}"
+                problems.setdefault(flag, []).append(problem)
+    if not (said := [problem for group in problems.values() for problem in group]):
+        return None
+    one_size = len(said) == 1 and not any(tensor.holds_shape for tensor in tensors)
+    lacking = "no size was" if one_size else "none were"
+    return f"{'; '.join(said)}, and {lacking} given.", f"add {' '.join(problems)}"
+
+
+def flag_for(tensor: Tensor, dimension: str) -> str:
+    """What gives a named dimension its size, or else the input its shape, ready for a shell."""
+    if dimension:
+        return f"--dim {shell_pair(dimension, '=', 'N')}"
+    sizes = [str(extent) if isinstance(extent, int) else "N" for extent in tensor.shape]
+    if tensor.holds_shape:
+        sizes = ["N"] * (*tensor.fixed_shape, 1)[0]
+    return f"--shapes {shell_pair(tensor.name, ':', 'x'.join(sizes) or 'scalar')}"
+
+
+def _is_batch(axis: int, name: str) -> bool:
+    anonymous = axis == 0 and _ANONYMOUS.fullmatch(name)
+    return bool(anonymous or re.fullmatch(r"(?i)[a-z_]*batch\w*", name))

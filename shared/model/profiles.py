@@ -6,9 +6,8 @@ from typing import NoReturn
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.formats.grammar import Shape, format_shape, shell_pair
-from trtq.shared.model.dimensions import Formula, Range
+from trtq.shared.model.dimensions import Formula, Range, flag_for, unsized_axes, what_is_missing
 from trtq.shared.model.tensors import Tensor, describe
-from trtq.shared.model.unsized import flag_for, unsized_axes, what_is_missing
 from trtq.shared.options.model import ProfileRequest, ShapeOptions
 from trtq.shared.text import counted, quoted
 from trtq.shared.values import Value

@@ -1,11 +1,15 @@
-"""The one figure that stands for a cell's rounds, wherever it is shown. Verdicts rest on it too."""
+"""What is shown of many times: one figure for a cell's rounds, and the samples that a chart draws."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, median
 from typing import NamedTuple
 
 from trtq.shared.model.measurements import Benchmark, Summary
 from trtq.shared.model.results import Job
+
+_DEVIATIONS = 10
+_LEAST_REACH = 0.1
 
 
 class TimedRound(NamedTuple):
@@ -47,3 +51,24 @@ def over_rounds(summaries: Sequence[Summary]) -> Summary:
     levels = {name: level_of(getattr(s, name) for s in summaries) for name in Summary.model_fields}
     ends = {"min": min(s.min for s in summaries), "max": max(s.max for s in summaries)}
     return Summary(**levels | ends)
+
+
+class Bulk(NamedTuple):
+    samples: Sequence[float]
+    """In order, from the 1st percentile to the 99th, or to where the stalls begin."""
+    p99: float
+    """The same sample that a benchmark reports."""
+
+    @property
+    def cut_short(self) -> bool:
+        return self.samples[-1] < self.p99
+
+
+def bulk_of(ordered: Sequence[float]) -> Bulk:
+    """Where over 1% of samples stall, an axis up to p99 would crush the others into one line."""
+    tail, middle = len(ordered) // 100, ordered[len(ordered) // 2]
+    within = ordered[tail : len(ordered) - tail]
+    some = ordered[:: len(ordered) // 1000 + 1]
+    deviation = median(abs(ms - middle) for ms in some)
+    fence = middle + max(_DEVIATIONS * deviation, _LEAST_REACH * middle)
+    return Bulk(within[: bisect_right(within, fence)], within[-1])

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck
+from trtq.shared.text import counted
 from trtq.shared.verification.allowance import allow_ties
 from trtq.shared.verification.elements import check_elements, failed, not_finite, unchecked
 from trtq.shared.verification.expected import Expected, usual_for
-from trtq.shared.verification.tolerance import TOLERANCES, Array, Arrays, Tolerance, widened
+from trtq.shared.verification.tolerance import Array, Arrays, Tolerance, widened
 
-__all__ = ["TOLERANCES", "compare_outputs", "summarize", "unless_empty", "without_reference"]
-
-
-_MOST_PROBLEMS = 3
+_MOST_NAMED = 3
 
 
 def compare_outputs(
@@ -50,15 +48,14 @@ def summarize(accuracy: Accuracy, checks: Sequence[OutputCheck]) -> Accuracy:
     wrong = [check for check in checks if check.passed is False]
     open_ = [check for check in checks if check.passed is None]
     problems = [f"output '{check.name}' {check.problem}" for check in wrong or open_]
-    more = len(problems) - _MOST_PROBLEMS
+    more = len(problems) - _MOST_NAMED
     # A cause that the user can remove comes before one that nobody can.
     causes = sorted((check.cause for check in open_), key=lambda cause: cause == Cause.RANDOM)
     return accuracy.model_copy(
         update={
             "passed": False if wrong else None if open_ else True,
             "cause": causes[0] if open_ and not wrong else None,
-            "reason": "; ".join(problems[:_MOST_PROBLEMS])
-            + f"; and {more} more outputs" * (more > 0)
+            "reason": "; ".join(problems[:_MOST_NAMED]) + f"; and {more} more outputs" * (more > 0)
             or None,
             "outputs": tuple(checks),
         }
@@ -89,3 +86,34 @@ def _check_random(name: str, actual: Array, expected: Array, node: str) -> Outpu
         problem = f"has {odd} values of {actual.size:,}, where the reference has none"
         return failed(name, problem, "not_finite")
     return unchecked(name, Cause.RANDOM, f"is random, as it follows from {node}")
+
+
+def _by_output(counts: dict[str, int]) -> str:
+    found = [f"{counted(count, 'value')} of '{name}'" for name, count in counts.items() if count]
+    more = len(found) - _MOST_NAMED
+    return ", ".join(found[:_MOST_NAMED]) + f", and more in {counted(more, 'output')}" * (more > 0)
+
+
+def notes_on(accuracy: Accuracy, unsteady: int = 0) -> list[str]:
+    """What a user should know beside the verdict.
+
+    `unsteady` counts the launches that were beyond the tolerance of the first.
+    """
+    passed = [check for check in accuracy.outputs if check.passed]
+    notes = []
+    if tied := _by_output({check.name: check.ties for check in passed}):
+        notes.append(f"Near ties went the other way than in the reference, and pass: {tied}.")
+    if odd := _by_output({check.name: check.not_finite for check in passed}):
+        notes.append(f"Infinite or NaN as in the reference, and so passed: {odd}.")
+    random = any(check.cause == Cause.RANDOM for check in accuracy.outputs)
+    if (launches := accuracy.launches) and unsteady:
+        notes.append(
+            f"On {unsteady:,} of {launches.checked:,} launches the outputs were far from those of "
+            "the first. Unless the model is random, the engine may be wrong on some launches."
+        )
+    elif launches and launches.varied and not (random or launches.wrong):
+        notes.append(
+            f"The outputs of {launches.varied:,} of {launches.checked:,} launches differ from the "
+            "first launch's, but only within the tolerance."
+        )
+    return notes

@@ -6,8 +6,7 @@ import numpy as np
 
 from trtq.shared.model.measurements import Cause, OutputCheck
 from trtq.shared.verification.elements import check_elements, failed, not_finite, unchecked
-from trtq.shared.verification.lists import Lists
-from trtq.shared.verification.pairing import Crowded
+from trtq.shared.verification.lists import Crowded, Lists
 from trtq.shared.verification.ties import Ties
 from trtq.shared.verification.tolerance import Array, Arrays, Tolerance
 

@@ -32,7 +32,7 @@ from trtq.shared.model.specs import Spec
 from trtq.shared.model.suites import HistoryPoint
 from trtq.shared.stats.latency import summarize
 from trtq.shared.text import printable
-from trtq.storage.entries import entry_columns
+from trtq.storage.matrix import entry_columns
 from trtq.storage.plans import Decided
 from trtq.storage.queue import NewJob, NewRun, new_id
 from trtq.storage.tables import EventRow, JobRow, PlanRow, RunRow, SampleRow, TagRow

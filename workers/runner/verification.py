@@ -12,12 +12,12 @@ from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES, RESULT_FILE
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.verification.accuracy import (
     compare_outputs,
+    notes_on,
     summarize,
     unless_empty,
     without_reference,
 )
 from trtq.shared.verification.expected import Expected, usual_rows
-from trtq.shared.verification.findings import notes_on
 from trtq.shared.verification.launches import LaunchTally
 from trtq.shared.verification.tolerance import Arrays
 from trtq.workers.runner.evaluation import Evaluation

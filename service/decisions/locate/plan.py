@@ -16,10 +16,10 @@ from trtq.service.planning.requests import Request
 from trtq.service.results import Results
 from trtq.service.rounds.pinning import places_for
 from trtq.shared.errors import BadInput
+from trtq.shared.formats.onnx.analysis import computed_tensors
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.measurements import OutputCheck
 from trtq.shared.model.results import Job
-from trtq.shared.stats.tensors import computed_tensors
 from trtq.shared.values import Value
 
 

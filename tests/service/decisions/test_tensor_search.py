@@ -2,9 +2,9 @@ import pytest
 
 from trtq.service.decisions.locate.search import TensorSearch
 from trtq.service.decisions.reruns import MOST_MARKS
+from trtq.shared.formats.onnx.analysis import computed_tensors
 from trtq.shared.formats.onnx.outline import Node, Outline
 from trtq.shared.model.tensors import Tensor
-from trtq.shared.stats.tensors import computed_tensors
 
 
 def test_only_used_tensors_that_depend_on_input_values_are_examined():

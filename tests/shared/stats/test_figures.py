@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trtq.service.suites.history import open_alarm
-from trtq.shared.stats.bulk import bulk_of
-from trtq.shared.stats.headline import TimedRound, level_of, standing
+from trtq.shared.stats.headline import TimedRound, bulk_of, level_of, standing
 from trtq.shared.stats.interval import estimate
 from trtq.shared.stats.latency import summarize
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from trtq.shared.stats.warmup import WarmUp, warm_up
+from trtq.shared.stats.latency import WarmUp, warm_up
 
 
 def run(ms_at, least_ms=200):

@@ -1,7 +1,6 @@
 import numpy as np
 
-from trtq.shared.verification.accuracy import compare_outputs
-from trtq.shared.verification.findings import notes_on
+from trtq.shared.verification.accuracy import compare_outputs, notes_on
 from trtq.shared.verification.launches import LaunchTally
 
 RIGHT = {"y": np.linspace(1, 2, 64, dtype="f"), "z": np.arange(4)}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from trtq.shared.model.measurements import Cause
 from trtq.shared.verification.accuracy import compare_outputs, unless_empty
 from trtq.shared.verification.expected import Expected, usual_rows
-from trtq.shared.verification.pairing import Crowded, close_pairs
+from trtq.shared.verification.lists import Crowded, close_pairs
 
 
 def detections(seed, classes):

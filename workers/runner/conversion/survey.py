@@ -8,12 +8,12 @@ from trtq.graph import files
 from trtq.graph.survey import Surveyor
 from trtq.shared.datasets.rows import Fit
 from trtq.shared.errors import JobFailure
+from trtq.shared.formats.onnx.analysis import computed_tensors
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.formats.onnx.patterns import node_names, select
 from trtq.shared.model.protocol import SURVEY
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.model.survey import Markable, Survey
-from trtq.shared.stats.tensors import computed_tensors
 from trtq.workers.runner.conversion.action import recipe_for
 from trtq.workers.runner.dataset import pieces
 from trtq.workers.runner.inputs import make_feed

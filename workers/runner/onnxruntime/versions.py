@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.onnx.outline import read_outline
-from trtq.shared.formats.onnx.versions import converting_command
+from trtq.shared.model.compatibility import converting_command
 from trtq.workers.runner.work import Work
 
 _OLDEST_OPSET = 7

@@ -7,7 +7,7 @@ from typing import Any
 
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.onnx.outline import read_outline
-from trtq.shared.formats.onnx.versions import converting_command
+from trtq.shared.model.compatibility import converting_command
 from trtq.shared.model.complaints import Complaint, Refused, places_in
 from trtq.shared.model.results import NodeError
 from trtq.shared.text import quoted

@@ -10,8 +10,7 @@ from typing import Any
 
 from trtq.shared.model.measurements import TwoSpeeds
 from trtq.shared.options import Options
-from trtq.shared.stats.latency import StoppingRule
-from trtq.shared.stats.warmup import warm_up
+from trtq.shared.stats.latency import StoppingRule, warm_up
 from trtq.workers.runner.tensorrt import cuda
 from trtq.workers.runner.tensorrt.cuda import call, driver
 from trtq.workers.runner.tensorrt.execution import Execution
