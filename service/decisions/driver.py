@@ -30,7 +30,7 @@ def preload() -> None:
     """Imports what a step is likely to, for a process that has time now and will have none then."""
     from scipy import special  # noqa: F401
 
-    from trtq.shared.verification import stored  # noqa: F401
+    from trtq.service.rounds import output_check  # noqa: F401
 
 
 def advance(context: Context, run_id: str) -> None:
