@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from trtq.service import tokens
 from trtq.service.cells import round_of
 from trtq.service.context import Context
-from trtq.service.targets import meant_by, stored_engines
-from trtq.service.wrong_engines import refuse_wrong
+from trtq.service.targets import meant_by, refuse_wrong, stored_engines
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.access import Role
 from trtq.shared.model.names import NamedEngine, NameMove, check_name, engines_of, why_unfit

@@ -1,15 +1,14 @@
 """Starts the runs whose jobs are all known at once: submit, build, check, bench and refit."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 from trtq.service import dispatch, names, runs
 from trtq.service.context import Context
 from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS, write_part
-from trtq.service.planning.engines import bench_request, engine_requests, refit_request
+from trtq.service.planning.engines import engine_requests
 from trtq.service.planning.placement import FleetView, for_rounds, places, round_jobs
-from trtq.service.planning.requests import Planner, Request, refuse_given
+from trtq.service.planning.requests import Request, refuse_given
 from trtq.service.waiting import follow
 from trtq.shared.errors import WrongEngine
 from trtq.shared.files import PathLike
@@ -17,73 +16,30 @@ from trtq.shared.model.results import Run
 from trtq.shared.options import Options
 from trtq.storage.queue import NewJob
 
-Given = Mapping[str, Any]
-Requests = Mapping[str, Request]
-"""By the label of each one's cell."""
-
 _NEEDS_ONE_RESULT = "needs one result to wait for; trtq download writes it afterwards"
 
 
-def from_model(
+def start(
     context: Context,
     kind: str,
-    model: PathLike,
+    source: PathLike,
     detach: bool,
-    given: Given,
+    given: Mapping[str, Any],
     name: str | None = None,
+    model: PathLike | None = None,
 ) -> Run:
-    """`kind` is `submit`, `build` or `check`."""
-    options = context.options(given)
-
-    def plan(planner: Planner) -> Requests:
-        return {"": planner.model_request(kind, model, options)}
-
-    return _start(context, kind, detach, options, plan, name)
-
-
-def bench(
-    context: Context, engine: PathLike, model: PathLike | None, detach: bool, given: Given
-) -> Run:
-    options = context.options(given, for_engine=True)
-
-    def plan(planner: Planner) -> Requests:
-        for_one = partial(bench_request, planner, model=model, options=options)
-        return engine_requests(planner.store, engine, options, for_one)
-
-    return _start(context, "bench", detach, options, plan)
-
-
-def refit(
-    context: Context,
-    engine: PathLike,
-    model: PathLike,
-    detach: bool,
-    given: Given,
-    name: str | None = None,
-) -> Run:
-    options = context.options(given, for_engine=True)
-
-    def plan(planner: Planner) -> Requests:
-        for_one = partial(refit_request, planner, source=model, options=options)
-        return engine_requests(planner.store, engine, options, for_one)
-
-    return _start(context, "refit", detach, options, plan, name)
-
-
-def _start(
-    context: Context,
-    kind: str,
-    detach: bool,
-    options: Options,
-    plan: Callable[[Planner], Requests],
-    name: str | None = None,
-) -> Run:
+    """`source` is a model, or for `bench` and `refit` an engine, which may come with a `model`."""
+    on_engine = kind in ("bench", "refit")
+    options = context.options(given, for_engine=on_engine)
     if name is not None:
         names.check_options(context, name, options)
     if detach or options.each or (options.rounds or 1) > 1:
         refuse_given(options, OUTPUT_OPTIONS, _NEEDS_ONE_RESULT)
     with dispatch.nothing_saved(context):
-        requests = plan(context.planner())
+        if on_engine:
+            requests = engine_requests(context.planner(), kind, source, model, options)
+        else:
+            requests = {"": context.planner().model_request(kind, source, options)}
         if len(requests) > 1:
             refuse_given(options, OUTPUT_OPTIONS, _NEEDS_ONE_RESULT)
         jobs = _jobs(requests, context.fleet(), options, detach)
@@ -106,7 +62,9 @@ def _start(
     return result
 
 
-def _jobs(requests: Requests, fleet: FleetView, options: Options, patient: bool) -> list[NewJob]:
+def _jobs(
+    requests: Mapping[str, Request], fleet: FleetView, options: Options, patient: bool
+) -> list[NewJob]:
     rounds = options.rounds or 1
     cells = [
         (request, for_rounds(place, fleet) if rounds > 1 else place, place.label or label)

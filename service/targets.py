@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trtq.service.cells import round_of
-from trtq.shared.errors import BadInput, NotFound
+from trtq.shared.errors import BadInput, NotFound, WrongEngine
 from trtq.shared.model.decisions import PLAIN_KINDS
 from trtq.shared.model.results import LIVE, Engine, Job, Run
 from trtq.shared.model.runtimes import RUNTIMES
@@ -93,3 +93,12 @@ def only_one(store: Store, id: str, engines: Sequence[Engine]) -> Engine:
     raise BadInput(
         f"'{id}' has {len(engines)} engines, one for each kind of GPU.", f"one of {quoted(choices)}"
     )
+
+
+def refuse_wrong(engine: Engine) -> None:
+    if job := engine.found_wrong_by:
+        raise WrongEngine(
+            f"the engine {engine.id[:8]} gave wrong outputs in job {job[:8]}.",
+            f"trtq show {job[:8]}; for a bug report, trtq download {engine.id[:8]} --part "
+            "wrong-engine -o FILE",
+        )

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from trtq.service.cells import SeveralCells
-from trtq.service.rounds.sides import find_side
-from trtq.service.rounds.stored import compare_measured
+from trtq.service.rounds.sides import compare_measured, find_side
 from trtq.shared.errors import BadInput
 from trtq.shared.stats.policy import Policy
 from trtq.shared.values import Json

@@ -9,7 +9,7 @@ from werkzeug.utils import secure_filename
 
 from trtq.service.holdups import BrokerWatch, Holdups
 from trtq.service.planning.engines import stored_engine
-from trtq.service.wrong_engines import refuse_wrong
+from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.results import LIVE, Job, Run, Worker
 from trtq.shared.text import one_line, redact

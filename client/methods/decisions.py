@@ -47,7 +47,7 @@ class DecisionMethods(ClientBase):
         A side is a run, a job, a baseline's name, or a folder of trtexec --exportTimes files.
         `ID:CELL`, or `cell` for both sides, picks one cell of several.
         """
-        from trtq.service.rounds.stored import compare_named
+        from trtq.service.rounds.sides import compare_named
 
         store = self.context.store
         return compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
@@ -66,7 +66,7 @@ class DecisionMethods(ClientBase):
     ) -> Comparison:
         """As `comparison`, and saves the result as a run."""
         from trtq.service.decisions.compare.plan import save
-        from trtq.service.rounds.stored import compare_named
+        from trtq.service.rounds.sides import compare_named
 
         store, options = self.context.store, self.context.options({"commit": commit, "tag": tag})
         found = compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
@@ -219,7 +219,7 @@ class DecisionMethods(ClientBase):
         """
         from trtq.service.decisions.sweep.goals import Goal
         from trtq.service.decisions.sweep.plan import propose
-        from trtq.service.planning.variants import Axes
+        from trtq.service.decisions.sweep.variants import Axes
 
         axes = Axes(batches, precisions, vary or {}, dynamic_batch)
         goal = Goal.of(max_latency_ms, max_memory, minimize)

@@ -25,19 +25,19 @@ class RunMethods(ClientBase):
 
         `name` moves to the engine once it is verified. The run's `naming` says whether it did.
         """
-        return submitting.from_model(self.context, "submit", path_of(model), detach, options, name)
+        return submitting.start(self.context, "submit", path_of(model), detach, options, name)
 
     @starts("build", model=Use.MODEL)
     def build(
         self, model: ModelLike, *, name: str | None = None, detach: bool = False, **options: Any
     ) -> Run:
         """Builds an engine, and does not run it. `name` moves to the engine once it is built."""
-        return submitting.from_model(self.context, "build", path_of(model), detach, options, name)
+        return submitting.start(self.context, "build", path_of(model), detach, options, name)
 
     @starts("check", model=Use.MODEL)
     def check(self, model: ModelLike, *, detach: bool = False, **options: Any) -> Run:
         """Asks TensorRT's parser which nodes it supports. Each job's `support` has the answer."""
-        return submitting.from_model(self.context, "check", path_of(model), detach, options)
+        return submitting.start(self.context, "check", path_of(model), detach, options)
 
     @starts("bench", engine=Use.ENGINE, model=Use.MODEL)
     def bench(
@@ -50,7 +50,7 @@ class RunMethods(ClientBase):
     ) -> Run:
         """Verifies and benchmarks an engine, by id or file. A file is verified against `model`."""
         path = None if model is None else path_of(model)
-        return submitting.bench(self.context, engine, path, detach, options)
+        return submitting.start(self.context, "bench", engine, detach, options, model=path)
 
     @starts("refit", engine=Use.ENGINE, model=Use.WEIGHTS)
     def refit(
@@ -66,7 +66,8 @@ class RunMethods(ClientBase):
 
         `name` moves to the new engine once it is verified.
         """
-        return submitting.refit(self.context, engine, path_of(model), detach, options, name)
+        path = path_of(model)
+        return submitting.start(self.context, "refit", engine, detach, options, name, path)
 
     @anywhere
     def wait(self, id: str, *, timeout: float | None = None) -> Run | Job:

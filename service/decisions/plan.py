@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from trtq.service.results import Results
+from trtq.shared.model.decisions import Decision
 from trtq.shared.model.estimates import WorkEstimate
 from trtq.shared.values import Value
 from trtq.storage.plans import Decided, MoreJobs
@@ -48,3 +49,28 @@ class Proposal:
         """The run keeps the estimate with its request."""
         request = self.run.request | {"estimate": estimate.model_dump(exclude={"cells"})}
         return replace(self, run=replace(self.run, request=request), estimate=estimate)
+
+
+class Unanswered(Exception):
+    """Ends a step, with the jobs that will answer its question and what to tell the user."""
+
+    def __init__(self, jobs: Sequence[NewJob], *messages: str) -> None:
+        self.jobs, self.messages = jobs, messages
+
+
+class ReplayPlan(Plan):
+    """Lets a search be written straight through, though a step remembers nothing.
+
+    Each step runs the search from its start. Its questions are cells, named by what they ask, and
+    the first whose jobs are not there ends the step.
+    """
+
+    @abstractmethod
+    def conclude(self, results: Results) -> Decision:
+        """Runs the whole search, or raises `Unanswered`. No job of the run is live."""
+
+    def step(self, results: Results) -> MoreJobs | Decided:
+        try:
+            return MoreJobs() if results.live else Decided(self.conclude(results))
+        except Unanswered as unanswered:
+            return MoreJobs(unanswered.jobs, messages=unanswered.messages)

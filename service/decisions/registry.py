@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from trtq.service.decisions.bisect.entry import BisectEntry
-from trtq.service.decisions.compare.entry import CompareEntry
+from trtq.service.decisions.bisect.plan import BisectEntry
+from trtq.service.decisions.compare.plan import CompareEntry
 from trtq.service.decisions.entry import DecisionEntry
-from trtq.service.decisions.locate.entry import LocateEntry
-from trtq.service.decisions.repair.entry import RepairEntry
-from trtq.service.decisions.shrink.entry import ShrinkEntry
-from trtq.service.decisions.suite.entry import SuiteEntry
-from trtq.service.decisions.sweep.entry import SweepEntry
+from trtq.service.decisions.locate.plan import LocateEntry
+from trtq.service.decisions.repair.plan import RepairEntry
+from trtq.service.decisions.shrink.plan import ShrinkEntry
+from trtq.service.decisions.suite.plan import SuiteEntry
+from trtq.service.decisions.sweep.plan import SweepEntry
 from trtq.shared.errors import Exit
 from trtq.shared.model.decisions import Decision
 from trtq.shared.model.results import Job, Run

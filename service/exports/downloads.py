@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 from trtq.service.exports.onnx_graph import StoredGraph, graph_of, write_graph
-from trtq.service.wrong_engines import refuse_wrong
+from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, replacing
 from trtq.shared.model.measurements import Benchmark

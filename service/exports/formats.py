@@ -1,4 +1,4 @@
-"""Writes rows as CSV, JSON Lines or Markdown, so that text stays text in whatever opens them."""
+"""Writes CSV, JSON Lines and Markdown, so that text stays text in whatever opens them."""
 
 import csv
 import json
@@ -7,11 +7,21 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
 
-from trtq.service.exports.markdown import as_text
-from trtq.shared.text import printable
+from trtq.shared.text import one_line, printable
 from trtq.shared.values import Json
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\n]")
+_MARKUP = re.compile(
+    r"""
+    [\\`*\[\]|~\#!$@]
+    | (?<![^\W_])_ | _(?![^\W_])  # Inside a word, an underscore is text already.
+    | ^[=+-]  # What would start a list, or a spreadsheet's formula.
+    | :(?=//) | (?<=www)\.  # What would become a link.
+    """,
+    re.VERBOSE,
+)
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " ", "\t": " "})
 
 
 def csv_cell(value: object) -> object:
@@ -59,3 +69,9 @@ WRITERS: dict[str, Callable[[TextIO, Sequence[str], Iterable[Json]], None]] = {
     "jsonl": _jsonl,
     "markdown": _markdown,
 }
+
+
+def as_text(text: str) -> str:
+    """Markdown that shows as this very text, on one line."""
+    line = one_line(text.translate(_ENTITIES)).strip()
+    return _LIST_NUMBER.sub(r"\g<0>\\", _MARKUP.sub(r"\\\g<0>", line))

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from trtq.service.targets import meant_by, stored_engines
-from trtq.service.wrong_engines import refuse_wrong
+from trtq.service.targets import meant_by, refuse_wrong, stored_engines
 from trtq.shared import VERSION
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.triton import EngineTensor, PlanManifest, TritonModel, configure

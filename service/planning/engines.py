@@ -1,13 +1,11 @@
 """Requests that start from an engine: benchmarking it, and refitting it."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from trtq.service.planning.attachments import attach_files
-from trtq.service.planning.draft import Shaping
+from trtq.service.planning.draft import Shaping, attach_files
 from trtq.service.planning.requests import Planner, Request, refuse_given
 from trtq.service.targets import only_one, stored_engines
 from trtq.shared.errors import BadInput
@@ -58,13 +56,14 @@ def _engines_or_file(store: Store, given: PathLike) -> list[Engine] | list[Path]
 
 
 def engine_requests(
-    store: Store, given: PathLike, options: Options, plan: Callable[[Engine | Path], Request]
+    planner: Planner, kind: str, given: PathLike, model: PathLike | None, options: Options
 ) -> dict[str, Request]:
     """One request, or where there is an engine for each kind of GPU, one for each by its name."""
-    engines = _engines_or_file(store, given)
+    engines = _engines_or_file(planner.store, given)
+    plan = bench_request if kind == "bench" else refit_request
     query = NameQuery.parse(given) if isinstance(given, str) else None
     if len(engines) == 1 and not (query and query.gpu and isinstance(engines[0], Engine)):
-        return {"": plan(engines[0])}
+        return {"": plan(planner, engines[0], model, options)}
     if "gpu" in options.on:
         raise BadInput(
             f"--on gpu cannot choose among the engines of '{given}'.",
@@ -73,7 +72,7 @@ def engine_requests(
     requests = {}
     for engine in engines:
         assert isinstance(engine, Engine)
-        request = plan(engine)
+        request = plan(planner, engine, model, options)
         # A TensorRT-RTX engine loads on other GPUs too, and is to stay the one for its own.
         route = request.route.narrowed(Route(gpu_name=engine.gpu))
         requests[engine.gpu or ""] = replace(request, route=route)
@@ -176,8 +175,9 @@ def bench_request(
 
 
 def refit_request(
-    planner: Planner, engine: Engine | Path, source: PathLike, options: Options
+    planner: Planner, engine: Engine | Path, source: PathLike | None, options: Options
 ) -> Request:
+    assert source is not None
     refuse_given(options, _NOT_FOR_A_REFIT, "is not for a refit")
     if not options.verify:
         raise BadInput("TensorRT reports success for wrong refits.", "leave out --no-verify")

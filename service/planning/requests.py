@@ -2,17 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtq.service.planning.attachments import attach_files
-from trtq.service.planning.draft import Draft, Shaping
-from trtq.service.planning.input_values import check_values
+from trtq.service.planning.checks import check_precision, check_values
+from trtq.service.planning.draft import Draft, Shaping, attach_files
 from trtq.service.planning.metrics import check_coverage, check_requirements
 from trtq.service.planning.models import LocalModel, open_model
-from trtq.service.planning.precision import check_precision
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
 from trtq.shared.model.conversion import QUANTIZED
@@ -55,6 +53,10 @@ class Request:
     """The kinds of job that make up one round."""
     route: Route
     notes: tuple[str, ...] = ()
+
+    def with_spec(self, **changes: object) -> "Request":
+        """With other fields of its spec. Not for `requested`, since the spec caches its options."""
+        return replace(self, spec=self.spec.model_copy(update=changes))
 
 
 def refuse_given(options: Options, names: Iterable[str], reason: str) -> None:

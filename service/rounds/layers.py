@@ -1,18 +1,24 @@
 """Which layers account for a change, matched across renames and fusions."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from trtq.service.rounds.evidence import Evidence
-from trtq.service.rounds.layer_names import counted, kind, parts
 from trtq.service.rounds.result import Comparison, LayerChange, Remainder
 from trtq.shared.model.measurements import Benchmark, LayerTime
 
 _MOST_LAYERS = 10
 _MOST_SOURCES = 8
 _MOST_NAMES = 3
+# A position in the compiled graph or a kernel's hash: both change from build to build.
+_BUILD_SUFFIX = re.compile(r"(?:_myl\d+(?:_\d+)*|_0x[0-9a-fA-F]+)+(?=$| \+ )")
+_FUSION = re.compile(r"\+|\|\|")
+# Brackets and commas separate names only here: `(Unnamed Layer* 3) [Shuffle]` is one name.
+_POINTWISE_FUSION = re.compile(r"\+|\|\||\bPWN\(|,|\)(?! \[)")
+_BLOCK_INDEX = re.compile(r"(?<=\.)\d+(?=[/.])")
 
 
 class _Identity(NamedTuple):
@@ -160,3 +166,30 @@ def _names(group: Iterable[_Identity], side: int, times: _Times) -> tuple[str, .
                 by_round[number].append(layer.name)
     builds = Counter(counted(by_round[number]) for number in sorted(by_round))
     return builds.most_common(1)[0][0] if builds else ()
+
+
+def stem(name: str) -> str:
+    """The name without what changes between builds: `_gemm_mha_v2` for `_gemm_mha_v2_myl2_9`."""
+    return _BUILD_SUFFIX.sub("", name) or name
+
+
+def parts(name: str) -> set[str]:
+    """The names that were fused into this one: `conv1` and `relu1` for `conv1 + relu1`."""
+    whole = stem(name)
+    pieces = (_POINTWISE_FUSION if "PWN(" in whole else _FUSION).split(whole)
+    return {stem(piece.strip()) for piece in pieces if piece.strip()} or {whole}
+
+
+def kind(name: str) -> str:
+    """What the same layer of every repeated block shares: `/encoder/layer.*/MatMul`."""
+    return _BLOCK_INDEX.sub("*", stem(name))
+
+
+def counted(names: Iterable[str]) -> tuple[str, ...]:
+    """One entry a kind, such as `6 x _gemm_mha_v2`, the commonest first."""
+    names = sorted(names)
+    example = {kind(name): stem(name) for name in names}
+    counts = Counter(map(kind, names))
+    return tuple(
+        f"{count} x {each}" if count > 1 else example[each] for each, count in counts.most_common()
+    )

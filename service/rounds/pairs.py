@@ -9,7 +9,7 @@ from itertools import chain, groupby, takewhile
 from typing import Any, Literal, NamedTuple
 
 from trtq.service.context import Context
-from trtq.service.planning.precision import without_unused_calibration
+from trtq.service.planning.checks import without_unused_calibration
 from trtq.service.planning.requests import Planner, Request, refuse_given, refuse_output_files
 from trtq.service.results import Results
 from trtq.service.rounds.comparison import weigh

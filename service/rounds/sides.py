@@ -1,16 +1,22 @@
-"""Finds what a side's name stands for, and loads its evidence."""
+"""Finds the stored measurements that a name stands for, and compares two such sides."""
 
 import os
 from pathlib import Path
 
 from trtq.service.cells import by_cell, pick_cell
+from trtq.service.rounds.comparison import weigh
 from trtq.service.rounds.evidence import Evidence, evidence_of
+from trtq.service.rounds.layers import explained
+from trtq.service.rounds.outputs import OutputComparer
+from trtq.service.rounds.past_spreads import Spreads, with_spreads
 from trtq.service.rounds.remeasuring import one_round_an_engine
+from trtq.service.rounds.result import Comparison
 from trtq.shared.errors import BadInput, NotFound, suggest
 from trtq.shared.files import PathLike, within_reach
 from trtq.shared.formats.trtexec_times import read_folder
 from trtq.shared.model.decisions import BESIDE
 from trtq.shared.model.results import LIVE
+from trtq.shared.stats.policy import Policy
 from trtq.shared.text import printable
 from trtq.storage.baselines import Baselines
 from trtq.storage.records import JobFilter, Target
@@ -91,3 +97,27 @@ def find_side(
             "trtq jobs, or trtq baseline list",
         ) from None
     return stored_side(store, name, cell)
+
+
+def compare_named(
+    store: Store,
+    baseline: PathLike,
+    candidate: PathLike,
+    threshold: float,
+    cell: str | None,
+    ignore_outputs: bool,
+) -> Comparison:
+    """Finds the two sides and compares them. A side may be a path, so this is not for a visitor."""
+    policy = Policy(threshold)
+    before, after = find_side(store, baseline, cell), find_side(store, candidate, cell)
+    return compare_measured(store, before, after, policy, ignore_outputs)
+
+
+def compare_measured(
+    store: Store, before: Evidence, after: Evidence, policy: Policy, ignore_outputs: bool = False
+) -> Comparison:
+    on_trial = {name for job in before.jobs + after.jobs for name in (job.run_id, job.engine_id)}
+    spreads = Spreads(store, apart=on_trial - {None})
+    policy = with_spreads(policy, spreads.measured(before), spreads.measured(after))
+    outputs = None if ignore_outputs else OutputComparer(store).compare(before, after)
+    return explained(weigh(before, after, policy, outputs), before, after)

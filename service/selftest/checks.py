@@ -35,7 +35,7 @@ class Subject:
 
     def start(self, kind: str, model: Path, **options: Any) -> Run:
         given = self.options | self.build_options | (_BRIEFLY if kind == "submit" else {}) | options
-        return submitting.from_model(self.context, kind, model, False, given)
+        return submitting.start(self.context, kind, model, False, given)
 
     @cached_property
     def first_run(self) -> Run:
@@ -96,9 +96,8 @@ def refit(subject: Subject) -> str:
     built = subject.start("build", subject.samples.classifier, refittable=True)
     engine = _succeeded(*built.jobs).engine
     assert engine
-    run = submitting.refit(
-        subject.context, engine.id, subject.samples.retrained, False, subject.options
-    )
+    model = subject.samples.retrained
+    run = submitting.start(subject.context, "refit", engine.id, False, subject.options, model=model)
     return f"with other weights, it {_verified(run)}"
 
 

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from trtq.service.decisions.suite.result import CellResult, SuiteResult
-from trtq.service.exports.markdown import as_text
+from trtq.service.exports.formats import as_text
 from trtq.service.rounds.evidence import tally
 from trtq.shared.errors import Exit
 from trtq.shared.files import PathLike, replacing

@@ -1,6 +1,10 @@
 """Adds schedules, and does what a scheduler does at each tick."""
 
+from datetime import UTC, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
 
 from trtq.service import dispatch
 from trtq.service.context import Context
@@ -11,7 +15,6 @@ from trtq.service.decisions.suite.planning import SuiteRequest, propose
 from trtq.service.decisions.suite.projects import checked_project
 from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.rounds.evidence import tally
-from trtq.service.suites.cron import next_due
 from trtq.service.suites.notifications import notify, notify_result
 from trtq.service.suites.runs import announce, cut_short
 from trtq.shared.api.operations import Use
@@ -20,6 +23,12 @@ from trtq.shared.files import PathLike
 from trtq.shared.model.suites import Schedule
 from trtq.shared.text import printable, redact
 from trtq.storage.schedules import Schedules
+
+_HINT = 'minute hour day month weekday, such as "0 2 * * *" for 02:00 every day'
+_NICKNAMES = {
+    "@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *",
+}  # fmt: skip
 
 
 def add(
@@ -127,3 +136,25 @@ def _report(context: Context, schedule: Schedule, run_id: str, webhook: str | No
 def _tell(context: Context, webhook: str | None, text: str, error: TrtqError) -> None:
     context.observer.message(text)
     notify(context.observer, webhook, text, {"exit_code": error.exit_code})
+
+
+def next_due(expression: str, timezone: str, after: datetime) -> datetime:
+    """When a cron expression is next due. A time that the clocks skip or repeat is due once."""
+    # Celery's crontab wants both the day of the month and of the week to match; cron takes either.
+    # A range that ends on Sunday ends on day 7.
+    fields = _NICKNAMES.get(expression.strip(), expression).lower().replace("-sun", "-7").split()
+    if len(fields) != 5:
+        raise BadInput(f"'{expression}' is not a cron expression of five fields.", _HINT)
+    try:
+        return next(CronSim(" ".join(fields), after.astimezone(_zone(timezone)))).astimezone(UTC)
+    except CronSimError as error:
+        raise BadInput(f"'{expression}' has a {str(error).lower()}.", _HINT) from None
+    except StopIteration:
+        raise BadInput(f"'{expression}' is never due.", "choose a day that the month has") from None
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise BadInput(f"there is no time zone '{name}'.", "UTC, or such as Europe/Paris") from None

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from support.datasets import save_classifier, weights, write_data_set, write_labels
 from support.models import T, const, model, node, value
 from trtq.client import Exit
-from trtq.service.planning.one_batch import on_one_batch
+from trtq.service.decisions.reruns import on_one_batch
 
 ORT = {"runtime": "onnxruntime", "warmup_ms": 0, "iterations": 3, "layer_times": False}
 SIZES = [4] * 10 + [3]

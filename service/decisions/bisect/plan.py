@@ -5,16 +5,20 @@ from functools import partial
 from typing import Any
 
 from trtq.service.context import Context
-from trtq.service.decisions.bisect.result import Probe
+from trtq.service.decisions.bisect.result import Bisection, Probe
 from trtq.service.decisions.bisect.search import concluded, judged, lacks_the_fault, next_toolchain
+from trtq.service.decisions.entry import CellFindings, DecisionEntry
 from trtq.service.decisions.plan import Plan, Proposal
+from trtq.service.decisions.repetition import Repetition, command, on_any_toolchain, without
 from trtq.service.dispatch import nothing_saved
 from trtq.service.results import Results
 from trtq.service.rounds.pairs import PairedRounds, Terms, contenders, side_request
 from trtq.service.rounds.waves import Contender
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
+from trtq.shared.model.results import Run
 from trtq.storage.plans import Decided, Drop, MoreJobs
+from trtq.storage.store import Store
 
 
 class BisectPlan(Plan):
@@ -68,3 +72,18 @@ def propose(
     terms = Terms.of(options, threshold, max_rounds).model_copy(update={"comparisons": most_probes})
     run = context.new_run(BisectPlan.kind, first.name, options, request, first.notes)
     return Proposal(run, BisectPlan(toolchains=sides, terms=terms))
+
+
+class BisectEntry(DecisionEntry[Bisection]):
+    plan, result = BisectPlan, Bisection
+
+    def repeat(self, store: Store, run: Run) -> Repetition | None:
+        if not (run.jobs and (names := run.request.get("toolchains"))):
+            return None
+        words = ["bisect", run.jobs[0].model, "--toolchain", ",".join(names)]
+        words += plan.terms.flags if (plan := BisectPlan.of_run(store, run.id)) else []
+        return command(words, on_any_toolchain(without(run.request, "toolchains")))
+
+    def about_cell(self, run: Run, result: Bisection | None, cell: str) -> CellFindings:
+        probes = {probe.toolchain: probe.comparison for probe in result.probes} if result else {}
+        return CellFindings(comparison=probes.get(cell))

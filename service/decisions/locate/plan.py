@@ -5,12 +5,17 @@ from typing import Any
 
 from trtq.service.context import Context
 from trtq.service.decisions import reruns
-from trtq.service.decisions.failures import problem_of, search_proposal, starting_point
+from trtq.service.decisions.failures import (
+    FailureEntry,
+    is_wrong_onnx_model,
+    problem_of,
+    search_proposal,
+    starting_point,
+)
 from trtq.service.decisions.locate.result import Location, TensorCheck
 from trtq.service.decisions.locate.search import TensorSearch
-from trtq.service.decisions.plan import Proposal
-from trtq.service.decisions.replaying import ReplayPlan, Unanswered
-from trtq.service.planning.one_batch import on_one_batch
+from trtq.service.decisions.plan import Proposal, ReplayPlan, Unanswered
+from trtq.service.decisions.reruns import on_one_batch
 from trtq.service.planning.placement import Place, round_jobs
 from trtq.service.planning.requests import Request
 from trtq.service.results import Results
@@ -20,6 +25,7 @@ from trtq.shared.formats.onnx.analysis import computed_tensors
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.measurements import OutputCheck
 from trtq.shared.model.results import Job
+from trtq.shared.model.specs import Spec
 from trtq.shared.values import Value
 
 
@@ -162,3 +168,15 @@ def _reason(
             "the fault may lie in a fused kernel, or in one build only."
         )
     return f"The outputs of {plan.job_id[:8]} match ONNX Runtime's, so there is nothing to locate."
+
+
+class LocateEntry(FailureEntry[Location]):
+    plan, result = LocatePlan, Location
+
+    def offer(self, job: Job, spec: Spec | None) -> str | None:
+        no_wrong_output = job.accuracy and job.accuracy.failed_only_requirements
+        fits = is_wrong_onnx_model(job, spec) and not no_wrong_output
+        return "find the first tensor that is wrong" if fits else None
+
+    def start(self, context: Context, job_id: str) -> Proposal:
+        return propose(context, job_id, {}, patient=True)

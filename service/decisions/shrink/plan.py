@@ -1,30 +1,36 @@
 """Chooses the failure that a shrink follows, and plans the search."""
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from trtq.service.context import Context
 from trtq.service.decisions import failures, reruns
-from trtq.service.decisions.plan import Proposal
-from trtq.service.decisions.replaying import ReplayPlan
+from trtq.service.decisions.failures import FailureEntry
+from trtq.service.decisions.plan import Proposal, ReplayPlan
+from trtq.service.decisions.reruns import on_one_batch, on_the_timed_batch
+from trtq.service.decisions.shrink import SHRINK_BUILDS
+from trtq.service.decisions.shrink.files import ShrunkPaths, write_shrunk
 from trtq.service.decisions.shrink.replay import ShrinkReplay, ShrinkTerms, reserved_builds
 from trtq.service.decisions.shrink.result import Shrinking, Symptom
 from trtq.service.decisions.shrink.symptoms import subject_of, symptoms_of
-from trtq.service.planning.one_batch import on_one_batch, on_the_timed_batch
 from trtq.service.planning.requests import Request
 from trtq.service.results import Results
 from trtq.service.rounds.pinning import places_for
 from trtq.shared.errors import BadInput, suggest
+from trtq.shared.files import PathLike
 from trtq.shared.model.conversion import Conversion
 from trtq.shared.model.measurements import Accuracy
 from trtq.shared.model.profiles import ShapePlan
-from trtq.shared.model.results import Job
+from trtq.shared.model.results import Job, Run
 from trtq.shared.model.specs import Spec
 from trtq.shared.text import quoted
 from trtq.storage.store import Store
 
 _SIGHTINGS = 48
 """How often a rare fault should show, were it as common as in the whole model. It may be rarer."""
+_WORTH_A_BUG_REPORT = ("build_failed", "run_failed", "crashed")
 
 
 class ShrinkPlan(ReplayPlan):
@@ -155,3 +161,41 @@ def _with_its_precisions(store: Store, job: Job, request: Request) -> Request:
     kept = Conversion.model_validate(snapshot).kept_fp32.values()
     names = [*request.spec.options.keep_fp32, *(name for each in kept for name in each if name)]
     return reruns.with_options(request, keep_fp32=list(dict.fromkeys(names)))
+
+
+class ShrinkEntry(FailureEntry[Shrinking]):
+    plan, result = ShrinkPlan, Shrinking
+    stands_for = "model that fails"
+    parts = {"engine": write_shrunk}
+    runs_cuts = True
+
+    def jobs_of(self, run: Run, result: Shrinking) -> Sequence[Job]:
+        return [job for job in run.jobs if job.cell == result.cell and job.kind != "cut"]
+
+    def offer(self, job: Job, spec: Spec | None) -> str | None:
+        fits = (
+            job.kind in ("build", "benchmark")
+            and job.error
+            and job.error.kind in _WORTH_A_BUG_REPORT
+        )
+        may_be_onnx = spec is None or (spec.model and not spec.model.function)
+        return "find the nodes at fault" if fits and may_be_onnx else None
+
+    def start(self, context: Context, job_id: str) -> Proposal:
+        return propose(context, job_id, None, False, SHRINK_BUILDS, {}, patient=True)
+
+    def checks_output(self, part: str, output: PathLike) -> bool:
+        if part in self.parts:
+            ShrunkPaths.beside(output).check()  # One shrink may replace the files of another.
+        return part in self.parts
+
+    def files_beside(self, output: PathLike, sent: Mapping[str, str]) -> dict[str, Path]:
+        """A small model comes with its inputs, options and command, all named after it."""
+        paths = ShrunkPaths.beside(output)
+        if paths.model.suffix != ".onnx" or paths.script.name not in sent:
+            return {}
+        stem = re.escape(paths.model.stem)
+        ours = rf"{stem}\.(inputs\.npz|toml|sh|files/\w+/[^/.][^/]*)|weights-[0-9a-f]{{8}}\.bin"
+        names = [name for name in sent if re.fullmatch(ours, name)]
+        paths.make_room(sent[name] for name in (paths.model.name, *names))
+        return {name: paths.model.parent / name for name in names}

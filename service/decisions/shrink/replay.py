@@ -7,7 +7,7 @@ from typing import Any
 
 from trtq.service.decisions import reruns
 from trtq.service.decisions.failures import problem_of
-from trtq.service.decisions.replaying import Unanswered
+from trtq.service.decisions.plan import Unanswered
 from trtq.service.decisions.shrink import symptoms
 from trtq.service.decisions.shrink.findings import TriedCut, bug_report, notes_on
 from trtq.service.decisions.shrink.result import Shrinking, ShrinkTrial, ShrunkNode, Symptom

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from trtq.service.decisions.entry import CellFindings, DecisionEntry
 from trtq.service.decisions.plan import Plan
+from trtq.service.decisions.repetition import Repetition, command
 from trtq.service.decisions.suite.cells import CellWave, PlannedCell, jobs_of_waves
 from trtq.service.decisions.suite.result import CellResult, SuiteResult
 from trtq.service.decisions.suite.timing import CellEvidence
@@ -14,11 +16,12 @@ from trtq.service.rounds.evidence import Evidence, evidence_of
 from trtq.service.rounds.outputs import OutputComparer
 from trtq.service.rounds.remeasuring import is_lost, one_round_an_engine, request_to_remeasure
 from trtq.shared.model.decisions import BESIDE
-from trtq.shared.model.results import LIVE, NOT_NEEDED, Run
+from trtq.shared.model.results import LIVE, NOT_NEEDED, Job, Run
 from trtq.shared.model.suites import Baseline, HistoryPoint
 from trtq.shared.text import counted, quoted
 from trtq.storage.baselines import Baselines
 from trtq.storage.plans import Decided, Drop, MoreJobs
+from trtq.storage.store import Store
 
 
 class SuitePlan(Plan):
@@ -231,3 +234,36 @@ def _point(run: Run, cell: CellEvidence, result: CellResult) -> HistoryPoint:
         gpu=own.facts.get(("environment", "GPU")),
         state=own.counted[0][1].mode.state if own.counted else None,
     )
+
+
+class SuiteEntry(DecisionEntry[SuiteResult]):
+    plan, result = SuitePlan, SuiteResult
+    shows_partial_decision = True
+    is_news = False  # Each suite has a row of its own.
+
+    def jobs_of(self, run: Run, result: SuiteResult) -> Sequence[Job]:
+        regressed = [c.comparison for c in result.cells if c.verdict in ("slower", "broken")]
+        ids = {id for found in regressed if found for id in found.candidate.job_ids}
+        return [job for job in run.jobs if job.id in ids]
+
+    def about_cell(self, run: Run, result: SuiteResult | None, cell: str) -> CellFindings:
+        if result is None:
+            skipped = {each["name"]: each.get("skipped") for each in run.request.get("cells", ())}
+            why = skipped.get(cell)
+            return CellFindings(("skipped", f"Not run: {why}") if why else None)
+        if not (found := next((each for each in result.cells if each.name == cell), None)):
+            return CellFindings()
+        said = found.comparison and found.comparison.verdict == found.verdict
+        ruling = None if said else (found.verdict, found.reason)
+        return CellFindings(ruling, found.comparison, None if run.trial else result.name)
+
+    def repeat(self, store: Store, run: Run) -> Repetition | None:
+        if not (file := run.request.get("file")):
+            return None
+        words, plan = (
+            ["suite", "run", file, *["--trial"] * run.trial],
+            SuitePlan.of_run(store, run.id),
+        )
+        for cell in plan.cells if plan and not plan.whole else ():
+            words += ["--cell", cell.name]
+        return command(words, {}, "Flags that overrode the file are not kept.")

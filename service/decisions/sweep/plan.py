@@ -4,27 +4,31 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from trtq.service.cells import round_of
 from trtq.service.context import Context
-from trtq.service.decisions.plan import Proposal
+from trtq.service.decisions.entry import CellFindings, DecisionEntry
+from trtq.service.decisions.plan import Proposal, ReplayPlan, Unanswered
 from trtq.service.decisions.repair import REPAIR_BUILDS
-from trtq.service.decisions.replaying import ReplayPlan, Unanswered
+from trtq.service.decisions.repetition import Repetition, command, without
 from trtq.service.decisions.sweep import ranking
 from trtq.service.decisions.sweep.goals import Goal
-from trtq.service.decisions.sweep.repairs import repair_trials
 from trtq.service.decisions.sweep.result import Sweep, Trial
-from trtq.service.decisions.sweep.trials import PlannedTrial
+from trtq.service.decisions.sweep.trials import PlannedTrial, repair_trials
+from trtq.service.decisions.sweep.variants import Axes, variants
 from trtq.service.dispatch import nothing_saved
 from trtq.service.estimates import estimate_work
 from trtq.service.planning.requests import refuse_output_files
-from trtq.service.planning.variants import Axes, variants
 from trtq.service.results import Results
 from trtq.service.rounds.pinning import places_for
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
 from trtq.shared.model.estimates import WorkEstimate
+from trtq.shared.model.results import Job, Run
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.options import Options
+from trtq.shared.options import Options, ShapeOptions, declared, flag_of
+from trtq.shared.options.spelling import value_in_list
 from trtq.shared.text import counted, printable
+from trtq.storage.store import Store
 
 CONFIRMING_ROUNDS = 3
 
@@ -164,3 +168,44 @@ def _trials(
             name = printable(" / ".join(filter(None, [*labels, place.label])))
             trial = Trial(name=name, options=own, batch=batch)
             yield PlannedTrial(trial=trial, request=request, place=place)
+
+
+class SweepEntry(DecisionEntry[Sweep]):
+    plan, result = SweepPlan, Sweep
+    stands_for = "winner"
+    screening_rounds = 1
+
+    def jobs_of(self, run: Run, result: Sweep) -> Sequence[Job]:
+        fresh = result.winning_trial and result.winning_trial.confirmation
+        return round_of(run, fresh.job_ids[-1]) if fresh else ()
+
+    def describe(self, result: Sweep) -> str:
+        note = f"This is the winner of the sweep {result.id[:8]}: {result.winner}."
+        return f"{note} {result.why_not_final or ''}".strip()
+
+    def about_cell(self, run: Run, result: Sweep | None, cell: str) -> CellFindings:
+        dropped = {trial.name: trial.dropped for trial in result.trials} if result else {}
+        why = dropped.get(cell)
+        return CellFindings(("dropped", f"It cannot win: {why}") if why else None)
+
+    def repeat(self, store: Store, run: Run) -> Repetition | None:
+        if not run.decision:
+            return None
+        sweep, sizing = Sweep.model_validate(run.decision), dict(declared(ShapeOptions))
+        axes: dict[str, dict[str, None]] = {}
+        for trial in (trial for trial in sweep.trials if not trial.repaired):
+            for name, value in trial.options.items():
+                axis = "batch" if name in sizing else name
+                text = str(trial.batch) if name in sizing else value_in_list(name, value)
+                axes.setdefault(axis, {})[text] = None
+        words = ["sweep", sweep.model]
+        for name, values in axes.items():
+            listed = ",".join(values)
+            own_flag = name in ("batch", "precision")
+            words += (
+                [f"--{name}", listed] if own_flag else ["--vary", f"{flag_of(name)[2:]}={listed}"]
+            )
+        words += sweep.goal.flags
+        if plan := SweepPlan.of_run(store, run.id):
+            words += ["--repair"] * plan.repair + ["--dynamic-batch"] * plan.dynamic_batch
+        return command(words, without(run.request, "estimate", *axes))

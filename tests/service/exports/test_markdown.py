@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from trtq.service.exports.markdown import as_text
+from trtq.service.exports.formats import as_text
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"\\`*_[]()|~#!$@=+-.:/<>&; \n\ta1é", "lt;", "script"]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from trtq.client import BadInput
-from trtq.service.suites.cron import next_due
+from trtq.service.suites.schedules import next_due
 from trtq.storage.schedules import Schedules
 
 

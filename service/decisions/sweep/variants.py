@@ -7,8 +7,8 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
+from trtq.service.planning.checks import without_unused_calibration
 from trtq.service.planning.draft import Shaping
-from trtq.service.planning.precision import without_unused_calibration
 from trtq.service.planning.requests import Planner, Request
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
