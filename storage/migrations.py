@@ -107,7 +107,8 @@ def _complete_jobs(session: Session) -> None:
         if benchmark and benchmark["environment"]["gpu"] and not benchmark["mode"].get("state"):
             benchmark["mode"]["state"] = _NOT_CONTROLLED
         _add_revision(outcome.get("snapshots") or {})
-        record_check(session, job)
+        if not record_check(session, job):
+            job.entry = job.entry_facts = None
     for _, point in _documents(session, PointRow.point):
         if point["gpu"] and point["ms"] and not point.get("state"):
             point["state"] = _NOT_CONTROLLED

@@ -25,9 +25,8 @@ def released(settings, monkeypatch):
     stored = [run for call, _, run in read["calls"] if call == "run"]
     runs = {run[key]: run["id"] for key in ("kind", "name") for run in stored}
     with closing(Database(settings.database_url)) as database:
-        schema.upgrade(
-            database
-        )  # The client's method would take the waiting decisions' next steps.
+        # The client's method would take the waiting decisions' next steps.
+        schema.upgrade(database)
     with Client(database_url=settings.database_url) as client:
         yield SimpleNamespace(client=client, runs=runs, read=read)
 

@@ -2,12 +2,10 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 from sqlmodel import SQLModel
 
-from support.fleet_stores import in_processes, open_elsewhere
+from support.fleet_stores import database_url, in_processes, open_elsewhere
 from support.releases import SCHEMAS, load_release
 from trtq.shared.errors import SchemaMismatch
 from trtq.shared.values import fingerprint
@@ -28,16 +26,29 @@ def execute(database, statement):
         return result.all() if result.returns_rows else None
 
 
-@pytest.mark.parametrize("release", [None, *SCHEMAS])
-def test_new_and_upgraded_databases_have_the_declared_schema(settings, database, release):
-    if release:
-        load_release(settings, release)
-        with pytest.raises(SchemaMismatch, match="Try: trtq db upgrade"):
-            schema.ensure_current(database)
-    assert schema.upgrade(database) == (SCHEMAS.get(release), schema.REVISION)
-    with database.read() as session:
-        context = MigrationContext.configure(session.connection())
-        assert compare_metadata(context, SQLModel.metadata) == []
+def described(database):
+    """All that the database tells of its tables and views, but the order of a table's columns."""
+    found = inspect(database.engine)
+    kinds = "columns", "pk_constraint", "foreign_keys", "unique_constraints", "indexes"
+    facts = {view: found.get_view_definition(view) for view in found.get_view_names()}
+    for kind in kinds:
+        for (_, table), parts in getattr(found, f"get_multi_{kind}")().items():
+            parts = [parts["constrained_columns"]] if kind == "pk_constraint" else parts
+            facts[table, kind] = sorted(map(repr, parts))
+    return facts
+
+
+@pytest.mark.parametrize("release", SCHEMAS)
+def test_an_upgraded_database_has_the_schema_of_a_new_one(
+    request, tmp_path, settings, database, release
+):
+    load_release(settings, release)
+    with pytest.raises(SchemaMismatch, match="Try: trtq db upgrade"):
+        schema.ensure_current(database)
+    assert schema.upgrade(database) == (SCHEMAS[release], schema.REVISION)
+    with closing(Database(database_url(request, database.dialect, tmp_path / "new"))) as new:
+        assert schema.upgrade(new) == (None, schema.REVISION)
+        assert described(database) == described(new)
     for view in view_queries(Sqlite()):
         execute(database, f"SELECT * FROM {view}")
 
@@ -61,7 +72,7 @@ def test_the_revision_rises_with_every_change_to_the_schema():
         for table in SQLModel.metadata.sorted_tables
     }
     declared = fingerprint(tables, view_queries(Sqlite()), view_queries(Postgres()))[:8]
-    assert (schema.REVISION, declared) == ("0015", "8c1101c6"), "raise REVISION, then both here"
+    assert (schema.REVISION, declared) == ("0015", "1ce22485"), "raise REVISION, then both here"
 
 
 def test_upgrade_that_fails_changes_nothing(settings, database, monkeypatch):

@@ -62,43 +62,50 @@ def fail_a_check(store, engine_id, asked, launches, kind="benchmark"):
 
 CASES = {
     "beyond the default": ({}, {}, [ONE_OFF], True),
-    "beyond its own strict tolerance": (STRICT, STRICT, [CLOSE], True),
+    "beyond only its own strict tolerance": (STRICT, STRICT, [CLOSE], False),
+    "beyond only its own wish": (WISH, WISH, [CLOSE], False),
+    "beyond its own loose tolerance": (LOOSE, LOOSE, [ONE_OFF], True),
     "beyond another's strict tolerance": ({}, STRICT, [CLOSE], False),
     "beyond another's strict element check": ({}, {"rtol": 0, "atol": 0}, [CLOSE], False),
-    "far off, whatever was asked": ({}, STRICT, [ROUGH], True),
+    "far off, as a near tie may be under a strict tolerance": ({}, STRICT, [ROUGH], False),
+    "shorter, as a near tie may be under a strict tolerance": ({}, STRICT, [RIGHT[1:]], False),
     "beyond a looser tolerance": ({}, LOOSE, [ONE_OFF], True),
     "within its own loose tolerance": (LOOSE, {}, [ROUGH], False),
     "NaN": (LOOSE, STRICT, [WITH_NAN], True),
-    "shape": (NEED, STRICT, [RIGHT[1:]], True),
+    "shape": (NEED, {}, [RIGHT[1:]], True),
     "another's wish": ({}, WISH, [CLOSE], False),
     "another's wish, and beyond the default": ({}, WISH, [ONE_OFF], True),
     "its own requirement": (NEED, NEED, [ROUGH], True),
-    "its own requirement, beside another": (NEED, NEED | STRICT, [ROUGH], True),
+    "its own requirement, beside another": (NEED, NEED | LOOSE, [ONE_OFF], True),
     "values that its own requirement excuses": (NEED, {}, [ROUGH], False),
     "launches that disagree": (NEED, {}, [RIGHT, ONE_OFF], True),
     "launches that differ within its tolerance": ({}, STRICT, [RIGHT, CLOSE], False),
 }
 
 
-def test_only_a_check_that_breaks_an_engines_own_limits_marks_it(store):
-    expected, engines = {}, {}
+def test_only_a_check_that_breaks_an_engines_own_limits_and_the_default_marks_it(store):
+    expected, engines, displacing = {}, {}, {}
     for case, (own, asked, launches, is_wrong) in CASES.items():
         engines[case] = new_engine(store, own)
         job_id = fail_a_check(store, engines[case], asked, launches)
         expected[case] = job_id if is_wrong else None
-        # Nor does any other check displace the last good figure in the matrix.
-        assert bool(Matrix(store.database).entered([job_id])) == is_wrong
+        displacing[job_id] = is_wrong or own == asked
 
     def marks():
         return {case: store.records.engine(id).found_wrong_by for case, id in engines.items()}
 
-    assert marks() == expected
+    def entered():
+        """Whether each check displaces the last good figure in the matrix."""
+        return {job: bool(Matrix(store.database).entered([job])) for job in displacing}
+
+    assert (marks(), entered()) == (expected, displacing)
     # An upgrade finds the same in the checks that a release has stored.
     with store.database.write() as session:
         session.connection().execute(text("DELETE FROM wrong_engines"))
+        session.connection().execute(text("UPDATE jobs SET entry = 'm' WHERE kind = 'benchmark'"))
         session.connection().execute(text("UPDATE alembic_version SET version_num = '0012'"))
     schema.upgrade(store.database)
-    assert marks() == expected
+    assert (marks(), entered()) == (expected, displacing)
 
 
 def test_the_first_check_stays_on_record_and_a_failed_refit_is_none(store):
