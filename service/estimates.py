@@ -14,7 +14,7 @@ from trtq.shared.model.results import Job
 from trtq.shared.model.routing import Offer, Toolchain
 from trtq.storage.leases import parse_route
 from trtq.storage.queue import NewJob
-from trtq.storage.records import Activity, JobFilter, JobType, Records
+from trtq.storage.records import Activity, JobType, Records
 
 _JOBS_OF_HISTORY = 10
 _REFRESH_SECONDS = 2
@@ -59,8 +59,8 @@ def seconds_for(
 
     @cache
     def history(model: str, kind: str, precision: str, runtime: str) -> list[Job]:
-        like = JobFilter("succeeded", kind, model, precision=precision, runtime=runtime)
-        return records.jobs(like, _JOBS_OF_HISTORY)
+        like = {"kind": kind, "model": model, "precision": precision, "runtime": runtime}
+        return records.jobs(_JOBS_OF_HISTORY, status="succeeded", **like)
 
     shares: list[tuple[Offer, JobType, float, Cost | None]] = []
     for each, count in types.items():

@@ -11,7 +11,7 @@ from trtq.shared.model.access import Role
 from trtq.shared.model.names import NamedEngine, NameMove, check_name, engines_of, why_unfit
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.options import Options
-from trtq.storage.names import KEPT_VERSIONS
+from trtq.storage.names import PROTECTED_VERSIONS
 from trtq.storage.queue import NewJob
 from trtq.storage.store import Store
 
@@ -68,7 +68,7 @@ def roll_back(context: Context, name: str, to: int | None) -> NameMove:
         )
     if (old := store.names.find(f"{name}@{version}")) is None:
         raise BadInput(f"'{name}' has no version {version}.", f"trtq name history {name}")
-    hint = f"a later version: gc keeps the engines of a name's last {KEPT_VERSIONS} versions"
+    hint = f"a later version: gc keeps the engines of a name's last {PROTECTED_VERSIONS} versions"
     _hold_files(store, old.engines, hint)
     return store.names.roll_back(name, version, context.caller)
 

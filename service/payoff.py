@@ -13,7 +13,7 @@ from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Spec
 from trtq.shared.stats.headline import level_of
 from trtq.shared.stats.policy import THRESHOLD
-from trtq.storage.records import JobFilter, Records
+from trtq.storage.records import Records
 
 _MOST_LOOKED_AT = 200
 
@@ -37,8 +37,10 @@ def _notes(records: Records, run: Run) -> Iterator[str]:
     spec_of = cache(records.spec)
 
     @cache
-    def stored(where: JobFilter) -> list[_Result]:
-        return _results(records.jobs(where, _MOST_LOOKED_AT))
+    def stored(**where: str) -> list[_Result]:
+        return _results(
+            records.jobs(_MOST_LOOKED_AT, status="succeeded", kind="benchmark", **where)
+        )
 
     def alike(one: _Result, other: _Result) -> bool:
         if (other.conditions, other.job.precision) != (one.conditions, _rival(one.job)):
@@ -51,11 +53,9 @@ def _notes(records: Records, run: Run) -> Iterator[str]:
         # A model that came quantized has no float form here.
         if (job := result.job).precision not in QUANTIZED or not spec_of(job.id).converts_to:
             continue
-        where = JobFilter(
-            status="succeeded", kind="benchmark", model=job.model, precision=_rival(job)
-        )
+        where = {"model": job.model, "precision": _rival(job)}
         beside = min((r for r in own if alike(result, r)), key=lambda r: r.ms, default=None)
-        rival = beside or next((r for r in stored(where) if alike(result, r)), None)
+        rival = beside or next((r for r in stored(**where) if alike(result, r)), None)
         if rival and result.ms > rival.ms * (1 - THRESHOLD):
             yield (
                 f"Quantizing did not pay: {job.cell or job.model} takes {result.ms:.4g} ms in "

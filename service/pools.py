@@ -19,8 +19,7 @@ class Demand(Value):
 
 
 def demand(store: Store, pool: str) -> Demand:
-    waiting = Overview(store.database).waiting_by_route()
-    by_route = [(parse_route(key), jobs) for key, jobs in waiting.items()]
+    by_route = [(parse_route(row.route), row.jobs) for row in Overview(store.database).waiting()]
     members = [worker for worker in store.fleet.workers() if worker.labels.get("pool") == pool]
     queued = sum(jobs for route, jobs in by_route if _could_take(members, pool, route))
     running = sum(len(worker.job_ids) for worker in members)

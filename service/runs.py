@@ -12,7 +12,8 @@ from trtq.shared.model.decisions import PLAIN_KINDS
 from trtq.shared.model.results import LIVE, Job, LogLine, Run
 from trtq.shared.stats.peers import slow_peers
 from trtq.shared.values import Json
-from trtq.storage.records import JobFilter, Target
+from trtq.storage.filters import LIST_FILTERS
+from trtq.storage.records import Target
 from trtq.storage.store import Store
 
 
@@ -73,12 +74,12 @@ def show(context: Context, id: str) -> Run | Job:
 def list_jobs(
     context: Context, limit: int, before: str | None, filters: Mapping[str, str | None]
 ) -> list[Job]:
-    records, known = context.store.records, JobFilter.__dataclass_fields__
-    if unknown := filters.keys() - known.keys():
-        raise BadInput(f"there is no filter '{min(unknown)}'.", ", ".join(known))
+    records = context.store.records
+    if unknown := filters.keys() - set(LIST_FILTERS):
+        raise BadInput(f"there is no filter '{min(unknown)}'.", ", ".join(LIST_FILTERS))
     if run_id := filters.get("run_id"):
         filters = {**filters, "run_id": records.find(run_id).run_id}
-    found = records.jobs(JobFilter(**filters), limit, before and records.find(before).id)
+    found = records.jobs(limit, before and records.find(before).id, **filters)
     wanted = filters.get("status")
     return [job for job in _as_they_stand(context, found) if wanted in (None, job.status)]
 

@@ -128,17 +128,15 @@ class Artifacts(Queries):
 
     def fetch(self, digest: str, what: str = "file") -> Path:
         """A local path that holds the artifact. Do not write to it."""
-        if self._intact(digest):
+        # Twice, since one bad transfer does not show that the stored copy is bad.
+        if self._intact(digest) or self._download(digest) or self._download(digest):
             return self._local.path(digest)
-        if (size := self.blobs.size(digest)) is None:
+        if self.blobs.size(digest) is None:
             raise CorruptArtifact(
                 f"the {what} ({digest[:12]}) is no longer in the artifact store {self.blobs.name}.",
                 "submit it again; if it was never there, give clients and workers the same "
                 "TRTQ_ARTIFACTS_URL",
             )
-        # Twice, since one bad transfer does not show that the stored copy is bad.
-        if self._download(digest, size) or self._download(digest, size):
-            return self._local.path(digest)
         # Removed, so that the next submit of the same file stores it afresh.
         self._local.delete(digest)
         self.blobs.delete(digest)
@@ -149,9 +147,7 @@ class Artifacts(Queries):
 
     def look_at(self, digest: str, what: str = "file") -> Path:
         """As `fetch`, for a reader that must change nothing: a corrupt file stays where it is."""
-        if not self._intact(digest) and (size := self.blobs.size(digest)) is not None:
-            self._download(digest, size)
-        if not self._intact(digest):
+        if not (self._intact(digest) or self._download(digest)):
             raise CorruptArtifact(
                 f"the {what} ({digest[:12]}) is missing from the artifact store, or corrupt.",
                 "measure it again",
@@ -164,12 +160,14 @@ class Artifacts(Queries):
             return
         # It must not take the room that the job in hand needs.
         if size < shutil.disk_usage(private_folder(self._local.root)).free / 2:
-            self._download(digest, size)
+            self._download(digest)
 
-    def _download(self, digest: str, size: int) -> bool:
+    def _download(self, digest: str) -> bool:
         """Whether the local copy is intact afterwards."""
         if isinstance(self.blobs, Folder):
             return self._intact(digest)
+        if (size := self.blobs.size(digest)) is None:
+            return False
         with _one_at_a_time(self._local.path(digest).parent):
             if self._intact(digest):
                 return True

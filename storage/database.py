@@ -43,10 +43,10 @@ class CommitInDoubt(Unreachable):
 
 
 class Database:
-    def __init__(self, url: str, alone: bool = False, kept_open: int = 5) -> None:
+    def __init__(self, url: str, alone: bool = False, pool_size: int = 5) -> None:
         """SQLite opens on a full disk only `alone`: that needs no file to share with other processes.
 
-        `kept_open` is how many connections outlast their transactions.
+        `pool_size` is how many connections outlast their transactions.
         """
         parsed = _parse(url)
         self.dialect = parsed.get_backend_name()
@@ -56,7 +56,7 @@ class Database:
         try:
             self.engine = create_engine(
                 parsed,
-                pool_size=kept_open,
+                pool_size=pool_size,
                 pool_pre_ping=self.dialect != "sqlite",
                 json_serializer=strict_json,
                 hide_parameters=True,

@@ -10,6 +10,11 @@ from trtq.shared.formats.grammar import parse_pairs
 from trtq.shared.text import printable
 from trtq.storage.tables import JobRow, RunRow, TagRow
 
+JOB_COLUMNS = "status", "kind", "model", "gpu", "toolchain", "precision", "worker"
+"""Those that have an index."""
+_FILTERS = *JOB_COLUMNS, "runtime", "commit", "tag"
+LIST_FILTERS, EXPORT_FILTERS = (*_FILTERS, "run_id"), (*_FILTERS, "label")
+
 
 def job_conditions(filters: Mapping[str, str | None]) -> Iterator[Any]:
     """`commit` may be the start of one, and `tag` is `KEY=VALUE`, or several with commas."""

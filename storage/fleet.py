@@ -60,3 +60,8 @@ class Fleet(Queries):
             }
             workers.append(Worker.model_validate(row.offer | facts))
         return workers
+
+    def lost_workers(self, since: float) -> set[str]:
+        """Those that stopped reporting without taking their leave."""
+        lost = col(WorkerRow.heartbeat_expires).between(since, self._database.now)
+        return set(self._all(select(WorkerRow.name).where(lost, WorkerRow.state != "offline")))

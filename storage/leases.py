@@ -80,21 +80,16 @@ class Leases(Queries):
             job = _most_urgent(session, offer, run_id)
             return _claim(job) if job else None
 
-    def claim(self, offer: Offer, run_id: str | None = None) -> Claim | None:
-        """Takes the job that `peek` finds, or the next if a rival is quicker."""
-        while first := self.peek(offer, run_id):
-            if claim := self.claim_job(offer, first.job_id, run_id):
-                return claim
-        return None
-
-    def claim_job(self, offer: Offer, job_id: str, run_id: str | None = None) -> Claim | None:
-        """Takes this job, if it is the very one that `peek` would find."""
+    def claim(
+        self, offer: Offer, run_id: str | None = None, only: str | None = None
+    ) -> Claim | None:
+        """Takes the job that `peek` would find, unless a rival is quicker or its id is not `only`."""
         with self._database.write() as session:
             first = _most_urgent(session, offer, run_id)
-            if first is None or first.id != job_id:
+            if first is None or only not in (None, first.id):
                 return None
             # This waits for a rival, so the loser's next look already shows the job as taken.
-            same = col(JobRow.id) == job_id, col(JobRow.route) == first.route
+            same = col(JobRow.id) == first.id, col(JobRow.route) == first.route
             locking = select(JobRow).where(*_WAITING, *same).with_for_update()
             if not (job := session.exec(locking.execution_options(populate_existing=True)).first()):
                 return None

@@ -1,21 +1,23 @@
 """The dashboard's lists of runs and jobs. A page reads a bounded number of rows, however many are stored."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple, get_args
 
-from sqlalchemy import Select, String, cast, column, func, or_, select, table, text
+from sqlalchemy import Select, String, cast, column, false, func, or_, select, table, text
 from sqlalchemy.engine import Connection
 from sqlmodel import col
 
-from trtq.shared.model.results import LIVE, Status
+from trtq.shared.model.results import LIVE, Error, Status
+from trtq.shared.model.suites import HistoryPoint
 from trtq.shared.text import printable
 from trtq.storage.database import AnyRow, Queries
-from trtq.storage.filters import runs_with
+from trtq.storage.filters import JOB_COLUMNS, runs_with
 from trtq.storage.overview import FOUND_WRONG_BY, JOBS, LISTED, PAGE, RUNS
-from trtq.storage.tables import NameMoveRow, PlanRow, TagRow
+from trtq.storage.tables import NameMoveRow, PlanRow, PointRow, TagRow
 
 SEARCHED = 500
 """How many matches of its rarest indexed filter one page looks through, when it has other filters."""
@@ -23,14 +25,15 @@ SCANNED = 2000
 """How many rows one page looks through, when no filter has an index."""
 MOST_CHOICES = 200
 MOST_WORDS = 8
-JOB_COLUMNS = ("status", "kind", "model", "gpu", "toolchain", "precision", "worker")
 RUN_COLUMNS = ("kind", "name")
 STATUSES: tuple[str, ...] = get_args(Status)
 
-RUN_STATES = table(
+_RUN_STATES = table(
     "trtq_runs", *map(column, ("seq", "run_id", "status", "jobs", "verdict", "change"))
 )
 _RUN = RUNS.c["seq", "id", "kind", "name", "submitter", "created_at", "commit_sha", "trial"]
+_UNENDED = 3
+"""How many of a suite's runs may be under way before its last night is given up on."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,15 @@ class Page:
     rows: Sequence[AnyRow]
     older: int | None
     """The `before` of the next page. A search that stopped early has one even with few rows."""
+
+
+class Night(NamedTuple):
+    """The newest run of a suite that has ended, and was no trial."""
+
+    run: AnyRow
+    """The run under way, where none has ended."""
+    points: Sequence[HistoryPoint]
+    under_way: AnyRow | None
 
 
 class _Filter(NamedTuple):
@@ -73,11 +85,37 @@ class Listings(Queries):
             filters = [recent, *_by_result(connection, results)]
             return _page(connection, select(*_RUN), filters, None, most)
 
+    def nights(self) -> list[Night]:
+        with self._database.read() as session:
+            connection = session.connection()
+            names = _distinct_values(connection, "runs", "name", "kind = 'suite' AND trial = false")
+            newest = [_newest_runs(connection, name) for name in names]
+            ended = [next((r for r in runs if r.status not in LIVE), runs[0]) for runs in newest]
+            points = defaultdict(list)
+            query = select(col(PointRow.point)).where(col(PointRow.run_id).in_(r.id for r in ended))
+            for point in map(HistoryPoint.model_validate, connection.scalars(query)):
+                points[point.run_id].append(point)
+        return [
+            Night(run, points[run.id], None if runs[0] is run else runs[0])
+            for run, runs in zip(ended, newest, strict=True)
+        ]
+
+    def errors(self, run_ids: Sequence[str]) -> dict[str, Error]:
+        """Why each run ended without its decision, or else why its first failed job did."""
+        jobs = select(*JOBS.c["run_id", "status", "error"]).where(JOBS.c.run_id.in_(run_ids))
+        plans = select(*map(col, (PlanRow.run_id, PlanRow.state, PlanRow.error)))
+        plans = plans.where(col(PlanRow.run_id).in_(run_ids))
+        rows = [*self._rows(jobs.order_by(JOBS.c.seq.desc())), *self._rows(plans)]
+        failed = {run_id: error for run_id, state, error in rows if state == "failed" and error}
+        return {run_id: Error.model_validate(error) for run_id, error in failed.items()}
+
     def run_states(self, seqs: Sequence[int]) -> dict[int, AnyRow]:
         """Each run's status, number of jobs, verdict and change, and if it has a `wrong` engine."""
-        wrong = select(JOBS.c.id).where(JOBS.c.run_id == RUN_STATES.c.run_id)
-        wrong = wrong.where(RUN_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
-        query = select(RUN_STATES, wrong.exists().label("wrong")).where(RUN_STATES.c.seq.in_(seqs))
+        wrong = select(JOBS.c.id).where(JOBS.c.run_id == _RUN_STATES.c.run_id)
+        wrong = wrong.where(_RUN_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
+        query = select(_RUN_STATES, wrong.exists().label("wrong")).where(
+            _RUN_STATES.c.seq.in_(seqs)
+        )
         return {row.seq: row for row in self._rows(query)}
 
     def tags(self, run_ids: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -91,10 +129,10 @@ class Listings(Queries):
         """The distinct values of indexed columns, up to one more than `MOST_CHOICES`."""
         with self._database.read() as session:
             connection = session.connection()
-            return {name: distinct_values(connection, of, name, holding=holding) for name in names}
+            return {name: _distinct_values(connection, of, name, holding=holding) for name in names}
 
 
-def distinct_values(
+def _distinct_values(
     connection: Connection, of: str, name: str, where: str = "1 = 1", holding: str = ""
 ) -> list[str]:
     """Takes one index probe for each value. Only `holding` may be a user's text."""
@@ -158,8 +196,10 @@ def _by_result(connection: Connection, results: Sequence[str]) -> Iterator[_Filt
     ]
     if status != "succeeded" and (few := _among_few(connection, possible, "id")):
         yield few
-    result = select(func.coalesce(RUN_STATES.c.verdict, RUN_STATES.c.status))
-    yield _Filter(lambda run: result.where(RUN_STATES.c.seq == run.seq).scalar_subquery() == status)
+    result = select(func.coalesce(_RUN_STATES.c.verdict, _RUN_STATES.c.status))
+    yield _Filter(
+        lambda run: result.where(_RUN_STATES.c.seq == run.seq).scalar_subquery() == status
+    )
 
 
 def _holds(word: str, texts: Sequence[Any], ids: Sequence[Any]) -> Any:
@@ -215,3 +255,14 @@ def _page(
     listed = listed.where(*(each.test(columns) for each in filters))
     rows = connection.execute(listed.limit(most + 1)).all()
     return Page(rows[:most], rows[most - 1].seq if len(rows) > most else floor or None)
+
+
+def _newest_runs(connection: Connection, suite: str) -> Sequence[AnyRow]:
+    own = RUNS.c.kind == "suite", RUNS.c.trial == false(), RUNS.c.name.between(suite, suite)
+    runs = select(*RUNS.c["seq", "id", "name", "created_at"]).where(*own)
+    last = runs.order_by(RUNS.c.name.desc(), RUNS.c.seq.desc()).limit(_UNENDED + 1).subquery()
+    states = (
+        select(each).where(_RUN_STATES.c.seq == last.c.seq).scalar_subquery().label(each.name)
+        for each in _RUN_STATES.c["status", "verdict"]
+    )
+    return connection.execute(select(last, *states).order_by(last.c.seq.desc())).all()

@@ -59,7 +59,7 @@ def entry_columns(
     benchmark, wrong = outcome.benchmark, outcome.accuracy and outcome.accuracy.passed is False
     counts = job.kind == "benchmark" and not (trial or job.cell.endswith(BESIDE))
     spec = Spec.model_validate(job.spec) if counts and (benchmark or wrong) else None
-    # With one iteration it only verifies, as the passes of `locate` do.
+    # With one iteration it only verifies.
     if spec is None or spec.options.iterations == 1:
         return {"entry": None, "entry_facts": None}
     shapes = spec.plan.shapes if spec.plan else benchmark.shapes if benchmark else {}
@@ -84,7 +84,7 @@ def _setup(spec: Spec, benchmark: Benchmark | None, state: str) -> Iterator[str]
         yield from ["--include-copies"] * mode.include_copies
         if (state := (benchmark and benchmark.mode.state) or state) != _USUAL_STATE:
             yield f"(GPU state: {state})"
-    # A repair times the wrong engine without a check, which must not pass for a good result.
+    # An engine that was timed without a check may be wrong, and must not pass for a good result.
     yield from ["--no-verify"] * (not options.verify)
     built = options.given(*BUILD_GROUPS)
     # The row names the precision already, and the other says only that there was data.

@@ -26,7 +26,7 @@ from trtq.storage.database import Queries, clock, lock
 from trtq.storage.tables import JobRow, NameMoveRow, NameRequestRow, RunRow
 from trtq.storage.wrong_engines import found_wrong_by
 
-KEPT_VERSIONS = 5
+PROTECTED_VERSIONS = 5
 """gc keeps the engines of this many versions, those that a name stood for last."""
 
 
@@ -152,7 +152,7 @@ def protected_jobs(session: Session) -> set[str]:
     for current in _current(session):
         # By versions, so that a move which is repeated cannot push out what a rollback needs.
         moves = [move for move in _history(session, current.name) if move.version]
-        versions = list(dict.fromkeys(move.version for move in moves))[:KEPT_VERSIONS]
+        versions = list(dict.fromkeys(move.version for move in moves))[:PROTECTED_VERSIONS]
         jobs.update(e["job_id"] for move in moves if move.version in versions for e in move.engines)
     return jobs
 

@@ -88,11 +88,6 @@ class Overview(Queries):
             select(*groups, *figures).where(JOBS.c.status.in_(LIVE)).group_by(*groups)
         )
 
-    def waiting_by_route(self) -> dict[str, int]:
-        """How many jobs wait only for a worker."""
-        query = select(JOBS.c.route, func.count()).where(JOBS.c.status == "queued", JOBS.c.ready)
-        return {row[0]: row[1] for row in self._rows(query.group_by(JOBS.c.route))}
-
     def recent_endings(self, jobs: int) -> Sequence[AnyRow]:
         """How many of the last jobs to end are of each kind and status."""
         last = select(*JOBS.c["kind", "status"]).where(JOBS.c.finished_at > 0)

@@ -10,8 +10,6 @@ from trtq.shared.model.measurements import Environment, Mode
 from trtq.storage.database import Queries
 from trtq.storage.tables import JobRow
 
-_AT_ONCE = 500
-
 
 class PastRound(NamedTuple):
     seq: int
@@ -37,11 +35,9 @@ class PastRounds(Queries):
         """How these rounds were measured. Those that do not count are left out."""
         # A whole outcome is large, with the times of all its layers.
         parts = (col(JobRow.outcome)["benchmark", part] for part in ("mode", "environment"))
-        query, ordered = select(col(JobRow.seq), *parts), sorted(seqs)
-        modes = {}
-        for start in range(0, len(ordered), _AT_ONCE):
-            some = query.where(col(JobRow.seq).in_(ordered[start : start + _AT_ONCE]))
-            for seq, mode, where in self._rows(some):
-                if not Environment.model_validate(where).disturbance:
-                    modes[seq] = Mode.model_validate(mode)
-        return modes
+        rows = self._rows(select(col(JobRow.seq), *parts).where(col(JobRow.seq).in_(seqs)))
+        return {
+            seq: Mode.model_validate(mode)
+            for seq, mode, environment in rows
+            if not Environment.model_validate(environment).disturbance
+        }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import String, column, func, table
@@ -34,21 +34,6 @@ class Target(NamedTuple):
     id: str
     run_id: str
     job_id: str | None
-
-
-@dataclass(frozen=True)
-class JobFilter:
-    status: str | None = None
-    kind: str | None = None
-    model: str | None = None
-    worker: str | None = None
-    gpu: str | None = None
-    toolchain: str | None = None
-    precision: str | None = None
-    runtime: str | None = None
-    run_id: str | None = None
-    commit: str | None = None
-    tag: str | None = None
 
 
 class JobType(NamedTuple):
@@ -159,9 +144,9 @@ class Records(Queries):
                 files.update(("original", digest) for digest in spec.get("originals", ()))
         return sorted({digest for name, digest in files if not name.startswith("caches/")})
 
-    def jobs(self, where: JobFilter, limit: int, before: str | None = None) -> list[Job]:
+    def jobs(self, limit: int, before: str | None = None, **filters: str | None) -> list[Job]:
         """The newest first. `before` is the id of the last job of the previous page."""
-        query = _JOBS.where(*job_conditions(asdict(where)))
+        query = _JOBS.where(*job_conditions(filters))
         if before:
             cursor = select(JobRow.seq).where(JobRow.id == before).scalar_subquery()
             query = query.where(col(JobRow.seq) < cursor.correlate(None))

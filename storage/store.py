@@ -14,8 +14,8 @@ from trtq.storage.schema import ensure_current
 
 
 class Store:
-    def __init__(self, settings: Settings, kept_open: int = 5) -> None:
-        self.database = database = Database(settings.database_url, kept_open=kept_open)
+    def __init__(self, settings: Settings, pool_size: int = 5) -> None:
+        self.database = database = Database(settings.database_url, pool_size=pool_size)
         try:
             ensure_current(database)
         except BaseException:

@@ -7,8 +7,7 @@ from trtq.service.context import Context
 from trtq.service.decisions.registry import ENTRIES
 from trtq.service.holdups import Holdup, Holdups
 from trtq.shared.values import Json
-from trtq.storage.attention import Attention, Night
-from trtq.storage.lists import Listings
+from trtq.storage.lists import Listings, Night
 from trtq.storage.overview import AnyRow, Overview
 from trtq.storage.schedules import Schedules
 
@@ -29,7 +28,7 @@ class Stuck(NamedTuple):
 
 def home_page(context: Context) -> Json:
     database, holdups = context.store.database, Holdups(context)
-    lists, attention, overview = Listings(database), Attention(database), Overview(database)
+    lists, overview = Listings(database), Overview(database)
     now = database.time()
     regressions, failures = (
         lists.lately(results, _NO_NEWS, now - DAYS * 86400, _MOST)
@@ -37,20 +36,20 @@ def home_page(context: Context) -> Json:
     )
     live = [(job, 1) for job in holdups.running] + [(job, job.jobs) for job in overview.waiting()]
     held = ((job, count, holdups.of(job)) for job, count in live)
-    lost = attention.lost_workers(now - _LOST_WORKER_SECONDS)
+    lost = context.store.fleet.lost_workers(now - _LOST_WORKER_SECONDS)
     lost -= {job.worker for job in holdups.run_locally}
     return {
         "now": now,
         "days": DAYS,
         "nights": [
             (night, Counter(point.verdict for point in night.points))
-            for night in sorted(attention.nights(), key=_worst_first)
+            for night in sorted(lists.nights(), key=_worst_first)
         ],
         "schedules": [each for each in Schedules(database).list() if each.last_error],
         "regressions": regressions.rows,
         "failures": failures.rows,
         "states": lists.run_states([run.seq for run in regressions.rows]),
-        "errors": attention.errors([run.id for run in failures.rows]),
+        "errors": lists.errors([run.id for run in failures.rows]),
         "stuck": [Stuck(job, n, holdup) for job, n, holdup in held if holdup and holdup.is_fault],
         "unwell": [w for w in holdups.workers if w.state == "unhealthy" or w.name in lost],
         "holdups": holdups,

@@ -15,7 +15,8 @@ from trtq.shared.model.results import LIVE, Job, Run, Worker
 from trtq.shared.text import one_line, redact
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines
-from trtq.storage.lists import JOB_COLUMNS, MOST_CHOICES, RUN_COLUMNS, STATUSES, Listings
+from trtq.storage.filters import JOB_COLUMNS
+from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES, Listings
 from trtq.storage.matrix import Matrix
 from trtq.storage.overview import PAGE, Overview
 from trtq.storage.records import Target

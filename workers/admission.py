@@ -101,7 +101,7 @@ class Admission:
                 if busy and not reservation.granted:
                     return Refusal.NO_ROOM
                 lock.cpu.mark(Topic.WORKER, self._position)
-            if (claim := self._store.leases.claim_job(offer, job.job_id, run_id)) is None:
+            if (claim := self._store.leases.claim(offer, run_id, only=job.job_id)) is None:
                 return Refusal.NOT_NEXT
             undo.pop_all()
             return Admitted(claim, lock, reservation)

@@ -14,12 +14,10 @@ from trtq.shared.model.protocol import (
     CACHE_OUT,
     Action,
     Clearance,
-    GateEvent,
-    PausableEvent,
     ProgressEvent,
     Report,
     ReportEvent,
-    SwitchedEvent,
+    StageEvent,
     Task,
     TextEvent,
     Turn,
@@ -183,15 +181,15 @@ class Attempt:
                         self.note(text)
                     case TextEvent(event=kind, text=text):
                         self.heartbeat.log(kind, text)
-                    case PausableEvent():
+                    case StageEvent(event="pausable"):
                         pausable = True
                         self.turns.count_context(runner)
-                    case GateEvent():
+                    case StageEvent(event="gate"):
                         self.turns.count_context(runner)
                         runner.send(self._clearance())
                     case TurnEvent(alone=alone):
                         runner.send(self._turn(alone))
-                    case SwitchedEvent():
+                    case StageEvent(event="switched"):
                         self.turns.mark_switch()
                     case ReportEvent(report=report):
                         self._asleep = action == "benchmark" and not report.error

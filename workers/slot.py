@@ -43,7 +43,7 @@ class Slot:
         settings, offer = worker.settings, worker.offer
         context = Context(settings)
         # PostgreSQL allows few connections, and a worker may have many slots.
-        context.store = self.store = Store(settings, kept_open=2 if offer.slots == 1 else 1)
+        context.store = self.store = Store(settings, pool_size=2 if offer.slots == 1 else 1)
         self._broker = Broker(settings, keep_open=True)
         self.events = TaskEvents(self._broker, worker.node if worker.events else None, sender)
         self._health = Health(settings, offer, self.store.artifacts, worker.health)

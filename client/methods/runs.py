@@ -13,7 +13,7 @@ from trtq.shared.api.operations import Use
 from trtq.shared.files import PathLike
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import Engine, Job, LogLine, Run
-from trtq.storage.records import JobFilter
+from trtq.storage.filters import LIST_FILTERS
 
 
 class RunMethods(ClientBase):
@@ -101,7 +101,7 @@ class RunMethods(ClientBase):
         """The engine with this id or name, or that of the job or run with this id."""
         return stored_engine(self.context.store, id)
 
-    @route("GET /jobs", Role.READ, filters=lambda: JobFilter.__dataclass_fields__)
+    @route("GET /jobs", Role.READ, filters=lambda: LIST_FILTERS)
     def jobs(
         self, *, limit: int = 20, before: str | None = None, **filters: str | None
     ) -> list[Job]:

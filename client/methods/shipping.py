@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 
 def _row_filters() -> Sequence[str]:
-    from trtq.service.exports.tables import FILTERS
+    from trtq.storage.filters import EXPORT_FILTERS
 
-    return FILTERS
+    return EXPORT_FILTERS
 
 
 def _start_of_an_export() -> str:

@@ -148,8 +148,8 @@ def on_one_batch(artifacts: Artifacts, spec: Spec, accuracy: Accuracy) -> Spec:
     timed, plan = on_the_timed_batch(spec), spec.plan
     if accuracy.wrong_batch is None or not (spec.model and plan):
         return timed
-    from trtq.shared.datasets.rows import Fit, all_shapes
-    from trtq.shared.formats.arrays import write_arrays
+    from trtq.shared.datasets.rows import Fit
+    from trtq.shared.formats.arrays import all_shapes, write_arrays
     from trtq.shared.formats.batches import read_pack
 
     inputs = spec.model.inputs

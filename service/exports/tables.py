@@ -11,23 +11,10 @@ from trtq.shared.files import replacing
 from trtq.shared.text import redact
 from trtq.shared.units import parse_seconds
 from trtq.shared.values import Json
-from trtq.storage.filters import job_conditions
+from trtq.storage.filters import EXPORT_FILTERS, job_conditions
 from trtq.storage.store import Store
 from trtq.storage.views import VIEWS, read_view
 
-FILTERS = (
-    "status",
-    "kind",
-    "model",
-    "gpu",
-    "toolchain",
-    "precision",
-    "runtime",
-    "worker",
-    "label",
-    "commit",
-    "tag",
-)
 # A Markdown table is for reading, so it has fewer columns unless they are asked for.
 _BRIEF = {
     "jobs": "job_id label model cell kind status toolchain precision shapes gpu median_ms p99_ms "
@@ -73,7 +60,7 @@ def select_rows(
     """Refuses a wrong request at once, and reads the rows only as they are taken."""
     _one_of(table, list(_BRIEF), "table")
     for name in filters:
-        _one_of(name, FILTERS, "filter")
+        _one_of(name, EXPORT_FILTERS, "filter")
     equal = dict(filters)
     if id is not None:
         found = store.records.find(id)

@@ -5,9 +5,9 @@ from functools import partial
 
 from trtq.service.planning.datasets import DataSet
 from trtq.service.planning.draft import Draft, Shaping
-from trtq.shared.datasets.rows import Fit, all_shapes, count_rows, resized, row_inputs
+from trtq.shared.datasets.rows import Fit, count_rows, resized, row_inputs
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.arrays import Array, as_batch, shapes_of, write_arrays
+from trtq.shared.formats.arrays import Array, all_shapes, as_batch, shapes_of, write_arrays
 from trtq.shared.formats.grammar import Shape, format_shape, format_shapes
 from trtq.shared.model.profiles import Bounds, ShapePlan, shape_for
 from trtq.shared.model.runtimes import RUNTIMES

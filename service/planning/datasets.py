@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from trtq.shared.datasets.coverage import LabelKind
-from trtq.shared.datasets.rows import all_shapes, count_rows
+from trtq.shared.datasets.rows import count_rows
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.arrays import Array, as_batch, overflowed
+from trtq.shared.formats.arrays import Array, all_shapes, as_batch, overflowed
 from trtq.shared.formats.batches import Batch, list_batches, read_batches, write_pack
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.tensors import Tensor

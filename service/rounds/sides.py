@@ -19,13 +19,13 @@ from trtq.shared.model.results import LIVE
 from trtq.shared.stats.policy import Policy
 from trtq.shared.text import printable
 from trtq.storage.baselines import Baselines
-from trtq.storage.records import JobFilter, Target
+from trtq.storage.records import Target
 from trtq.storage.store import Store
 
 
 def find_measured(store: Store, id: str) -> Target:
     """The run or job with this id. `last` passes over runs that had no job."""
-    if id == "last" and (newest := store.records.jobs(JobFilter(), 1)):
+    if id == "last" and (newest := store.records.jobs(1)):
         id = newest[0].run_id
     return store.records.find(id)
 

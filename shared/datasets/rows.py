@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.arrays import Array
+from trtq.shared.formats.arrays import Array, all_shapes
 from trtq.shared.formats.batches import Batch
 from trtq.shared.formats.grammar import Shape, format_shape
 from trtq.shared.model.profiles import Profile
@@ -24,14 +24,6 @@ class Piece(NamedTuple):
     rows: int
     repeated: int = 0
     """Rows after those, which only fill the batch."""
-
-
-def all_shapes(batch: Mapping[str, Array], inputs: Sequence[Tensor]) -> dict[str, Shape]:
-    """Every input's extents, or its values where those are a shape."""
-    return {
-        t.name: tuple(batch[t.name].ravel().tolist()) if t.holds_shape else batch[t.name].shape
-        for t in inputs
-    }
 
 
 def row_inputs(inputs: Sequence[Tensor], shapes: ShapesByInput) -> list[Tensor]:

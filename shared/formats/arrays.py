@@ -1,4 +1,4 @@
-"""Input values: read from users' files, or generated from a seed."""
+"""Tensors' values: read from users' files, generated from a seed, and packed as a runtime holds them."""
 
 import hashlib
 import math
@@ -21,6 +21,8 @@ Array = NDArray[Any]
 
 # The format keeps the key `__metadata__` for itself, so such a name is stored with one more prime.
 _RESERVED = re.compile("__metadata__'*")
+_FOUR_BITS = ("int4", "uint4", "float4_e2m1fn")
+"""NumPy holds these one to a byte, and ONNX Runtime and TensorRT two to a byte."""
 
 
 def numpy_type(name: str) -> np.dtype[Any]:
@@ -163,12 +165,17 @@ def _conform(array: Array, tensor: Tensor, file: str, any_rows: bool) -> Array:
     )
 
 
-def shapes_of(batch: Mapping[str, Array], inputs: Sequence[Tensor]) -> dict[str, Shape]:
+def all_shapes(batch: Mapping[str, Array], inputs: Sequence[Tensor]) -> dict[str, Shape]:
+    """Every input's extents, or its values where those are a shape."""
     return {
         t.name: tuple(batch[t.name].ravel().tolist()) if t.holds_shape else batch[t.name].shape
         for t in inputs
-        if t.dynamic
     }
+
+
+def shapes_of(batch: Mapping[str, Array], inputs: Sequence[Tensor]) -> dict[str, Shape]:
+    """What --shapes would say of the dynamic inputs."""
+    return all_shapes(batch, [tensor for tensor in inputs if tensor.dynamic])
 
 
 def check_raw_size(size: int, tensor: Tensor, shape: Shape) -> None:
@@ -239,3 +246,25 @@ def digest_of(batch: Mapping[str, Array]) -> str:
         digest.update(f"{name}:{batch[name].dtype}:{batch[name].shape}".encode())
         digest.update(batch[name].reshape(-1).view(np.uint8).data)
     return digest.hexdigest()[:16]
+
+
+def stored_size(count: int, dtype: np.dtype[Any]) -> int:
+    """The bytes that a runtime needs for that many elements."""
+    return (count + 1) // 2 if dtype.name in _FOUR_BITS else count * dtype.itemsize
+
+
+def pack(values: Array) -> Array:
+    """The bytes of the values as a runtime holds them. The first of two is in the low half."""
+    data = np.ravel(values).view(np.uint8)
+    if values.dtype.name not in _FOUR_BITS:
+        return data
+    halves = np.pad(data & 15, (0, data.size % 2))
+    packed: Array = halves[::2] | halves[1::2] << 4
+    return packed
+
+
+def unpack(data: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
+    """A copy of the values in these bytes."""
+    if dtype.name in _FOUR_BITS:
+        data = np.stack([data & 15, data >> 4], axis=-1).ravel()[: math.prod(shape)]
+    return data.view(dtype).reshape(shape).copy()

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from trtq.shared.errors import BadInput
@@ -25,8 +26,7 @@ class TrtexecRound:
     @property
     def median_ms(self) -> float:
         """The median compute time as trtexec prints it: the mean of the middle two, if even."""
-        ordered = sorted(self.compute_ms)
-        return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
+        return median(self.compute_ms)
 
 
 def read_folder(path: Path) -> list[TrtexecRound]:

@@ -53,8 +53,7 @@ class OutOfRange(Value):
 
 class Conversion(Value):
     to: str
-    revision: int = 1
-    """Revision 1 used ONNX Runtime's converters."""
+    revision: int
     library: str
     version: str
     seconds: float = 0

@@ -142,7 +142,7 @@ class Accuracy(Value):
 
     @property
     def failed_only_requirements(self) -> bool:
-        """Then no tensor is wrong, and `locate` has nothing to find."""
+        """Whether a requirement failed, though no output is wrong."""
         wrong = self.wrong_outputs or any(shape.passed is False for shape in self.shapes)
         return not wrong and not all(check.passed for check in self.requirements)
 
@@ -277,7 +277,7 @@ class Benchmark(Value):
     two_speeds: TwoSpeeds | None = None
     """Only where they differ by over 1%."""
     as_loaded_ms: dict[str, float] = {}
-    """The latency before the GPU's state was switched, by statistic. Only a sweep asks for it."""
+    """The latency before the GPU's state was switched, by statistic, where that was asked for."""
     environment: Environment
     warnings: tuple[str, ...] = ()
 

@@ -110,12 +110,12 @@ class _Resolver:
                 self.refuse(f"{given}, which has a negative size.", "give the size to use")
 
     def check_dimensions(self, dim: Mapping[str, Range]) -> None:
-        known = self.dimensions
+        names = self.dimensions
         for name, (low, best, high) in dim.items():
-            if name not in known:
+            if name not in names:
                 self.refuse(
-                    f"no input has a dimension '{name}'.{suggest(name, known)}",
-                    f"--dim with one of {quoted(known)}" if known else "leave out --dim",
+                    f"no input has a dimension '{name}'.{suggest(name, names)}",
+                    f"--dim with one of {quoted(names)}" if names else "leave out --dim",
                 )
             # A cache may be empty, but not all that the model is given.
             nothing = high == 0 and all(name in t.shape for t in self.inputs.values() if t.shape)

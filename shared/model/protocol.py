@@ -1,7 +1,7 @@
 """What a worker and its runner say to each other, as lines of JSON.
 
 The worker writes a Task to the runner's standard input. The runner answers on a pipe of its own
-with Events, the last of which holds its Report. After a GateEvent it waits for a Clearance, and
+with Events, the last of which holds its Report. After a `gate` event it waits for a Clearance, and
 after a TurnEvent for a Turn. Files pass through the task's folder, under the names below.
 """
 
@@ -87,10 +87,16 @@ class Report(Value):
     facts: Facts = Field(default_factory=Facts)
 
 
-class ReadyEvent(Value):
-    """The runner has done its imports, and waits for a task."""
+class StageEvent(Value):
+    """The runner has reached a point that its worker acts on.
 
-    event: Literal["ready"] = "ready"
+    `ready`: it has done its imports, and waits for a task.
+    `pausable`: the task is a long one. If it has a GPU, it has a CUDA context by now.
+    `gate`: it needs the reference outputs.
+    `switched`: in its turn it has switched the GPU's state, for every engine loaded by then.
+    """
+
+    event: Literal["ready", "pausable", "gate", "switched"]
 
 
 class ProgressEvent(Value):
@@ -105,10 +111,6 @@ class TextEvent(Value):
     text: str
 
 
-class GateEvent(Value):
-    event: Literal["gate"] = "gate"
-
-
 class TurnEvent(Value):
     """Asks to have the device alone, or to share it again."""
 
@@ -116,33 +118,12 @@ class TurnEvent(Value):
     alone: bool
 
 
-class SwitchedEvent(Value):
-    """In its turn it has switched the GPU's state, for every engine that was loaded by then."""
-
-    event: Literal["switched"] = "switched"
-
-
-class PausableEvent(Value):
-    """The task is a long one. If it has a GPU, it has a CUDA context by now."""
-
-    event: Literal["pausable"] = "pausable"
-
-
 class ReportEvent(Value):
     event: Literal["report"] = "report"
     report: Report
 
 
-Event = (
-    ReadyEvent
-    | ProgressEvent
-    | TextEvent
-    | GateEvent
-    | TurnEvent
-    | SwitchedEvent
-    | PausableEvent
-    | ReportEvent
-)
+Event = StageEvent | ProgressEvent | TextEvent | TurnEvent | ReportEvent
 
 
 @cache

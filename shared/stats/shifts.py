@@ -43,16 +43,16 @@ def find_shifts(runs: Sequence[Rounds], policy: Policy = DEFAULT_POLICY) -> Tren
     sides = [summarise(run, f"run {index}") for index, run in enumerate(runs)]
     if len(sides) < 2:
         return Trend((), None)
-    kept = list(range(len(sides)))
+    remaining = list(range(len(sides)))
     while True:
-        series = _Series([sides[index] for index in kept], policy)
+        series = _Series([sides[index] for index in remaining], policy)
         edges = series.edges()
         spikes = series.spikes(edges)
         if not spikes:
             break
-        kept = [index for position, index in enumerate(kept) if position not in spikes]
+        remaining = [index for position, index in enumerate(remaining) if position not in spikes]
     shifts = tuple(
-        series.shift(start, edge, end, index=kept[edge])
+        series.shift(start, edge, end, index=remaining[edge])
         for start, edge, end in zip(edges, edges[1:], edges[2:], strict=False)
     )
     return Trend(shifts, series.drift(edges))

@@ -84,10 +84,10 @@ def spread_among(spreads: Sequence[Spread]) -> Spread | None:
     It is the spread that nine in ten stay within. It weighs no more than the default that it
     replaces, since however well other models are known, the next may differ.
     """
-    known = [spread for spread in spreads if spread.freedom >= _FREEDOM_OF_EACH]
-    if pool(*known).freedom < _FREEDOM_OF_ALL:
+    usable = [spread for spread in spreads if spread.freedom >= _FREEDOM_OF_EACH]
+    if pool(*usable).freedom < _FREEDOM_OF_ALL:
         return None
-    deviations = sorted(spread.deviation for spread in known)
+    deviations = sorted(spread.deviation for spread in usable)
     usual, wide = (deviations[len(deviations) * tenths // 10] for tenths in (5, 9))
     # A few very noisy models do not make the rest noisier than the default has them.
     return Spread(min(wide, max(usual, CAUTIOUS.deviation)), CAUTIOUS.freedom)

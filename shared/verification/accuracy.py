@@ -6,9 +6,9 @@ import numpy as np
 
 from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck
 from trtq.shared.text import counted
-from trtq.shared.verification.allowance import allow_ties
 from trtq.shared.verification.elements import check_elements, failed, not_finite, unchecked
 from trtq.shared.verification.expected import Expected, usual_for
+from trtq.shared.verification.ties import allow_ties
 from trtq.shared.verification.tolerance import Array, Arrays, Tolerance, widened
 
 _MOST_NAMED = 3

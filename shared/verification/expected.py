@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trtq.shared.verification.layouts import Layout
-from trtq.shared.verification.lists import Lists
+from trtq.shared.verification.lists import Layout, Lists
 from trtq.shared.verification.ties import ElementBounds, Picks, Ties
 from trtq.shared.verification.tolerance import Array, Arrays, is_integer, widened
 

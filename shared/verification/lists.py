@@ -5,17 +5,78 @@ outputs of one list are joined into rows, and each row must be one that a nudge 
 that the nudges gave it.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from trtq.shared.verification.layouts import Layout
-from trtq.shared.verification.tolerance import Array, Arrays, Tolerance, agree
+from trtq.shared.formats.grammar import Shape
+from trtq.shared.verification.tolerance import Array, Arrays, Tolerance, agree, is_integer
 
 _LONG = 8
 _FEW = 0.25
 _MOST_PAIRS = 2_000_000
+
+
+class Listing(NamedTuple):
+    """What a choice gave: so many lists of `length` entries, along `axis`."""
+
+    lists: int
+    length: int
+    axis: int
+
+
+class Layout(NamedTuple):
+    """Where an output has its lists."""
+
+    name: str
+    axis: int
+    lists: int
+    others: Shape
+    """Its shape without that axis. The first of these axes tell the lists apart."""
+    integers: bool
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.others) // self.lists
+
+    def fits(self, array: Array) -> bool:
+        shape, axis = array.shape, self.axis
+        return len(shape) > axis and shape[:axis] + shape[axis + 1 :] == tuple(self.others)
+
+    def rows(self, array: Array) -> Array:
+        """As (list, place, column)."""
+        shape = self.lists, self.width, array.shape[self.axis]
+        return np.moveaxis(array, self.axis, -1).reshape(shape).swapaxes(1, 2)
+
+
+def find_layout(
+    name: str, arrays: Sequence[Array], listings: Sequence[Listing], guess: bool
+) -> Layout | None:
+    """Takes an output and its choice's listing under each nudge, the reference's first.
+
+    With `guess`, an output that was cut or padded to another length is taken for a list too.
+    """
+    shapes = [array.shape for array in arrays]
+    shape, own = shapes[0], listings[0]
+    if any(len(other) != len(shape) for other in shapes):
+        return None
+    axes = sorted(range(len(shape)), key=lambda axis: axis != own.axis)
+    extents = {axis: [each[axis] for each in shapes] for axis in axes}
+    found = [axis for axis in axes if extents[axis] == [each.length for each in listings]]
+    found += [axis for axis in axes if len(set(extents[axis])) > 1]
+    found += [axis for axis in axes if shape[axis] == own.lists * own.length]
+    if guess:
+        found += sorted(axes, key=lambda axis: (axis != own.axis or shape[axis] == 1, -shape[axis]))
+    for axis in found:
+        others = shape[:axis] + shape[axis + 1 :]
+        leading = [math.prod(others[:end]) for end in range(len(others) + 1)]
+        if all(others) and all(s[:axis] + s[axis + 1 :] == others for s in shapes):
+            count = own.lists if own.lists in leading else 1
+            return Layout(name, axis, count, others, is_integer(arrays[0]))
+    return None
 
 
 def _joined(layouts: Sequence[Layout], arrays: Arrays) -> Array:
@@ -144,18 +205,18 @@ class Lists:
         if not length:
             return not self.needed.any()
         place = np.arange(count * length) % length
-        ours, known = self._pairs(layouts, outputs, allowed)
-        first = self.first[known]
+        ours, theirs = self._pairs(layouts, outputs, allowed)
+        first = self.first[theirs]
         if self.drifts:
             earliest = np.full(len(place), length)
             np.minimum.at(earliest, ours, first)
             first = earliest[ours]
-        placed = (first <= place[ours]) & (place[ours] <= self.last[known])
-        ours, known = ours[placed], known[placed]
+        placed = (first <= place[ours]) & (place[ours] <= self.last[theirs])
+        ours, theirs = ours[placed], theirs[placed]
         # If our rows can all be paired, and so can the needed ones, one pairing does both.
-        needed = self.needed[known]
-        return most_pairs(ours, known) == len(place) and (
-            most_pairs(ours[needed], known[needed]) == int(self.needed.sum())
+        needed = self.needed[theirs]
+        return most_pairs(ours, theirs) == len(place) and (
+            most_pairs(ours[needed], theirs[needed]) == int(self.needed.sum())
         )
 
 
@@ -182,19 +243,19 @@ def in_units(rows: Array, unit: Array) -> Array:
         return np.asarray(np.nan_to_num(rows / unit).clip(-1e30, 1e30))
 
 
-def close_pairs(ours: Array, known: Array, allowed: Array) -> tuple[Array, Array]:
+def close_pairs(ours: Array, theirs: Array, allowed: Array) -> tuple[Array, Array]:
     """The indices of each pair of rows that agree in every column."""
     from scipy.spatial import KDTree
 
     # In these units no pair that agrees is further apart than 1, so a tree finds all candidates.
     unit = 1.01 * allowed.max(axis=0, initial=0) + 1e-9
-    trees = [KDTree(in_units(rows, unit)) for rows in (ours, known)]
+    trees = [KDTree(in_units(rows, unit)) for rows in (ours, theirs)]
     if trees[0].count_neighbors(trees[1], 1, np.inf) > _MOST_PAIRS:
         raise Crowded
     pairs = trees[0].sparse_distance_matrix(trees[1], 1, np.inf, "ndarray")
     left, right = pairs["i"], pairs["j"]
     for column in range(ours.shape[1]):
-        close = agree(ours[left, column], known[right, column], allowed[right, column])
+        close = agree(ours[left, column], theirs[right, column], allowed[right, column])
         left, right = left[close], right[close]
     return left, right
 

@@ -9,7 +9,7 @@ from sqlalchemy import update
 from trtq.client import BadInput, NotFound
 from trtq.shared.errors import NotAllowed
 from trtq.shared.model.access import Caller
-from trtq.storage.names import KEPT_VERSIONS
+from trtq.storage.names import PROTECTED_VERSIONS
 from trtq.storage.tables import ArtifactRow
 
 
@@ -133,8 +133,8 @@ def test_after_each_gpu_a_name_is_refitted_whole_or_not_at_all(replay, model, ca
 def test_gc_keeps_a_names_latest_engines_and_their_model(replay, model):
     client = replay.client
     store = client.context.store
-    engines = [client.build(model, name="prod").engine for _ in range(KEPT_VERSIONS + 1)]
-    for _ in range(KEPT_VERSIONS):
+    engines = [client.build(model, name="prod").engine for _ in range(PROTECTED_VERSIONS + 1)]
+    for _ in range(PROTECTED_VERSIONS):
         client.set_name("prod", engines[-1].id)
 
     def kept():
@@ -143,7 +143,7 @@ def test_gc_keeps_a_names_latest_engines_and_their_model(replay, model):
         client.gc(max_size=0)
         return [store.artifacts.blobs.size(engine.sha256) is not None for engine in engines]
 
-    assert kept() == [False] + [True] * KEPT_VERSIONS
+    assert kept() == [False] + [True] * PROTECTED_VERSIONS
     assert all(map(store.artifacts.fetch, client.engine("prod").spec.model.files.values()))
     with pytest.raises(NotFound, match="no longer in the artifact store"):
         client.rollback_name("prod", to=1)

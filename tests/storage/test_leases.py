@@ -43,7 +43,7 @@ def test_named_job_is_claimed_once_and_only_while_it_is_the_workers_most_urgent(
     )
     add_run(store, elsewhere, later, urgent)
     asked = [elsewhere.id, later.id, "unknown", urgent.id, urgent.id, later.id]
-    taken = [store.leases.claim_job(offer(), job_id) for job_id in asked]
+    taken = [store.leases.claim(offer(), only=job_id) for job_id in asked]
     assert [claim and claim.job_id for claim in taken] == [None] * 3 + [urgent.id, None, later.id]
 
 

@@ -8,7 +8,6 @@ from support.seeding import BERT_NEW, BERT_OLD, NEW, Seeder
 from trtq.client import Client
 from trtq.service.decisions.locate.result import Location
 from trtq.shared.model.access import Caller
-from trtq.storage.attention import Attention
 from trtq.storage.lists import SEARCHED, Listings
 from trtq.storage.matrix import Matrix
 from trtq.storage.overview import PAGE, Overview
@@ -96,7 +95,7 @@ def test_words_results_commits_and_tags_find_the_same_by_index_and_by_scan(
         assert {job.run_id for job in every_page(lists.jobs, asked)} == set(expected), asked
     assert lists.choices("runs", ["name"], "%_") == {"name": ["50%_ off"]}
     assert (
-        Attention(store.database).errors(wrong[:1] + right)[wrong[0]].kind == "verification_failed"
+        Listings(store.database).errors(wrong[:1] + right)[wrong[0]].kind == "verification_failed"
     )
     [waiting] = Overview(store.database).waiting()
     assert (waiting.run_id, waiting.jobs) == (queued, 1)
@@ -112,5 +111,5 @@ def test_released_results_enter_the_matrix_and_its_suite_has_a_last_night(settin
         entries = [matrix.history(rounds[0].entry, 999) for rounds in matrix.newest().entries]
         timed = {row.id for runs in entries for cell in runs for row in cell if row.median_ms}
         assert timed == {job.id for job in measured} != set()
-        nights = {night.run.name: night for night in Attention(database).nights()}
+        nights = {night.run.name: night for night in Listings(database).nights()}
         assert [point.verdict for point in nights["nightly"].points] == ["new"]

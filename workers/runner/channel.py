@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 
-from trtq.shared.model.protocol import Clearance, Event, GateEvent, Turn, TurnEvent
+from trtq.shared.model.protocol import Clearance, Event, StageEvent, Turn, TurnEvent
 
 
 class Channel:
@@ -22,7 +22,7 @@ class Channel:
 
     def gate(self) -> Clearance:
         """Waits until the reference outputs are there."""
-        self.send(GateEvent())
+        self.send(StageEvent(event="gate"))
         return Clearance.model_validate_json(sys.stdin.readline())
 
     def turn(self, alone: bool) -> Turn:

@@ -12,10 +12,9 @@ from trtq.shared.files import explain
 from trtq.shared.model.complaints import complaints_in
 from trtq.shared.model.protocol import (
     Clearance,
-    PausableEvent,
-    ReadyEvent,
     Report,
     ReportEvent,
+    StageEvent,
     Task,
     Turn,
 )
@@ -40,7 +39,7 @@ def serve(events: int, runtime: str, package: str, on_gpu: bool) -> None:
         return
     gc.freeze()
     gc.enable()
-    channel.send(ReadyEvent())
+    channel.send(StageEvent(event="ready"))
     if not (line := sys.stdin.readline()):
         return
     work = Work(Task.model_validate_json(line), channel)
@@ -93,7 +92,7 @@ def _offer_to_pause(backend: Backend, channel: Channel, on_gpu: bool) -> None:
     with suppress(TrtqError, ImportError, RuntimeError):
         if on_gpu:
             backend.open_device()
-        channel.send(PausableEvent())
+        channel.send(StageEvent(event="pausable"))
 
 
 def _perform(backend: Backend, work: Work) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from itertools import repeat
 
-from trtq.shared.datasets.rows import Fit, Piece, all_shapes, count_rows
+from trtq.shared.datasets.rows import Fit, Piece, count_rows
 from trtq.shared.datasets.scorecard import Scorecard
 from trtq.shared.datasets.totals import ElementTotals, concluded
+from trtq.shared.formats.arrays import all_shapes
 from trtq.shared.formats.batches import read_pack
 from trtq.shared.formats.npy import map_npy
 from trtq.shared.model.measurements import Accuracy

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 # The wire types, which say how long a field's payload is.
 VARINT, FIXED64, LENGTH_DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -46,13 +47,13 @@ class Reader:
         raise CutShort if len(data) < 10 else Malformed
 
 
+@dataclass(slots=True)
 class Span:
     """A stretch of the file: a message, a string, or packed numbers."""
 
-    __slots__ = ("end", "reader", "start")
-
-    def __init__(self, reader: Reader, start: int, end: int) -> None:
-        self.reader, self.start, self.end = reader, start, end
+    reader: Reader
+    start: int
+    end: int
 
     def __len__(self) -> int:
         return self.end - self.start

@@ -7,7 +7,7 @@ from onnx import NodeProto, helper
 
 from trtq.shared.formats.arrays import Array, numpy_type
 from trtq.shared.verification.dependence import cast_target, label, nodes_within, subgraphs
-from trtq.shared.verification.layouts import Listing
+from trtq.shared.verification.lists import Listing
 from trtq.shared.verification.nudges import Contest, Nudge, drawn_together, shifted
 from trtq.shared.verification.operators import COMPARISONS, LISTS, ROUNDINGS, SELECTIONS
 from trtq.shared.verification.suppression import Limits, kept_boxes, overlap_room

@@ -12,9 +12,8 @@ import numpy as np
 import onnxruntime
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.arrays import Array, numpy_type
+from trtq.shared.formats.arrays import Array, numpy_type, pack, stored_size, unpack
 from trtq.shared.formats.onnx.outline import DTYPES
-from trtq.shared.formats.packing import pack, stored_size, unpack
 from trtq.shared.model.complaints import Refused, from_onnxruntime
 from trtq.workers.runner.session import Feed, Outputs
 from trtq.workers.runner.work import Work

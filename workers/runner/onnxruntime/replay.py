@@ -10,7 +10,7 @@ from onnx import GraphProto, ModelProto, NodeProto, helper
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array
 from trtq.shared.verification.dependence import Analysis, nodes_within, reads
-from trtq.shared.verification.layouts import Listing
+from trtq.shared.verification.lists import Listing
 from trtq.shared.verification.nudges import Nudge, blind_nudges, plan_nudges
 from trtq.shared.verification.operators import COSTLY
 from trtq.shared.verification.ties import Origin, Ties, gather_ties

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from trtq.shared.formats.arrays import Array, numpy_type
+from trtq.shared.formats.arrays import Array, numpy_type, pack, stored_size, unpack
 from trtq.shared.formats.grammar import Shape
-from trtq.shared.formats.packing import pack, stored_size, unpack
 from trtq.workers.runner.tensorrt import cuda
 from trtq.workers.runner.tensorrt.adapter import DTYPES
 from trtq.workers.runner.tensorrt.cuda import call, driver

@@ -6,7 +6,7 @@ from trtq.shared.formats.arrays import Array, read_batch, shapes_of, write_array
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.measurements import Memory, Mode
 from trtq.shared.model.profiles import plan_for_engine
-from trtq.shared.model.protocol import RESULT_FILES, Facts, SwitchedEvent
+from trtq.shared.model.protocol import RESULT_FILES, Facts, StageEvent
 from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.nvml import read_state
 from trtq.shared.stats.kernels import EngineLayer, Untraceable, times_in_graph
@@ -125,7 +125,7 @@ class EngineSession(Session):
             as_loaded=self._work.spec.alone,
         )
         if not (switched or sampled.not_switched):
-            self._work.channel.send(SwitchedEvent())
+            self._work.channel.send(StageEvent(event="switched"))
         if others:
             state["other_processes"] = max(others, state["other_processes"] or 0)
         if sampled.not_switched:
