@@ -6,6 +6,7 @@ from trtq.shared.errors import TrtqError
 from trtq.shared.settings import Settings
 from trtq.shared.text import redact
 from trtq.workers.host.offers import worker_offer
+from trtq.workers.identity import Identity
 from trtq.workers.worker import serve
 
 
@@ -14,7 +15,7 @@ def main(gpu: str) -> int:
         settings = Settings.load()
         # The private fleet runs one user's jobs, so it may run that user's code.
         offer = worker_offer(settings.home, None, gpu, {}, allow_code=True, slots=settings.slots)
-        serve(settings, offer)
+        serve(Identity(settings, offer))
     except TrtqError as error:
         print(redact(f"Error: {error}"), file=sys.stderr)
         return error.exit_code

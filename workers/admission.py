@@ -33,7 +33,7 @@ def builds_alone(spec: Spec, toolchain: Toolchain | None, gpu: Gpu | None) -> bo
 
 
 def need_of(spec: Spec, toolchain: Toolchain | None, gpu: Gpu | None, weights: int) -> Need:
-    """A build needs as much as its benchmark, which can thus always follow it."""
+    """The memory to reserve. A build gets as much as its benchmark, which can thus follow it."""
     options, on_gpu = spec.options, bool(toolchain and gpu)
     need = Need(
         _RUNNER.host + _COPIES_OF_THE_WEIGHTS.host * weights,
@@ -69,6 +69,9 @@ class Refusal(Enum):
 @dataclass(frozen=True)
 class Admitted:
     claim: Claim
+    offer: Offer
+    only_run: str | None
+    """The one run whose jobs this worker takes, if it takes no others."""
     lock: DeviceLock
     reservation: Reservation
 
@@ -86,10 +89,8 @@ class Admission:
     def admit(self, job: Claim, offer: Offer, run_id: str | None = None) -> Admitted | Refusal:
         """Claims a job that `Leases.peek` gave."""
         with ExitStack() as undo:
-            lock, reservation = (
-                DeviceLock(self._folder, self._gpu),
-                Reservation(self._folder, offer.gpu),
-            )
+            lock = DeviceLock(self._folder, self._gpu)
+            reservation = Reservation(self._folder, offer.gpu)
             undo.callback(lock.close)
             undo.callback(reservation.close)
             # A lock that cannot be opened is for the job's attempt to report.
@@ -104,7 +105,7 @@ class Admission:
             if (claim := self._store.leases.claim(offer, run_id, only=job.job_id)) is None:
                 return Refusal.NOT_NEXT
             undo.pop_all()
-            return Admitted(claim, lock, reservation)
+            return Admitted(claim, offer, run_id, lock, reservation)
 
     def _need(self, job: Claim, offer: Offer) -> Need:
         try:

@@ -8,31 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trtq.service.context import Context
 from trtq.shared.errors import CorruptArtifact, JobFailure, Unreachable
-from trtq.shared.model.protocol import (
-    CACHE_IN,
-    CACHE_OUT,
-    Action,
-    Clearance,
-    ProgressEvent,
-    Report,
-    ReportEvent,
-    StageEvent,
-    Task,
-    TextEvent,
-    Turn,
-    TurnEvent,
-)
+from trtq.shared.model.protocol import CACHE_IN, CACHE_OUT, Action, Report, Task, Turn
 from trtq.shared.model.results import CacheUse, Outcome, Phase
-from trtq.shared.model.routing import Offer, Toolchain
 from trtq.shared.model.specs import Files, Spec
-from trtq.shared.settings import Settings
 from trtq.storage.caches import CacheName
-from trtq.storage.store import Store
+from trtq.storage.leases import Ending
 from trtq.workers.admission import builds_alone
-from trtq.workers.heartbeat import Heartbeat
 from trtq.workers.process import ON_CPU, Installation, Runner, Runners
-from trtq.workers.references import Reference, References, reference_runtime
+from trtq.workers.references import Reference, References
 from trtq.workers.scratch import lay_out
 from trtq.workers.turns import Turns
 
@@ -46,20 +31,14 @@ class _TimedOut(Exception):
 
 @dataclass
 class Attempt:
-    store: Store
-    settings: Settings
-    offer: Offer
+    context: Context
     runners: Runners
     references: References
     look_ahead: Callable[[], None]
     start_runner: Callable[[], None]
     """Lets this job's runner do its imports during a wait."""
     turns: Turns
-    heartbeat: Heartbeat
-    job_id: str
-    engine_id: str | None
     spec: Spec
-    toolchain: Toolchain | None
     installation: Installation
     folder: Path
     notes: list[str] = field(default_factory=list)
@@ -69,6 +48,11 @@ class Attempt:
     _opened_at: float | None = None
     _first_phases: tuple[Phase, ...] = ()
     _started: float | None = None
+
+    def __post_init__(self) -> None:
+        self.store, self.settings = self.context.store, self.context.settings
+        self.claim, self.offer = self.turns.job.claim, self.turns.job.offer
+        self.heartbeat, self.toolchain = self.turns.heartbeat, self.installation.toolchain
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -86,6 +70,9 @@ class Attempt:
         }
         return (found or Outcome()).model_copy(update=own | more)
 
+    def ending(self, report: Report, files: Files, **more: Any) -> Ending:
+        return Ending(self.outcome(report.outcome, files=files), report.error, **more)
+
     def _gpu_held(self) -> tuple[float, float] | None:
         if not (self._opened_at and self.toolchain and self.offer.gpu):
             return None
@@ -97,16 +84,22 @@ class Attempt:
         self.heartbeat.patiently(lambda: lay_out(self.store.artifacts, files, self.folder))
 
     def keep(self, name: str) -> str:
-        return self.heartbeat.patiently(
-            lambda: self.store.artifacts.put(self.folder / name, move=True)
-        )
+        """Moves a file that the runner left into the store, and returns its hash."""
+        path = self.folder / name
+        return self.heartbeat.patiently(lambda: self.store.artifacts.put(path, move=True))
+
+    def keep_folder(self, name: str) -> Files:
+        """Stores every file under a folder that the runner left."""
+        paths = sorted(path for path in (self.folder / name).rglob("*") if path.is_file())
+        names = [str(path.relative_to(self.folder)) for path in paths]
+        return {name: self.keep(name) for name in names}
 
     def expect_reference(self) -> None:
         self._reference = self.references.request(self.spec)
 
     def close(self) -> None:
         """Stops the runner, unless it is asleep: that one is left to `Turns.end`."""
-        if self.turns.held and not self._asleep:
+        if self.turns.lock.held and not self._asleep:
             self.turns.stop_runner()
 
     def _tick(self) -> None:
@@ -132,12 +125,7 @@ class Attempt:
         may_pause = not alone and action not in ("benchmark", "refit")
         report = self._run_in(runner, action, may_pause=may_pause, **flags)
         start = max((phase.end for phase in self._first_phases), default=0)
-        later = tuple(
-            p.model_copy(
-                update={"start": round(start + p.start, 4), "end": round(start + p.end, 4)}
-            )
-            for p in report.outcome.phases
-        )
+        later = tuple(_delayed(phase, start) for phase in report.outcome.phases)
         outcome = report.outcome.model_copy(update={"phases": self._first_phases + later})
         return report.model_copy(update={"outcome": outcome})
 
@@ -174,26 +162,26 @@ class Attempt:
         self.heartbeat.steps, timeout = [{"name": "Starting"}], None
         try:
             for event in runner.events(tick):
-                match event:
-                    case ProgressEvent(steps=steps):
-                        self.heartbeat.steps = [step.to_json() for step in steps]
-                    case TextEvent(event="note", text=text):
-                        self.note(text)
-                    case TextEvent(event=kind, text=text):
-                        self.heartbeat.log(kind, text)
-                    case StageEvent(event="pausable"):
+                match event.event:
+                    case "progress":
+                        self.heartbeat.steps = [step.to_json() for step in event.steps]
+                    case "note":
+                        self.note(event.text)
+                    case "phase" | "log":
+                        self.heartbeat.log(event.event, event.text)
+                    case "pausable":
                         pausable = True
-                        self.turns.count_context(runner)
-                    case StageEvent(event="gate"):
-                        self.turns.count_context(runner)
+                        self.turns.lock.count_context(runner.on_gpu)
+                    case "gate":
+                        self.turns.lock.count_context(runner.on_gpu)
                         runner.send(self._clearance())
-                    case TurnEvent(alone=alone):
-                        runner.send(self._turn(alone))
-                    case StageEvent(event="switched"):
-                        self.turns.mark_switch()
-                    case ReportEvent(report=report):
-                        self._asleep = action == "benchmark" and not report.error
-                        return _completed(report, runner, paused_building)
+                    case "turn":
+                        runner.send(self._turn(event.alone))
+                    case "switched":
+                        self.turns.lock.mark_switch()
+                    case "report":
+                        self._asleep = action == "benchmark" and not event.report.error
+                        return _completed(event.report, runner, paused_building)
         except _TimedOut:
             timeout = self.spec.options.timeout
         return Report(outcome=Outcome(), error=runner.death(self._phase, timeout))
@@ -210,17 +198,17 @@ class Attempt:
         if self.turns.out_of_order:
             self.note("Measured ahead of an earlier round, which was still queued.")
         return Turn(
-            own_processes=self.turns.other_contexts(),
+            own_processes=self.turns.lock.other_contexts(),
             had_neighbours=self.turns.shared_the_device,
             switched=self.turns.switched,
         )
 
-    def _clearance(self) -> Clearance:
+    def _clearance(self) -> Reference:
         """Waits for the reference outputs, and lays them out."""
         assert self._reference
         with nullcontext() if self._reference.done() else self.turns.aside():
             while not wait([self._reference], _POLL).done:
-                self.turns.waited += _POLL * self.turns.wanted
+                self.turns.waited += _POLL * self.turns.lock.wanted
                 self._tick()
                 if steps := self.references.progress:
                     self.heartbeat.steps = [step.to_json() for step in steps]
@@ -230,10 +218,9 @@ class Attempt:
                 found = self.heartbeat.patiently(lambda: request(self.spec).result())
         else:
             found = self._reference.result()
-        if not (files := found.files):
-            return Clearance(cause=found.cause, reason=found.reason)
+        files = found.files or {}
         self.heartbeat.patiently(lambda: lay_out(self.store.artifacts, files, self.folder))
-        return Clearance(reference=reference_runtime())
+        return found
 
     def run_cached(
         self,
@@ -254,9 +241,8 @@ class Attempt:
         base = use.digest if use.state == "warm" else None
         report = self.run(action, use_cache=True, **flags)
         if base and report.error and report.error.kind in _MAY_BE_THE_CACHE:
-            self.heartbeat.log(
-                "state", f"Trying again without the {name.kind} cache: {report.error.message}"
-            )
+            why = report.error.message
+            self.heartbeat.log("state", f"Trying again without the {name.kind} cache: {why}")
             (self.folder / CACHE_IN).unlink()
             report = self.run(action, use_cache=True, **flags)
             if not report.error:
@@ -288,8 +274,13 @@ class Attempt:
         return CacheUse(kind=name.kind, key=name.key, state="warm", digest=digest)
 
 
+def _delayed(phase: Phase, seconds: float) -> Phase:
+    start, end = round(seconds + phase.start, 4), round(seconds + phase.end, 4)
+    return phase.model_copy(update={"start": start, "end": end})
+
+
 def _completed(report: Report, runner: Runner, paused_building: float) -> Report:
-    """With what only the worker knows."""
+    """Adds the end of the log to an error, and takes the pauses out of a build's time."""
     facts = report.facts
     if facts.build_seconds and paused_building:
         seconds = round(max(facts.build_seconds - paused_building, 0), 3)

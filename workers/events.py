@@ -6,9 +6,7 @@ duration with those of doing nothing. So the tasks report themselves, once they 
 
 import time
 from concurrent.futures import Executor
-from contextlib import suppress
 
-from trtq.shared.errors import TrtqError
 from trtq.shared.model.results import Error
 from trtq.shared.text import one_line, redact
 from trtq.shared.values import Json
@@ -24,9 +22,9 @@ class TaskEvents:
     def started(self, claim: Claim) -> None:
         about = {"name": task_name(claim.kind), "args": repr([claim.job_id]), "kwargs": "{}"}
         # Only a retry lets a monitor move a task on from a state that has ended.
-        again: dict[str, Json] = {"task-retried": {}} if claim.attempt > 1 else {}
+        retried: dict[str, Json] = {"task-retried": {}} if claim.attempt > 1 else {}
         received = {**about, "retries": claim.attempt - 1}
-        self._send(claim.job_id, again | {"task-received": received, "task-started": {}})
+        self._send(claim.job_id, retried | {"task-received": received, "task-started": {}})
 
     def succeeded(self, job_id: str, seconds: float) -> None:
         fields = {"runtime": seconds, "result": "succeeded", "exception": None}
@@ -43,12 +41,8 @@ class TaskEvents:
         self._send(job_id, {"task-revoked": {"runtime": seconds, "terminated": True}})
 
     def _send(self, job_id: str, events: dict[str, Json]) -> None:
-        if (node := self._node) is None:
-            return
-        common = {"uuid": job_id, "timestamp": time.time()}
-
-        def send() -> None:
-            with suppress(TrtqError):  # A job neither waits for its monitor nor fails with it.
-                self._broker.report(node, {name: own | common for name, own in events.items()})
-
-        self._sender.submit(send)
+        if self._node:
+            common = {"uuid": job_id, "timestamp": time.time()}
+            stamped = {name: fields | common for name, fields in events.items()}
+            # A job neither waits for its monitor nor fails with it.
+            self._sender.submit(self._broker.report, self._node, stamped)

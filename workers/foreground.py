@@ -1,7 +1,6 @@
 """Runs a run's jobs and takes its steps on this machine, for when there is no broker."""
 
 import os
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -9,6 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from trtq.service.context import Context
 from trtq.service.waiting import follow
@@ -18,7 +19,8 @@ from trtq.shared.settings import Settings
 from trtq.workers.admission import Admission, Admitted, Refusal
 from trtq.workers.executor import Executor
 from trtq.workers.head_start import runners_for
-from trtq.workers.host.offers import local_offers
+from trtq.workers.host.offers import local_offers, with_toolchains
+from trtq.workers.host.processes import start_detached
 from trtq.workers.scratch import remove_abandoned
 
 _RETRY_SECONDS = 0.5
@@ -38,16 +40,14 @@ class _Slots:
         if (executor := next((e for e in self._executors if e not in busy), None)) is None:
             runners = None if self._executors else self.first_runners
             self._executors.append(executor := Executor(self._context, self.offer, runners))
-        if executor.stopping is not stopping:
-            executor.stopping = stopping
-            executor.refresh()
+        executor.stopping = stopping
         return executor
 
     def serve(self, run_id: str, stopping: threading.Event, news: threading.Event) -> None:
         store, settings = self._context.store, self._context.settings
         admission = Admission(store, settings, self.offer, os.urandom(8).hex())
         remove_abandoned(settings.home)
-        offer = self._free_executor((), stopping).offer
+        offer = with_toolchains(self.offer, settings.home)
         running: dict[Future[None], Executor] = {}
 
         def next_job() -> Admitted | None:
@@ -61,7 +61,7 @@ class _Slots:
                 while not stopping.is_set():
                     if admitted := next_job():
                         executor = self._free_executor(running.values(), stopping)
-                        job = threads.submit(executor.run, admitted, run_id, lambda _: news.set())
+                        job = threads.submit(executor.run, admitted, lambda _: news.set())
                         running[job] = executor
                     elif running:
                         done = wait(running, _RETRY_SECONDS, FIRST_COMPLETED).done
@@ -98,21 +98,13 @@ class Foreground:
         return [_Slots(self._context, offer) for offer in self.offers()]
 
     def keep_going(self, run_id: str) -> None:
-        from filelock import FileLock, Timeout
-
         with suppress(Timeout), FileLock(_lock_file(self._home, run_id), blocking=False):
             self.detach(run_id)
 
     def detach(self, run_id: str) -> None:
-        with (private_folder(self._home) / "detached.log").open("ab") as log:
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, run_id],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=os.environ | self._context.settings.environment(),
-                start_new_session=True,
-            )
+        command = [sys.executable, "-P", "-m", __name__, run_id]
+        log = private_folder(self._home) / "detached.log"
+        start_detached(command, log, self._context.settings.environment())
 
     @contextmanager
     def working_on(self, run_id: str, idle: threading.Event) -> Iterator[Callable[[], None]]:
@@ -145,14 +137,12 @@ class Foreground:
 
 
 def _lock_file(home: Path, run_id: str) -> Path:
-    """A run's background process holds it."""
+    """The file that a run's background process holds locked."""
     return private_folder(home / "detached") / run_id
 
 
 def _work_in_background(run_id: str) -> None:
-    """Waits its turn behind any other, which may have been about to leave."""
-    from filelock import FileLock
-
+    """Works on a run, once any other background process for it has left."""
     context = Context(Settings.load(), local_workers=Foreground)
     path = _lock_file(context.settings.home, run_id)
     with closing(context), FileLock(path):

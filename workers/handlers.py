@@ -3,8 +3,10 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from trtq.shared.errors import CorruptArtifact, JobFailure
+from trtq.shared.model.cuts import CUT_FOLDER, CUT_RECORD
 from trtq.shared.model.protocol import (
     CACHE_IN,
     CACHE_OTHER,
@@ -12,7 +14,7 @@ from trtq.shared.model.protocol import (
     ENGINE_OUT,
     RESULT_FILES,
     SAMPLES,
-    Report,
+    SURVEY,
 )
 from trtq.shared.model.results import SNAPSHOT_VERSION, Engine, EngineUse
 from trtq.shared.model.routing import Route
@@ -23,10 +25,8 @@ from trtq.storage.caches import CacheName
 from trtq.storage.leases import Ending, parse_route
 from trtq.storage.queue import new_id
 from trtq.storage.wrong_engines import same_limits
-from trtq.workers import model_jobs
 from trtq.workers.attempt import Attempt
 from trtq.workers.conversions import keep_converted, lay_out_conversion, lay_out_parent_conversion
-from trtq.workers.scratch import take_in
 
 
 def files_for(spec: Spec, engine: Engine | None) -> Files:
@@ -38,52 +38,49 @@ def files_for(spec: Spec, engine: Engine | None) -> Files:
     return files | ({ENGINE_FILE: engine.sha256} if engine else {})
 
 
-def _use(engine: Engine, reused: bool) -> EngineUse:
+def _use(engine: Engine, reused: bool = False) -> EngineUse:
     fields = {name: getattr(engine, name) for name in EngineUse.model_fields}
     return EngineUse(**fields | {"reused": reused})
 
 
-def _kept_files(attempt: Attempt) -> Files:
-    present = {
-        role: name for role, name in RESULT_FILES.items() if (attempt.folder / name).exists()
-    }
-    return {role: attempt.keep(name) for role, name in present.items()}
+def _keep_results(attempt: Attempt) -> Files:
+    folder = attempt.folder
+    return {role: attempt.keep(at) for role, at in RESULT_FILES.items() if (folder / at).exists()}
 
 
-def _new_engine(
-    attempt: Attempt, spec: Spec, snapshots: Json, files: Files, **more: object
-) -> Engine:
+def _lay_out_job(attempt: Attempt) -> Engine | None:
+    """Puts the runner's files in the attempt's folder, and returns the job's engine, if it has one."""
+    engine = None
+    if attempt.spec.kind in ("benchmark", "refit") and (engine_id := attempt.claim.engine_id):
+        engine = attempt.heartbeat.patiently(lambda: attempt.store.records.engine(engine_id))
+    attempt.lay_out(files_for(attempt.spec, engine))
+    return engine
+
+
+def _new_engine(attempt: Attempt, spec: Spec, snapshots: Json, files: Files, **more: Any) -> Engine:
     assert attempt.toolchain
     gpu = attempt.offer.gpu
-    return Engine.model_validate(
-        {
-            "id": new_id(),
-            "bytes": (attempt.folder / ENGINE_OUT).stat().st_size,
-            "sha256": attempt.keep(ENGINE_OUT),
-            "has_weights": not spec.options.strip_weights,
-            "toolchain": attempt.toolchain,
-            "gpu": gpu and gpu.name,
-            "compute_capability": gpu and gpu.compute_capability,
-            "job_id": attempt.job_id,
-            "spec": spec,
-            "route": spec.engine_route(attempt.toolchain, gpu).key,
-            "snapshots": {"version": SNAPSHOT_VERSION, "engine": None} | snapshots,
-            "files": files,
-            **more,
-        }
+    return Engine(
+        id=new_id(),
+        bytes=(attempt.folder / ENGINE_OUT).stat().st_size,
+        sha256=attempt.keep(ENGINE_OUT),
+        has_weights=not spec.options.strip_weights,
+        toolchain=attempt.toolchain,
+        gpu=gpu.name if gpu else None,
+        compute_capability=gpu.compute_capability if gpu else None,
+        job_id=attempt.claim.job_id,
+        spec=spec,
+        route=spec.engine_route(attempt.toolchain, gpu).key,
+        snapshots={"version": SNAPSHOT_VERSION, "engine": None} | snapshots,
+        files=files | keep_converted(attempt),
+        **more,
     )
 
 
-def _given_engine(attempt: Attempt) -> Engine | None:
-    if (engine_id := attempt.engine_id) is None:
-        return None
-    return attempt.heartbeat.patiently(lambda: attempt.store.records.engine(engine_id))
-
-
 def check(attempt: Attempt) -> Ending:
-    attempt.lay_out(files_for(attempt.spec, None))
+    _lay_out_job(attempt)
     report = lay_out_conversion(attempt) or attempt.run("check")
-    return Ending(attempt.outcome(report.outcome, files=keep_converted(attempt)), report.error)
+    return attempt.ending(report, keep_converted(attempt))
 
 
 def build(attempt: Attempt) -> Ending:
@@ -100,9 +97,9 @@ def build(attempt: Attempt) -> Ending:
             f"Reused engine {engine.id[:8]} from an identical request (--no-reuse builds anew)."
         )
         files = {role: engine.files[role] for role in RESULT_FILES if role in engine.files}
-        outcome = attempt.outcome(engine=_use(engine, True), files=files)
+        outcome = attempt.outcome(engine=_use(engine, reused=True), files=files)
         return Ending(outcome, engine_route=_to_measure(engine))
-    attempt.lay_out(files_for(spec, None))
+    _lay_out_job(attempt)
     unconverted = lay_out_conversion(attempt)
     report = unconverted or attempt.run_cached(
         "build",
@@ -113,29 +110,21 @@ def build(attempt: Attempt) -> Ending:
         publish=not (options.ignore_cache_mismatch or options.editable_timing_cache),
         describe_engine=bool(gpu) and not spec.benchmark_follows,
     )
-    files = _kept_files(attempt)
+    files = _keep_results(attempt)
     if report.error:
         # A bug report needs the graph that TensorRT failed on.
-        files |= keep_converted(attempt)
-        return Ending(attempt.outcome(report.outcome, files=files), report.error)
-    engine = _built_engine(attempt, report, files)
+        return attempt.ending(report, files | keep_converted(attempt))
+    snapshots, seconds = report.outcome.snapshots or {}, report.facts.build_seconds
+    engine = _new_engine(attempt, spec, snapshots, files, build_seconds=seconds)
     if options.timing_cache_file:
         files = files | {"timing-cache": attempt.keep(CACHE_OUT)}
-    outcome = attempt.outcome(
-        report.outcome, engine=_use(engine, False), files=files, snapshots=None
-    )
+    outcome = attempt.outcome(report.outcome, engine=_use(engine), files=files, snapshots=None)
     return Ending(outcome, new_engine=engine, reuse_key=key, engine_route=_to_measure(engine))
 
 
 def _to_measure(engine: Engine) -> Route:
     """A run measures the version that it built with, even if others could load the engine."""
     return parse_route(engine.route).narrowed(Route(on={"toolchain": engine.toolchain.name}))
-
-
-def _built_engine(attempt: Attempt, report: Report, files: Files) -> Engine:
-    converted = keep_converted(attempt)
-    snapshots, seconds = report.outcome.snapshots or {}, report.facts.build_seconds
-    return _new_engine(attempt, attempt.spec, snapshots, files | converted, build_seconds=seconds)
 
 
 def _reusable(attempt: Attempt, key: str) -> Engine | None:
@@ -172,59 +161,70 @@ def _combiner(attempt: Attempt) -> Callable[[Path, Path], Path]:
 def benchmark(attempt: Attempt) -> Ending:
     spec, toolchain, gpu = attempt.spec, attempt.toolchain, attempt.offer.gpu
     attempt.expect_reference()
-    engine = _given_engine(attempt)
-    attempt.lay_out(files := files_for(spec, engine))
+    engine = _lay_out_job(attempt)
     describe = bool(engine and not engine.snapshots["engine"])
     name = None
     if toolchain and gpu and toolchain.family == "rtx":
         # Runtime caches cannot be combined, so each engine and shape has one of its own.
-        name = CacheName.of(
-            "runtime",
-            f"{toolchain.name} on {gpu.name}, engine file {files[ENGINE_FILE][:12]}",
-            files[ENGINE_FILE],
-            gpu.driver,
-            spec.plan.shapes if spec.plan else spec.options.shapes,
-        )
+        digest = files_for(spec, engine)[ENGINE_FILE]
+        description = f"{toolchain.name} on {gpu.name}, engine file {digest[:12]}"
+        shapes = spec.plan.shapes if spec.plan else spec.options.shapes
+        name = CacheName.of("runtime", description, digest, gpu.driver, shapes)
     # An engine holds its conversion already.
     failed = None if RUNTIMES[spec.options.runtime].builds_engines else lay_out_conversion(attempt)
     report = failed or attempt.run_cached("benchmark", name, describe_engine=describe)
-    kept = _kept_files(attempt) | keep_converted(attempt)
+    files = _keep_results(attempt) | keep_converted(attempt)
     series = [] if report.error else (attempt.folder / SAMPLES).iterdir()
-    return Ending(
-        attempt.outcome(report.outcome, files=kept),
-        report.error,
-        samples={path.name: path.read_bytes() for path in series},
-        engine_snapshot=report.facts.engine,
-    )
+    samples = {path.name: path.read_bytes() for path in series}
+    return attempt.ending(report, files, samples=samples, engine_snapshot=report.facts.engine)
 
 
 def refit(attempt: Attempt) -> Ending:
     attempt.expect_reference()
-    parent = _given_engine(attempt)
-    attempt.lay_out(files_for(attempt.spec, parent))
+    parent = _lay_out_job(attempt)
     lay_out_parent_conversion(attempt, parent)
     report = attempt.run("refit")
-    files = _kept_files(attempt)
+    files = _keep_results(attempt)
     if report.error:
-        return Ending(attempt.outcome(report.outcome, files=files), report.error)
+        return attempt.ending(report, files)
     snapshots = (parent.snapshots if parent else {}) | (report.outcome.snapshots or {})
-    spec = attempt.heartbeat.patiently(lambda: _refitted_spec(attempt))
-    converted = keep_converted(attempt)
-    engine = _new_engine(attempt, spec, snapshots, converted, parent_id=parent and parent.id)
-    outcome = attempt.outcome(
-        report.outcome, engine=_use(engine, False), files=files, snapshots=None
-    )
+    spec = _refitted_spec(attempt)
+    engine = _new_engine(attempt, spec, snapshots, {}, parent_id=parent and parent.id)
+    outcome = attempt.outcome(report.outcome, engine=_use(engine), files=files, snapshots=None)
     return Ending(outcome, new_engine=engine)
 
 
 def _refitted_spec(attempt: Attempt) -> Spec:
     """Describes the new engine as if it had been built from the model that it now computes."""
     model = attempt.spec.model
-    if model and (patched := take_in(attempt.store.artifacts, attempt.folder, "patched")):
+    if model and (patched := attempt.keep_folder("patched")):
         files = {name.replace("patched/", "model/", 1): digest for name, digest in patched.items()}
         model = model.model_copy(update={"files": files, "entry": "model/model.onnx"})
     files = attempt.spec.files_in("plugins/", "calibration/")
     return attempt.spec.model_copy(update={"model": model, "files": files, "engine_id": None})
+
+
+def survey(attempt: Attempt) -> Ending:
+    _lay_out_job(attempt)
+    report = attempt.run("survey")
+    return attempt.ending(report, {} if report.error else {"survey": attempt.keep(SURVEY)})
+
+
+def cut(attempt: Attempt) -> Ending:
+    _lay_out_job(attempt)
+    report, files = attempt.run("cut"), {}
+    if not report.error:
+        made = attempt.keep_folder(CUT_FOLDER)
+        files = {name.removeprefix(f"{CUT_FOLDER}/"): digest for name, digest in made.items()}
+        files["cut"] = attempt.keep(CUT_RECORD)
+    return attempt.ending(report, files)
+
+
+def convert(attempt: Attempt) -> Ending:
+    _lay_out_job(attempt)
+    if failed := lay_out_conversion(attempt):
+        return attempt.ending(failed, {})
+    return Ending(attempt.outcome(files=keep_converted(attempt)))
 
 
 HANDLERS: dict[str, Callable[[Attempt], Ending]] = {
@@ -232,7 +232,7 @@ HANDLERS: dict[str, Callable[[Attempt], Ending]] = {
     "build": build,
     "benchmark": benchmark,
     "refit": refit,
-    "survey": model_jobs.survey,
-    "cut": model_jobs.cut,
-    "convert": model_jobs.convert,
+    "survey": survey,
+    "cut": cut,
+    "convert": convert,
 }

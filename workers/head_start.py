@@ -9,7 +9,7 @@ from trtq.shared.model.runtimes import ONNXRUNTIME
 from trtq.shared.settings import Settings
 from trtq.shared.values import Json
 from trtq.workers.host.offers import local_offers
-from trtq.workers.process import Runners, runtime_for
+from trtq.workers.process import Runners, installation_for
 
 _started: dict[Gpu | None, Runners] = {}
 
@@ -23,7 +23,7 @@ def start_runner(flags: Json, runtime: str | None) -> None:
     offers = local_offers(settings.home, settings.slots)
     if offer := next(filter(route.admits, offers), None):
         runners = _started[offer.gpu] = runners_for(offer.gpu)
-        runners.prepare(runtime_for(route, offer, settings.home)[1])
+        runners.prepare(installation_for(route, offer, settings.home))
 
 
 def runners_for(gpu: Gpu | None) -> Runners:

@@ -26,6 +26,11 @@ class Abandoned(Exception):
     """The job was cancelled or given to another worker, or this process is stopping."""
 
 
+def abandon_if(stopping: threading.Event) -> None:
+    if stopping.is_set():
+        raise Abandoned
+
+
 class Heartbeat:
     def __init__(
         self, leases: Leases, claim: Claim, stopping: threading.Event, slots: int = 1
@@ -58,26 +63,24 @@ class Heartbeat:
         sent: list[Json] = []
         last = time.monotonic()
         while not self._done.wait(_BUSY_INTERVAL):
-            steps, lines = self.steps, self._lines[:]
-            interval = _QUIET_INTERVAL if steps == sent and not lines else self._news_interval
+            steps, count = self.steps, len(self._lines)
+            interval = _QUIET_INTERVAL if steps == sent and not count else self._news_interval
             if time.monotonic() - last < interval:
                 continue
             with self._writing:
                 if self._done.is_set():
                     return
                 try:
-                    self._lost = not self._leases.renew(
-                        self._claim, steps, self._lines[: len(lines)]
-                    )
+                    self._lost = not self._leases.renew(self._claim, steps, self._lines[:count])
                 except (Unreachable, DiskFull):
                     # The work goes on: a database that is away cannot give the job to another.
                     self._done.wait(_QUIET_INTERVAL)
                     continue
-                del self._lines[: len(lines)]
+                del self._lines[:count]
             sent, last = steps, time.monotonic()
 
     def patiently(self, action: Callable[[], T]) -> T:
-        """Outlasts a restart of the database or the artifact store."""
+        """Repeats the action while the database or the artifact store restarts."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while True:
             try:

@@ -4,9 +4,9 @@ import logging
 import math
 import os
 import signal
-import threading
 import time
 from collections.abc import Callable
+from threading import Thread
 
 from trtq.shared.errors import SchemaMismatch, TrtqError
 from trtq.shared.model.results import Error
@@ -18,10 +18,6 @@ from trtq.workers.slot import Slot
 logger = logging.getLogger("trtq.worker")
 
 
-def _in_thread(work: Callable[[], None]) -> None:
-    threading.Thread(target=work, daemon=True).start()
-
-
 class Housekeeping:
     def __init__(self, worker: Identity, open_slot: Callable[[], Slot]) -> None:
         self._worker, self._open_slot = worker, open_slot
@@ -30,8 +26,8 @@ class Housekeeping:
         self._in_touch_since = time.monotonic()
 
     def start(self) -> None:
-        _in_thread(self._keep_house)
-        _in_thread(lambda: self._repeat(self._rest))
+        Thread(target=self._keep_house, daemon=True).start()
+        Thread(target=self._repeat, args=[self._rest], daemon=True).start()
 
     def _rest(self) -> None:
         slot = self._open_slot()
@@ -40,10 +36,10 @@ class Housekeeping:
 
     def _keep_house(self) -> None:
         """One process of the pool does it. When that one ends, as in a drain, another takes over."""
-        with self._worker.housekeeper.held():
+        with self._worker.housekeeper.edit():
             self._keeps_house, self._in_touch_since = True, time.monotonic()
             # Two threads, since the heartbeat must wait neither for a measurement nor for a decision.
-            _in_thread(lambda: self._repeat(self._catch_up))
+            Thread(target=self._repeat, args=[self._catch_up], daemon=True).start()
             self._repeat(self._keep_in_touch)
 
     def _catch_up(self) -> None:
@@ -56,7 +52,7 @@ class Housekeeping:
         if worker.idle_for_too_long and not (had_work or self._had_work):
             logger.info("Leaving: no job for %g s.", worker.leaving.when_idle)
             with worker.messages.edit() as last:
-                last["left_unhealthy"] = slot.unfit_because
+                last["left_unhealthy"] = None if slot.health.fit else slot.health.problem
             worker.drain()
             os.kill(worker.pid, signal.SIGTERM)
 

@@ -1,36 +1,72 @@
-"""What all the processes of one worker share."""
+"""What all the processes of one worker share, and when the worker leaves."""
 
 import math
 import mmap
 import os
+import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+from trtq.shared.errors import BadInput
 from trtq.shared.model.routing import Offer
 from trtq.shared.settings import Settings
-from trtq.workers.leaving import Deadline, Leaving
-from trtq.workers.shared_state import PoolLock, SharedState
+from trtq.workers.shared_state import SharedState
 
 _TOLD_TO_STOP, _HAND_BACK, _WORKED = range(3)
 
 
+@dataclass(frozen=True)
+class Leaving:
+    """How many seconds a worker may idle, and how many its jobs get once it is told to stop."""
+
+    when_idle: float = math.inf
+    drain_time: float = math.inf
+
+    @classmethod
+    def of(cls, exit_when_idle: float | None, drain_time: float | None) -> "Leaving":
+        for name, seconds in (("exit_when_idle", exit_when_idle), ("drain_time", drain_time)):
+            if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
+                raise BadInput(f"{name} cannot be {seconds!r}.", "seconds, from 0 up")
+        if drain_time is None:
+            # Slurm's SIGKILL follows its SIGTERM within seconds.
+            drain_time = 0 if os.environ.get("SLURM_JOB_ID") else math.inf
+        return cls(math.inf if exit_when_idle is None else exit_when_idle, drain_time)
+
+
+class Deadline(threading.Event):
+    """An event that is set from a moment on, which another process or a signal handler may name."""
+
+    def __init__(self, moment: Callable[[], float]) -> None:
+        super().__init__()
+        self._moment = moment
+
+    def is_set(self) -> bool:
+        return super().is_set() or time.monotonic() >= self._moment()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        end = math.inf if timeout is None else time.monotonic() + timeout
+        while not self.is_set() and (left := end - time.monotonic()) > 0:
+            super().wait(min(left, 0.1))
+        return self.is_set()
+
+
+@dataclass
 class Identity:
     """Made in the main process, before Celery forks its pool."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        offer: Offer,
-        events: bool,
-        leaving: Leaving,
-        state_file: Path | None,
-    ) -> None:
-        self.settings, self.offer, self.events = settings, offer, events
-        self.leaving, self._state_file = leaving, state_file
+    settings: Settings
+    offer: Offer
+    events: bool = False
+    leaving: Leaving = Leaving()
+    state_file: Path | None = None
+
+    def __post_init__(self) -> None:
         self.pid = os.getpid()
-        self.node = f"{offer.name}@{offer.host}"
+        self.node = f"{self.offer.name}@{self.offer.host}"
         """Celery's name for the worker."""
-        self.interval = settings.lease / 5
+        self.interval = self.settings.lease / 5
         """Between two rounds of housekeeping."""
         # Shared across the fork, and with no lock, since signal handlers write to it.
         self._moments = memoryview(mmap.mmap(-1, 3 * 8)).cast("d")
@@ -41,8 +77,8 @@ class Identity:
         self.health = SharedState()
         self.messages = SharedState()
         """What the worker has last sent to itself, and last said of its health."""
-        self.housekeeper = PoolLock()
-        """The one process that holds it does the housekeeping."""
+        self.housekeeper = SharedState()
+        """The one process that has it open does the housekeeping."""
 
     @property
     def draining(self) -> bool:
@@ -61,8 +97,8 @@ class Identity:
         return time.monotonic() - self._moments[_WORKED] >= self.leaving.when_idle
 
     def show_state(self, state: str) -> None:
-        """For probes, which read the file's one word and its age."""
-        if self._state_file:
-            draft = self._state_file.with_name(f".{self._state_file.name}.{os.getpid()}")
+        """Writes the state file. Probes read its one word and its age."""
+        if self.state_file:
+            draft = self.state_file.with_name(f".{self.state_file.name}.{os.getpid()}")
             draft.write_text(f"{state}\n")
-            draft.replace(self._state_file)
+            draft.replace(self.state_file)

@@ -18,7 +18,6 @@ from typing import NamedTuple
 from trtq.shared.model.protocol import Clearance, Event, Task, TextEvent, Turn, read_event
 from trtq.shared.model.results import Error
 from trtq.shared.model.routing import Gpu, Offer, Route, Toolchain
-from trtq.shared.model.runtimes import ONNXRUNTIME, TENSORRT, Runtime
 from trtq.shared.text import printable, redact
 from trtq.workers.host.toolchains import find_toolchains
 
@@ -32,23 +31,29 @@ _SECRET_WORDS = ("PASSWORD", "SECRET", "TOKEN", "CREDENTIAL")
 
 
 class Installation(NamedTuple):
-    """Where a runner finds its runtime."""
+    """What a runner loads: a TensorRT, or ONNX Runtime if there is no toolchain."""
 
-    runtime: Runtime
-    package: str
+    toolchain: Toolchain | None = None
     path: str | None = None
     """The folder that has the package, if the environment does not."""
 
+    @property
+    def package(self) -> str:
+        return self.toolchain.flavour if self.toolchain else "onnxruntime"
 
-ON_CPU = Installation(ONNXRUNTIME, "onnxruntime")
+    @property
+    def name(self) -> str:
+        return self.toolchain.name if self.toolchain else self.package
 
 
-def runtime_for(route: Route, offer: Offer, home: Path) -> tuple[Toolchain | None, Installation]:
+ON_CPU = Installation()
+
+
+def installation_for(route: Route, offer: Offer, home: Path) -> Installation:
     if not route.tensorrt:
-        return None, ON_CPU
-    toolchain = route.toolchains(offer)[0]
+        return ON_CPU
     paths = {installed.toolchain: installed.path for installed in find_toolchains(home)}
-    return toolchain, Installation(TENSORRT, toolchain.flavour, paths.get(toolchain))
+    return Installation(toolchain := route.toolchains(offer)[0], paths.get(toolchain))
 
 
 def runner_environment(installation: Installation, gpu: Gpu | None) -> dict[str, str]:
@@ -76,13 +81,7 @@ class Runner:
     def __init__(self, installation: Installation, gpu: Gpu | None) -> None:
         self.on_gpu = gpu is not None
         events, writer = os.pipe()
-        arguments = [
-            str(os.getpid()),
-            str(writer),
-            installation.runtime.name,
-            installation.package,
-            "gpu" if gpu else "cpu",
-        ]
+        arguments = [str(os.getpid()), str(writer), installation.package, "gpu" if gpu else "cpu"]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "trtq.workers.runner", *arguments],
             stdin=subprocess.PIPE,
@@ -136,14 +135,11 @@ class Runner:
                     self._selector.unregister(key.fileobj)
                 for line in lines:
                     text = line.decode(errors="replace")
-                    yield self._noted(
-                        read_event(text) if is_event else TextEvent(event="log", text=text)
-                    )
+                    event = read_event(text) if is_event else TextEvent(event="log", text=text)
+                    yield self._logged(event.text) if event.event == "log" else event
 
-    def _noted(self, event: Event) -> Event:
-        if event.event != "log":
-            return event
-        self._tail.append(text := redact(printable(event.text[:_LONGEST_LINE].rstrip())))
+    def _logged(self, line: str) -> TextEvent:
+        self._tail.append(text := redact(printable(line[:_LONGEST_LINE].rstrip())))
         return TextEvent(event="log", text=text)
 
     def death(self, phase: str | None, timeout: float | None = None) -> Error:
@@ -163,19 +159,11 @@ class Runner:
             kind, hint = "out_of_memory", "a smaller model or shapes, or a host with more memory"
             message = f"the runner was killed (SIGKILL){where}, most likely for lack of memory."
         else:
-            kind, hint = (
-                "crashed",
-                "trtq logs shows its last words; trtq repro bundles a bug report",
-            )
+            kind = "crashed"
+            hint = "trtq logs shows its last words; trtq repro bundles a bug report"
             message = f"the runner crashed ({name or f'exit status {code}'}){where}."
-        return Error(
-            kind=kind,
-            message=message,
-            hint=hint,
-            phase=phase,
-            signal=name,
-            log_tail=tuple(self._tail),
-        )
+        error = Error(kind=kind, message=message, hint=hint, phase=phase, signal=name)
+        return self.with_tail(error)
 
     def with_tail(self, error: Error) -> Error:
         changes = {"message": printable(error.message), "log_tail": tuple(self._tail)}
@@ -214,7 +202,7 @@ class Runners:
         self._starter = ThreadPoolExecutor(1, "trtq-starter")
 
     def start(self, installation: Installation) -> Runner:
-        gpu = self._gpu if installation.runtime.on_gpu else None
+        gpu = self._gpu if installation.toolchain else None
         return self._starter.submit(Runner, installation, gpu).result()
 
     def prepare(self, installation: Installation) -> None:

@@ -1,10 +1,8 @@
-"""ONNX Runtime's outputs: computed while an engine builds, in a process of their own, and kept."""
+"""ONNX Runtime's outputs: computed while an engine builds, in a process of their own, and cached."""
 
 import threading
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
-from typing import NamedTuple
+from functools import partial
 
 from trtq.shared.errors import CorruptArtifact, DiskFull
 from trtq.shared.files import private_folder
@@ -14,10 +12,7 @@ from trtq.shared.model.protocol import (
     REFERENCE,
     REFERENCE_BATCHES,
     REFERENCE_RANGE,
-    Event,
-    ProgressEvent,
-    Report,
-    ReportEvent,
+    Clearance,
     Task,
 )
 from trtq.shared.model.results import Step
@@ -26,7 +21,7 @@ from trtq.shared.settings import Settings
 from trtq.shared.verification.operators import may_choose_or_draw
 from trtq.storage.caches import CacheName
 from trtq.storage.store import Store
-from trtq.workers.heartbeat import Abandoned
+from trtq.workers.heartbeat import abandon_if
 from trtq.workers.host.device_lock import DeviceLock, Waiting, sharing
 from trtq.workers.host.lock_file import exclusive
 from trtq.workers.host.toolchains import installed_version
@@ -34,15 +29,11 @@ from trtq.workers.process import ON_CPU, Runners
 from trtq.workers.scratch import lay_out, scratch
 
 
-class Reference(NamedTuple):
+class Reference(Clearance):
     files: Files | None = None
-    cause: Cause | None = None
-    """Why there is none."""
-    reason: str | None = None
 
 
-@cache
-def reference_runtime() -> str:
+def _runtime() -> str:
     return f"onnxruntime {installed_version('onnxruntime')}"
 
 
@@ -51,7 +42,7 @@ def _name(spec: Spec, with_ties: bool) -> CacheName:
     options = spec.options
     return CacheName.of(
         "reference",
-        reference_runtime(),
+        _runtime(),
         installed_version("numpy"),  # Its generators make the inputs.
         spec.model.digest,
         spec.plan.shapes,
@@ -65,17 +56,16 @@ def _name(spec: Spec, with_ties: bool) -> CacheName:
 
 def _names(spec: Spec, with_ties: bool = True) -> dict[str, CacheName]:
     """The cache entry of each file that the job needs: the timed batch's, and any others'."""
-    names = {REFERENCE: _name(spec, with_ties)}
+    timed = _name(spec, with_ties)
+
+    def over(what: str, *parts: object) -> CacheName:
+        return CacheName.of("reference", f"{_runtime()}, over {what}", timed.key, *parts)
+
+    names = {REFERENCE: timed}
     if pack := spec.files.get(BATCHES_FILE):
-        description = f"{reference_runtime()}, over a data set"
-        names[REFERENCE_BATCHES] = CacheName.of(
-            "reference", description, names[REFERENCE].key, pack, spec.profile
-        )
+        names[REFERENCE_BATCHES] = over("a data set", pack, spec.profile)
     if spec.options.verify_range and spec.plan:
-        description = f"{reference_runtime()}, over a range of shapes"
-        names[REFERENCE_RANGE] = CacheName.of(
-            "reference", description, names[REFERENCE].key, spec.plan.profiles
-        )
+        names[REFERENCE_RANGE] = over("a range of shapes", spec.plan.profiles)
     return names
 
 
@@ -96,14 +86,11 @@ class References:
         """With `keep`, the next request for the same outputs gets this very future."""
         if not (spec.options.verify and spec.model and spec.plan):
             none: Future[Reference] = Future()
-            none.set_result(
-                Reference(None, Cause.NO_MODEL, "there is no ONNX model to compare with")
-            )
+            reason = "there is no ONNX model to compare with"
+            none.set_result(Reference(cause=Cause.NO_MODEL, reason=reason))
             return none
-        name = tuple(_names(spec).values())
-        future = self._pending.pop(name, None) or self._thread.submit(
-            self._find, spec, self._abandon
-        )
+        name, check = tuple(_names(spec).values()), partial(abandon_if, self._abandon)
+        future = self._pending.pop(name, None) or self._thread.submit(self._find, spec, check)
         self._pending = {key: other for key, other in self._pending.items() if not other.done()}
         if keep:
             self._pending[name] = future
@@ -123,16 +110,14 @@ class References:
                 self._store.caches.set_aside(name, digest)
         return None
 
-    def _find(self, spec: Spec, abandon: threading.Event) -> Reference:
+    def _find(self, spec: Spec, check: Waiting) -> Reference:
         assert spec.model
-
-        def check() -> None:
-            if abandon.is_set():
-                raise Abandoned
 
         def stored() -> Reference | None:
             found = {file: digest for file, name in names.items() if (digest := self._cached(name))}
-            return Reference(found) if len(found) == len(names) else None
+            return (
+                Reference(reference=_runtime(), files=found) if len(found) == len(names) else None
+            )
 
         with sharing(self._lock_dir, self._gpu, check) as lock:
             model = self._store.artifacts.fetch(spec.model.files[spec.model.entry], "model")
@@ -166,31 +151,25 @@ class References:
                 files = spec.model.files | spec.files_in("inputs/", "weights/", BATCHES_FILE)
                 lay_out(artifacts, files, folder)
                 runner.send(Task(action="reference", spec=spec, folder=str(folder)))
-                report = self._follow(runner.events(tick))
-                if report is None:
+                for event in runner.events(tick):
+                    if event.event == "progress":
+                        self.progress = event.steps
+                    elif event.event == "report":
+                        break
+                else:
                     reason = f"ONNX Runtime died: {runner.death(None).message}"
-                    return Reference(None, Cause.REFERENCE_DIED, reason)
-                if error := report.error:
+                    return Reference(cause=Cause.REFERENCE_DIED, reason=reason)
+                if error := event.report.error:
                     if error.kind == DiskFull.kind:  # This host's fault, and not the model's.
                         raise DiskFull(error.message, error.hint or "")
                     refused = error.kind == "unsupported_model"
                     cause = Cause.REFERENCE_CANNOT_RUN if refused else Cause.REFERENCE_DIED
-                    return Reference(None, cause, error.message)
-                return Reference(
-                    {file: caches.merge(name, folder / file, None) for file, name in names.items()}
-                )
+                    return Reference(cause=cause, reason=error.message)
+                made = {at: caches.merge(name, folder / at, None) for at, name in names.items()}
+                return Reference(reference=_runtime(), files=made)
         finally:
             self.progress = ()
             runner.stop()
-
-    def _follow(self, events: Iterator[Event]) -> Report | None:
-        for event in events:
-            match event:
-                case ProgressEvent(steps=steps):
-                    self.progress = steps
-                case ReportEvent(report=report):
-                    return report
-        return None
 
     def close(self) -> None:
         self.abandon()

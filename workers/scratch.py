@@ -41,9 +41,3 @@ def lay_out(artifacts: Artifacts, files: Files, folder: Path) -> None:
     for name, digest in files.items():
         if not (folder / name).exists():
             artifacts.place(digest, folder / name, f"file '{name}'")
-
-
-def take_in(artifacts: Artifacts, folder: Path, part: str) -> Files:
-    """Stores every file under `folder/part`."""
-    paths = sorted(path for path in (folder / part).rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): artifacts.put(path, move=True) for path in paths}

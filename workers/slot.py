@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Executor as Sender
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from trtq.service.context import Context
 from trtq.shared.errors import TrtqError
@@ -38,7 +38,7 @@ def _logged() -> Iterator[None]:
 
 class Slot:
     def __init__(self, worker: Identity, sender: Sender) -> None:
-        """`sender` is one thread, for the messages that no job should wait for."""
+        """`sender` is a thread for messages. If one fails there, the housekeeping finds its job."""
         self._worker, self._sender = worker, sender
         settings, offer = worker.settings, worker.offer
         context = Context(settings)
@@ -46,19 +46,19 @@ class Slot:
         context.store = self.store = Store(settings, pool_size=2 if offer.slots == 1 else 1)
         self._broker = Broker(settings, keep_open=True)
         self.events = TaskEvents(self._broker, worker.node if worker.events else None, sender)
-        self._health = Health(settings, offer, self.store.artifacts, worker.health)
+        self.health = Health(settings, offer, self.store.artifacts, worker.health)
         self._admission = Admission(self.store, settings, offer, str(worker.pid))
-        self._executor = Executor(context, offer, health=self._health)
+        self._executor = Executor(context, offer, health=self.health)
         self._executor.stopping = worker.out_of_time
-        self._executor.warm_up()
+        self._executor.warm_up(self.health.offer)
         self._busy = threading.Lock()
         self._reporting = threading.Lock()
-        self._health_changes = self._health.changes
+        self._health_changes = self.health.found.changes
         self._used_at = 0.0
 
     @property
     def _takes_jobs(self) -> bool:
-        return self._health.fit and not self._worker.draining
+        return self.health.fit and not self._worker.draining
 
     def run(self, job_id: str) -> None:
         """The body of every task."""
@@ -67,11 +67,11 @@ class Slot:
             with self._worker.messages.edit() as messages:
                 if messages.get("job_id") == job_id:
                     messages["job_id"] = None
-            self._health.check_disks()
-            self._health.refresh()
+            self.health.check_disks()
+            self.health.refresh()
             self._note_health()
             self._drop_stale_spares()
-            self._executor.offer = offer = self._health.offer
+            offer = self.health.offer
             job = self.store.leases.peek(offer) if self._takes_jobs else None
             named = job and job.job_id == job_id
             found = self._admission.admit(job, offer) if job and named else Refusal.NOT_NEXT
@@ -92,15 +92,16 @@ class Slot:
         self._worker.note_work()
         self.events.started(claim)
         if self._worker.offer.slots > 1:
-            self._sender.submit(self._send_next_quietly)
+            self._sender.submit(self._send_next)
         with _logged():
-            self._executor.run(admitted, None, report)
+            self._executor.run(admitted, report)
         self._used_at = time.monotonic()
         self._worker.note_work()
         self._drop_stale_spares()
         # This worker chooses first, since it has the engine that the jobs need.
         own = self._send_next()
-        self._announce([job for job in ready if job.id != own])
+        if others := [job for job in ready if job.id != own]:
+            self._sender.submit(lambda: self._broker.dispatch(others, self.store.fleet.workers()))
 
     def _report(self, claim: Claim, handled: Handled) -> None:
         if handled.state == "succeeded":
@@ -116,7 +117,7 @@ class Slot:
 
     def _send_next(self) -> str | None:
         """Sends this worker the task of its next job, for any slot. Returns that job's id."""
-        if not (self._takes_jobs and (job := self.store.leases.peek(self._health.offer))):
+        if not (self._takes_jobs and (job := self.store.leases.peek(self.health.offer))):
             return None
         now = time.monotonic()
         with self._worker.messages.edit() as last:
@@ -127,27 +128,13 @@ class Slot:
         self._broker.publish({queue_of(self._worker.offer.name): job.as_ready()})
         return job.job_id
 
-    def _send_next_quietly(self) -> None:
-        with suppress(TrtqError):  # The housekeeping finds the job then.
-            self._send_next()
-
-    def _announce(self, jobs: ReadyJobs) -> None:
-        """Tells the other workers of jobs that this one made ready."""
-
-        def send() -> None:
-            with suppress(TrtqError):  # Their housekeeping finds the jobs then.
-                self._broker.dispatch(jobs, self.store.fleet.workers())
-
-        if jobs:
-            self._sender.submit(send)
-
     def catch_up(self) -> None:
         """The housekeeping that may have to wait for a measurement."""
         if self._worker.draining:
             return
-        self._health.look_for_cure(self._executor.between_measurements)
+        self.health.look_for_cure(self._executor.between_measurements)
         self._note_health()
-        if self._health.fit:
+        if self.health.fit:
             with _logged():
                 self._executor.advance_due()
         offer = self._worker.offer
@@ -157,12 +144,8 @@ class Slot:
     def has_work(self) -> bool:
         """Whether the worker, in any slot, has a job or is about to take one."""
         # In this order, a job that is claimed between the two looks is seen by the second.
-        waiting = self._takes_jobs and self.store.leases.peek(self._health.offer)
+        waiting = self._takes_jobs and self.store.leases.peek(self.health.offer)
         return bool(waiting or self.store.fleet.running_on(self._worker.offer.name))
-
-    @property
-    def unfit_because(self) -> str | None:
-        return None if self._health.fit else self._health.problem
 
     def rest(self) -> None:
         """An idle slot gives up its connection to the database."""
@@ -170,24 +153,24 @@ class Slot:
             self.store.database.close()
 
     def _drop_stale_spares(self) -> None:
-        if (changes := self._health.changes) != self._health_changes:
+        if (changes := self.health.found.changes) != self._health_changes:
             self._health_changes = changes
-            self._executor.drop_spares()  # One may hold half of a broken library.
+            self._executor.runners.drop_spares()  # One may hold half of a broken library.
 
     def _note_health(self) -> None:
         with self._worker.messages.edit() as last:
-            if (problem := self._health.problem) == last.get("problem"):
+            if (problem := self.health.problem) == last.get("problem"):
                 return
             last["problem"] = problem
         if problem is None:
             logger.info("Healthy again.")
         else:
-            logger.warning("%s: %s", "Going on" if self._health.fit else "Unhealthy", problem)
+            logger.warning("%s: %s", "Going on" if self.health.fit else "Unhealthy", problem)
         self.heartbeat()
 
     def heartbeat(self) -> str:
         """Tells the fleet what this worker offers, and whether it takes jobs. Returns that state."""
-        health = self._health
+        health = self.health
         with self._reporting:
             health.refresh()
             state = "draining" if self._worker.draining else "up" if health.fit else "unhealthy"

@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.model.routing import Offer
 from trtq.storage.leases import EarlierRound, Leases
 from trtq.workers.admission import Admitted
-from trtq.workers.heartbeat import Abandoned, Heartbeat
+from trtq.workers.heartbeat import Abandoned, Heartbeat, abandon_if
 from trtq.workers.host.lock_file import Topic, position_of
 from trtq.workers.host.reservations import ALL, Need
 from trtq.workers.process import Runner
@@ -24,11 +24,9 @@ _LEAVING_SECONDS = 5
 
 
 class Turns:
-    def __init__(
-        self, admitted: Admitted, heartbeat: Heartbeat, leases: Leases, offer: Offer
-    ) -> None:
-        self._claim, self._heartbeat, self._leases = admitted.claim, heartbeat, leases
-        self._lock, self._reservation, self._offer = admitted.lock, admitted.reservation, offer
+    def __init__(self, admitted: Admitted, heartbeat: Heartbeat, leases: Leases) -> None:
+        self.job, self.heartbeat, self._leases = admitted, heartbeat, leases
+        self.lock, self._reservation = admitted.lock, admitted.reservation
         self._lined_up = False
         self._runner: Runner | None = None
         self.waited = 0.0
@@ -44,33 +42,21 @@ class Turns:
         self.switched = False
         """Another job switched the GPU's state while this one waited for its turn."""
 
-    @property
-    def held(self) -> bool:
-        return self._lock.held
-
-    @property
-    def alone(self) -> bool:
-        return self._lock.alone
-
-    @property
-    def wanted(self) -> bool:
-        return self._lock.wanted
-
     @contextmanager
     def _waiting(self, what: str = "") -> Iterator[Callable[[], None]]:
-        what = what or f"another job to leave the {'GPU' if self._offer.gpu else 'CPU'}"
-        steps, began = self._heartbeat.steps, None
+        what = what or f"another job to leave the {'GPU' if self.job.offer.gpu else 'CPU'}"
+        steps, began = self.heartbeat.steps, None
 
         def waiting() -> None:
             nonlocal began
             began = began or time.monotonic()
-            self._heartbeat.check()
-            self._heartbeat.steps = [{"name": f"Waiting for {what}"}]
+            self.heartbeat.check()
+            self.heartbeat.steps = [{"name": f"Waiting for {what}"}]
 
         try:
             yield waiting
         finally:
-            self._heartbeat.steps = steps
+            self.heartbeat.steps = steps
             self.waited += time.monotonic() - began if began else 0
 
     def begin(self) -> None:
@@ -80,28 +66,28 @@ class Turns:
                 waiting()
                 time.sleep(_ASK_AGAIN)
         self._lined_up = False
-        self._lock.cpu.unmark(Topic.LINED_UP)
+        self.lock.cpu.unmark(Topic.LINED_UP)
         self.share()
 
     def begin_again_alone(self) -> None:
         self.stop_runner()
-        self._lock.leave()
+        self.lock.leave()
         self.turn_taken_at = self.turn_left_at = None
         self.shared_the_host = self.shared_the_device = False
         self._reservation.ask(Need(ALL, ALL))
         self.begin()
 
     def share(self, preparing: bool = True) -> None:
-        if self.alone:
+        if self.lock.alone:
             self.turn_left_at = self.turn_left_at or time.time()
         with self._waiting() as waiting:
-            self._lock.share(waiting)
-        self._lock.set_preparing(preparing)
+            self.lock.share(waiting)
+        self.lock.set_preparing(preparing)
 
     @contextmanager
     def aside(self) -> Iterator[None]:
-        """For a wait on work that may itself be waiting for a measurement."""
-        self._lock.leave()
+        """Leaves the device during a wait on work that may itself be waiting for a measurement."""
+        self.lock.leave()
         try:
             yield
         except Abandoned:
@@ -112,41 +98,38 @@ class Turns:
         self.share()
 
     def take_turn(self, on_gpu: bool, in_order: bool) -> None:
-        if self.alone:
+        if self.lock.alone:
             return
-        earlier_switches = self._lock.switches()
-        self._lock.leave()
+        earlier_switches = self.lock.switches()
+        self.lock.leave()
         if in_order and not self._lined_up:
             self._wait_for_earlier_rounds()
         with self._waiting("its turn") as waiting:
-            self._lock.take_turn(on_gpu, self._claim.priority, waiting, self._line_up)
+            self.lock.take_turn(on_gpu, self.job.claim.priority, waiting, self._line_up)
         self.turn_taken_at = self.turn_taken_at or time.time()
-        self.switched = bool(self._lock.switches() - earlier_switches)
-
-    def mark_switch(self) -> None:
-        """Creating a context takes about 0.2 s, which the jobs in line can now spare."""
-        self._lock.mark_switch()
+        self.switched = bool(self.lock.switches() - earlier_switches)
 
     def _line_up(self) -> None:
         self._lined_up = True
-        self._lock.cpu.mark(Topic.LINED_UP, position_of(self._claim.job_id))
+        self.lock.cpu.mark(Topic.LINED_UP, position_of(self.job.claim.job_id))
 
     def _wait_for_earlier_rounds(self) -> None:
-        """Whichever side of a comparison is ready first, the two are measured as they were queued."""
-        if self._offer.slots == 1:
+        """Lets the sides of a comparison be measured as they were queued, whichever is ready first."""
+        if self.job.offer.slots == 1:
             return
+        ask = partial(self._leases.earlier_rounds, self.job.claim, self.job.offer)
         earlier: list[EarlierRound] = []
         passed: set[str] = set()
         asked, stuck_since = -math.inf, time.monotonic()
         with self._waiting("its turn") as waiting:
             while True:
-                if (now := time.monotonic()) - asked >= _ASK_AGAIN * (4 if self.wanted else 1):
-                    earlier, asked = self._heartbeat.patiently(self._earlier_rounds), now
+                if (now := time.monotonic()) - asked >= _ASK_AGAIN * (4 if self.lock.wanted else 1):
+                    earlier, asked = self.heartbeat.patiently(ask), now
                 passed |= {each.job_id for each in earlier if self._has_lined_up(each.job_id)}
                 if not (earlier := [each for each in earlier if each.job_id not in passed]):
                     return
                 # No job is claimed during a turn, so that time is not counted.
-                if self.wanted or any(each.in_hand for each in earlier):
+                if self.lock.wanted or any(each.in_hand for each in earlier):
                     stuck_since = now
                 elif now - stuck_since > _GRACE_SECONDS:
                     self.out_of_order = True
@@ -154,11 +137,8 @@ class Turns:
                 waiting()
                 time.sleep(_POLL)
 
-    def _earlier_rounds(self) -> list[EarlierRound]:
-        return self._leases.earlier_rounds(self._claim, self._offer)
-
     def _has_lined_up(self, job_id: str) -> bool:
-        return self._lock.cpu.has(Topic.LINED_UP, position_of(job_id))
+        return self.lock.cpu.has(Topic.LINED_UP, position_of(job_id))
 
     def look_around(self) -> None:
         self.shared_the_host |= self._reservation.others_on_host
@@ -166,29 +146,23 @@ class Turns:
 
     def give_way(self, runner: Runner) -> None:
         """Pauses a runner that is far from done, for as long as others measure."""
-        self._lock.set_preparing(False)
-        if self.wanted:
+        self.lock.set_preparing(False)
+        if self.lock.wanted:
             runner.pause()
-            self._lock.leave()
+            self.lock.leave()
             self.share(preparing=False)
             runner.resume()
-
-    def count_context(self, runner: Runner) -> None:
-        self._lock.count_context(runner.on_gpu)
-
-    def other_contexts(self) -> int:
-        return self._lock.other_contexts()
 
     def watch(self, runner: Runner) -> None:
         self.stop_runner()
         self._runner = runner
 
     def stop_runner(self) -> None:
-        """Call it while the lock is held, since a process that ends uses the GPU once more."""
+        """Kills the runner. Hold the lock, since a process that ends uses the GPU once more."""
         if self._runner:
             self._runner.stop()
             self._runner = None
-            self._lock.count_context(False)
+            self.lock.count_context(False)
 
     def end(self, stopping: threading.Event) -> None:
         """Stops a runner that was left asleep, at a time when that disturbs no measurement.
@@ -199,10 +173,6 @@ class Turns:
             return
         deadline = None
 
-        def until_stopped() -> None:
-            if stopping.is_set():
-                raise Abandoned
-
         def a_little_longer() -> None:
             nonlocal deadline
             if stopping.is_set():
@@ -211,8 +181,8 @@ class Turns:
                     raise Abandoned
 
         with suppress(Abandoned, JobFailure):
-            if self.alone:
+            if self.lock.alone:
                 with suppress(Abandoned):
-                    self._lock.share(until_stopped)
-            self._lock.share(a_little_longer, urgent=True)
+                    self.lock.share(partial(abandon_if, stopping))
+            self.lock.share(a_little_longer, urgent=True)
         self.stop_runner()

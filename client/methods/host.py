@@ -87,14 +87,15 @@ class HostMethods(ClientBase):
         probes.
         """
         from trtq.workers.host.offers import worker_offer
-        from trtq.workers.leaving import Leaving
+        from trtq.workers.identity import Identity, Leaving
         from trtq.workers.worker import serve
 
         slots = self.settings.with_slots(slots).slots
         offer = worker_offer(self.settings.home, name, gpu, labels or {}, allow_code, slots)
         self.close()  # The worker forks, and opens connections of its own.
         leaving = Leaving.of(exit_when_idle, drain_time)
-        serve(self.settings, offer, events, leaving, Path(state_file) if state_file else None)
+        path = Path(state_file) if state_file else None
+        serve(Identity(self.settings, offer, events, leaving, path))
 
     @route("GET /workers", Role.READ)
     def workers(self, *, offline: bool = False) -> list[Worker]:

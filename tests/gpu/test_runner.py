@@ -7,7 +7,6 @@ import textwrap
 import pytest
 
 from trtq.shared.model.protocol import Task
-from trtq.shared.model.runtimes import TENSORRT
 from trtq.workers.host.offers import local_offers
 from trtq.workers.process import Installation, runner_environment
 
@@ -17,7 +16,7 @@ PRELUDE = """
 import os, sys
 from trtq.shared.model.protocol import *
 from trtq.workers.runner.tensorrt.adapter import TensorRT
-from trtq.workers.runner.channel import Channel
+from trtq.workers.runner.work import Channel
 from trtq.workers.runner.work import Work
 work = Work(Task.model_validate_json(sys.argv[1]), Channel(os.dup(2)))
 """
@@ -41,7 +40,7 @@ def in_runner(client, cases, tmp_path):
 
     def run_script(script):
         source = PRELUDE + textwrap.dedent(script) + "\nos._exit(0)"
-        environment = runner_environment(Installation(TENSORRT, toolchain.flavour), offer.gpu)
+        environment = runner_environment(Installation(toolchain), offer.gpu)
         command = [sys.executable, "-c", source, task.model_dump_json()]
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-3000:]

@@ -9,7 +9,6 @@ from support.fleet import Gate
 from support.overlap import Witness
 from support.processes import wait_until
 from trtq.client import Client
-from trtq.shared.model.runtimes import TENSORRT
 from trtq.workers.host.gpus import visible_gpus
 from trtq.workers.process import Installation, Runners
 
@@ -61,9 +60,9 @@ def test_rounds_that_wait_with_the_gpu_open_disturb_nothing_and_are_not_other_pr
 
 
 def test_a_spare_runner_has_started_the_driver_and_is_not_another_process(four_slots, cases):
-    flavour = four_slots.toolchains()[0].toolchain.flavour
+    toolchain = four_slots.toolchains()[0].toolchain
     with closing(Runners(visible_gpus()[0])) as runners:
-        runners.prepare(Installation(TENSORRT, flavour))
+        runners.prepare(Installation(toolchain))
         wait_until(runners.settled, "the spare's imports")
         spare = max(psutil.Process().children(), key=psutil.Process.create_time)
         assert any("libcuda.so" in each.path for each in spare.memory_maps())

@@ -9,8 +9,7 @@ from trtq.shared.model.profiles import plan_shapes
 from trtq.shared.model.protocol import Task
 from trtq.shared.model.specs import Spec
 from trtq.shared.options import Options
-from trtq.workers.runner.channel import Channel
-from trtq.workers.runner.work import Work
+from trtq.workers.runner.work import Channel, Work
 
 
 def task(action, proto, precision):

@@ -18,9 +18,10 @@ from trtq.shared.settings import Settings
 from trtq.storage.store import Store
 from trtq.web.app import create_app
 from trtq.workers import health as health_module
-from trtq.workers.executor import runtime_for
 from trtq.workers.health import Fault, Health
 from trtq.workers.host.offers import local_offers
+from trtq.workers.process import installation_for
+from trtq.workers.shared_state import SharedState
 
 QUICK = {"TRTQ_LEASE": 4}
 
@@ -145,12 +146,13 @@ def examined(home):
     store = Store(settings)
 
     def examine(**changes):
-        health = Health(settings, local_offers(home)[0].model_copy(update=changes), store.artifacts)
+        offer = local_offers(home)[0].model_copy(update=changes)
+        health = Health(settings, offer, store.artifacts, SharedState())
 
         def fail(kind, route=Route()):  # noqa: B008
-            toolchain, installation = runtime_for(route, health.offer, home)
+            installation = installation_for(route, health.offer, home)
             error = Error(kind=kind, message="it failed.")
-            return health.fault_of("job", error, False, toolchain, installation)
+            return health.fault_of("job", error, False, installation)
 
         return health, fail
 
@@ -194,9 +196,10 @@ import sys
 from trtq.shared.model.routing import Gpu
 from trtq.shared.settings import Settings
 from trtq.workers.host.offers import worker_offer
+from trtq.workers.identity import Identity
 from trtq.workers.worker import serve
 offer = worker_offer((settings := Settings.load()).home, "lost", None, {}, False)
-serve(settings, offer.model_copy(update={"gpu": Gpu.model_validate_json(sys.argv[1])}))
+serve(Identity(settings, offer.model_copy(update={"gpu": Gpu.model_validate_json(sys.argv[1])})))
 """
 
 

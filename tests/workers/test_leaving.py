@@ -12,7 +12,7 @@ from support.processes import descendants, is_alive, wait_until
 from support.servers import send_signal
 from trtq.client import Client
 from trtq.shared.errors import BadInput
-from trtq.workers.leaving import Leaving
+from trtq.workers.identity import Leaving
 
 
 @pytest.fixture

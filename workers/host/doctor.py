@@ -17,7 +17,6 @@ from trtq.shared.errors import Exit, TrtqError
 from trtq.shared.model.compatibility import cannot_refit, refuses_gpu
 from trtq.shared.model.results import Worker
 from trtq.shared.model.routing import Gpu
-from trtq.shared.model.runtimes import TENSORRT
 from trtq.shared.settings import Settings
 from trtq.shared.text import lines, shown
 from trtq.shared.units import format_size
@@ -53,13 +52,8 @@ def _tried(name: str, attempt: Callable[[], str]) -> Finding:
     try:
         return _ok(name, attempt())
     except TrtqError as error:
-        return Finding(
-            name=name,
-            status="failed",
-            detail=shown(error.message),
-            hint=error.hint,
-            exit_code=error.exit_code,
-        )
+        detail, hint, code = shown(error.message), error.hint, error.exit_code
+        return Finding(name=name, status="failed", detail=detail, hint=hint, exit_code=code)
 
 
 def examine(settings: Settings, open_store: Callable[[], Store]) -> Iterator[Finding]:
@@ -75,9 +69,8 @@ def examine(settings: Settings, open_store: Callable[[], Store]) -> Iterator[Fin
     else:
         yield _ok("broker", "none: jobs run in the foreground")
         if not find_redis():
-            yield _warning(
-                "redis-server", "not on PATH; only trtq up needs it", "apt-get install redis-server"
-            )
+            hint = "apt-get install redis-server"
+            yield _warning("redis-server", "not on PATH; only trtq up needs it", hint)
     yield from _examine_host(settings)
 
 
@@ -100,7 +93,7 @@ def _examine_workers(workers: Sequence[Worker], how_to_start_one: str) -> Iterat
     for worker in workers:
         if worker.problem:
             detail = f"{worker.name} is {worker.state}: {worker.problem}"
-            yield _warning("worker", detail, f"mend that on {worker.host}; it needs no restart")
+            yield _warning("worker", detail, f"fix that on {worker.host}; it needs no restart")
 
 
 def _probe_artifacts(settings: Settings) -> str:
@@ -169,7 +162,6 @@ def _examine_toolchain(
 
     toolchain, deadline = installed.toolchain, time.monotonic() + _PATIENCE_SECONDS
     name = installed.name + (f" for CUDA {installed.cuda}" if installed.cuda else "")
-    installation = Installation(TENSORRT, toolchain.flavour, installed.path)
 
     def give_up_when_late() -> None:
         if time.monotonic() > deadline:
@@ -178,15 +170,14 @@ def _examine_toolchain(
     def create_builder() -> str:
         # A builder opens the GPU, which would disturb a measurement.
         with sharing(settings.lock_dir, gpu.uuid, give_up_when_late) if gpu else nullcontext():
-            try_runtime(installation, toolchain, gpu)
+            try_runtime(Installation(toolchain, installed.path), gpu)
         return f"{name} creates a builder" + (f" on {gpu.name}" if gpu else "")
 
     try:
         finding = _tried("toolchain", create_builder)
     except TimeoutError:
-        return _warning(
-            "toolchain", f"{name} was not tried: a job has the GPU to itself", "again later"
-        )
+        detail = f"{name} was not tried: a job has the GPU to itself"
+        return _warning("toolchain", detail, "again later")
     if finding.status == "failed":
         return finding.model_copy(update={"hint": finding.hint or "install it again"})
     if gpu is None and toolchain.family != "rtx":

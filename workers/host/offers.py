@@ -21,6 +21,12 @@ def local_offers(home: Path, slots: int | None = None) -> list[Offer]:
     return _offers(home, slots)
 
 
+def with_toolchains(offer: Offer, home: Path) -> Offer:
+    """The offer with the toolchains that the host has now."""
+    toolchains = tuple(installed.toolchain for installed in find_toolchains(home))
+    return offer.model_copy(update={"toolchains": toolchains})
+
+
 def _offers(home: Path, slots: int | None) -> list[Offer]:
     host = socket.gethostname()
     toolchains = tuple(installed.toolchain for installed in find_toolchains(home))

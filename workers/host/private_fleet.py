@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,7 +21,7 @@ from trtq.shared.text import lines
 from trtq.shared.values import Value
 from trtq.storage.store import Store
 from trtq.workers.host.offers import local_offers
-from trtq.workers.host.processes import start_time
+from trtq.workers.host.processes import start_detached, start_time
 
 _START_SECONDS = 60
 _DASHBOARD_PORT = 8000
@@ -71,20 +70,9 @@ class PrivateFleet:
         services = self.services()
         if name not in services:
             log = self._folder / f"{name}.log"
-            with log.open("ab") as output:
-                process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    cwd=self._folder,
-                    env={**os.environ, **env},
-                    start_new_session=True,
-                )
-            started = start_time(process.pid) or ""
-            services[name] = Service(
-                name=name, pid=process.pid, started=started, log=str(log), url=url
-            )
+            pid = start_detached(command, log, env, cwd=self._folder)
+            started = start_time(pid) or ""
+            services[name] = Service(name=name, pid=pid, started=started, log=str(log), url=url)
             with replacing(self._register) as draft:
                 draft.write_text(json.dumps([service.to_json() for service in services.values()]))
         return services[name]
@@ -189,7 +177,7 @@ def _await(service: Service, ready: Callable[[Service], bool]) -> None:
             tail = Path(service.log).read_text(errors="replace").splitlines()[-4:]
             raise TrtqError(
                 lines(f"{service.name} did not start:", *tail),
-                "mend that and trtq up, or trtq down",
+                "fix that and trtq up, or trtq down",
             )
         time.sleep(0.05)
 

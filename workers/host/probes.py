@@ -10,7 +10,7 @@ from pathlib import Path
 from trtq.shared.disks import is_full
 from trtq.shared.errors import TrtqError
 from trtq.shared.files import explain, private_folder
-from trtq.shared.model.routing import Gpu, Toolchain
+from trtq.shared.model.routing import Gpu
 from trtq.shared.text import one_line, redact
 from trtq.workers.process import Installation, runner_environment
 
@@ -32,7 +32,7 @@ def disk_problem(folder: Path) -> str | None:
 
 
 def gpu_problem(gpu: Gpu, installation: Installation) -> str | None:
-    """This creates a CUDA context, so call it while holding the GPU's lock."""
+    """Why the GPU cannot be used, if it cannot. Hold its lock, since this creates a context."""
     try:
         run_probe(["gpu"], runner_environment(installation, gpu))
     except TrtqError as error:
@@ -40,28 +40,18 @@ def gpu_problem(gpu: Gpu, installation: Installation) -> str | None:
     return None
 
 
-def try_runtime(installation: Installation, toolchain: Toolchain | None, gpu: Gpu | None) -> None:
-    """Raises what is wrong. With a GPU it creates a CUDA context too."""
-    arguments = [installation.package, *([toolchain.version] if toolchain else [])]
+def try_runtime(installation: Installation, gpu: Gpu | None) -> None:
+    """Raises what keeps it from loading. With a GPU it creates a CUDA context too."""
+    version = [installation.toolchain.version] if installation.toolchain else []
     try:
-        run_probe(arguments, runner_environment(installation, gpu))
+        run_probe([installation.package, *version], runner_environment(installation, gpu))
     except TrtqError as error:
-        name = toolchain.name if toolchain else installation.package
-        raise TrtqError(f"{name} does not load: {error.message}.", error.hint) from None
-
-
-def runtime_problem(
-    installation: Installation, toolchain: Toolchain | None, gpu: Gpu | None = None
-) -> str | None:
-    try:
-        try_runtime(installation, toolchain, gpu)
-    except TrtqError as error:
-        return error.message + (f" Try: {error.hint}." if error.hint else "")
-    return None
+        message = f"{installation.name} does not load: {error.message}."
+        raise TrtqError(message, error.hint) from None
 
 
 def run_probe(arguments: list[str], environment: dict[str, str]) -> str:
-    """In a new process, as a job would be: this one never loads CUDA, and a library may crash."""
+    """Runs runner/probe.py in a new process: this one never loads CUDA, and a library may crash."""
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", "trtq.workers.runner.probe", *arguments],

@@ -1,6 +1,9 @@
-"""Tells a process from a later one that was given its id."""
+"""Starts a process that outlives this one, and tells it from a later one with its id."""
 
 import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 
 def start_time(pid: int) -> str | None:
@@ -15,3 +18,18 @@ def start_time(pid: int) -> str | None:
     except psutil.Error:
         return None
     return str(round(since_boot * os.sysconf("SC_CLK_TCK")))
+
+
+def start_detached(
+    command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None = None
+) -> int:
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=cwd,
+            env={**os.environ, **env},
+            start_new_session=True,
+        ).pid

@@ -5,6 +5,7 @@ import select
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 
 from trtq.shared.errors import JobFailure, TrtqError
@@ -19,23 +20,18 @@ from trtq.shared.model.protocol import (
     Turn,
 )
 from trtq.shared.model.results import Error
-from trtq.shared.model.runtimes import ONNXRUNTIME, RUNTIMES, TENSORRT, Runtime
 from trtq.shared.options import Options
-from trtq.workers.runner.backend import Backend
-from trtq.workers.runner.channel import Channel
-from trtq.workers.runner.onnxruntime.backend import OnnxRuntimeBackend
-from trtq.workers.runner.tensorrt.backend import TensorRTBackend
-from trtq.workers.runner.work import Work
+from trtq.workers.runner.actions import action_of, preload
+from trtq.workers.runner.work import Channel, Work
 
-_BACKENDS: dict[Runtime, Backend] = {TENSORRT: TensorRTBackend(), ONNXRUNTIME: OnnxRuntimeBackend()}
 _SHORT_SECONDS = 8
 """A measurement waits for a shorter task to end. To be paused it would need a CUDA context, and the
 driver makes only a few of those a second."""
 
 
-def serve(events: int, runtime: str, package: str, on_gpu: bool) -> None:
-    channel, backend = Channel(events), _BACKENDS[RUNTIMES[runtime]]
-    if not get_ready(backend, package, on_gpu):
+def serve(events: int, package: str, on_gpu: bool) -> None:
+    channel = Channel(events)
+    if not get_ready(preload(package, on_gpu)):
         return
     gc.freeze()
     gc.enable()
@@ -45,11 +41,11 @@ def serve(events: int, runtime: str, package: str, on_gpu: bool) -> None:
     work = Work(Task.model_validate_json(line), channel)
     error = None
     if work.task.may_pause:
-        timer = threading.Timer(_SHORT_SECONDS, _offer_to_pause, [backend, channel, on_gpu])
+        timer = threading.Timer(_SHORT_SECONDS, _offer_to_pause, [channel, on_gpu])
         timer.daemon = True
         timer.start()
     try:
-        _perform(backend, work)
+        action_of(work.task)(work)
     except BaseException as raised:
         failure = _as_failure(raised)
         error = Error(
@@ -65,17 +61,15 @@ def serve(events: int, runtime: str, package: str, on_gpu: bool) -> None:
         sys.stdin.readline()
 
 
-def get_ready(backend: Backend, package: str, on_gpu: bool) -> bool:
+def get_ready(stages: Iterator[None]) -> bool:
     """Uses the time until the task comes. Returns whether this process is fit to run one."""
     for value in (Task, Options, Clearance, Turn, Report, ReportEvent):
         value.model_rebuild()
     # An import that fails is reported when the task repeats it.
-    with suppress(Exception):
+    with suppress(StopIteration, Exception):
         try:
-            # A conversion's task is there from the start, and may need none of this.
-            for _ in () if _task_has_come() else backend.preload(package, on_gpu):
-                if _task_has_come():
-                    break
+            while not _task_has_come():
+                next(stages)
         except JobFailure:
             # CUDA would give this process the same error for ever, though the GPU may recover.
             # The worker replaces a spare that has ended.
@@ -87,23 +81,14 @@ def _task_has_come() -> bool:
     return bool(select.select([sys.stdin], [], [], 0)[0])
 
 
-def _offer_to_pause(backend: Backend, channel: Channel, on_gpu: bool) -> None:
+def _offer_to_pause(channel: Channel, on_gpu: bool) -> None:
     """A measurement counts the paused runners among the GPU's processes, so each must be one."""
     with suppress(TrtqError, ImportError, RuntimeError):
         if on_gpu:
-            backend.open_device()
+            from trtq.workers.runner.tensorrt import cuda
+
+            cuda.primary_context()
         channel.send(StageEvent(event="pausable"))
-
-
-def _perform(backend: Backend, work: Work) -> None:
-    if (action := work.task.action) == "benchmark":
-        from trtq.workers.runner.benchmark import benchmark
-
-        benchmark(work, backend.load(work))
-    elif handler := backend.handler(action):
-        handler(work)
-    else:
-        raise JobFailure("internal", f"this runtime has no action '{action}'.", "please report it")
 
 
 def _as_failure(error: BaseException) -> TrtqError:

@@ -86,9 +86,6 @@ class Evaluation:
 
 def _judged(work: Work, outputs: Outputs) -> Outputs:
     """TensorRT returns a debug tensor as an output, though the model has no such output."""
-    model = work.spec.model
-    real = {
-        *(tensor.name for tensor in (model.outputs if model else ())),
-        *work.options.mark_outputs,
-    }
+    declared = work.spec.model.outputs if work.spec.model else ()
+    real = {tensor.name for tensor in declared} | set(work.options.mark_outputs)
     return {n: a for n, a in outputs.items() if n in real or n not in work.options.mark_debug}

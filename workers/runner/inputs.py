@@ -1,6 +1,7 @@
-"""The inputs that a task runs on."""
+"""The inputs and the named weights that a task runs on."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from trtq.shared.formats.arrays import (
     check_raw_size,
     generate_batch,
     numpy_type,
+    read_arrays,
     read_batch,
 )
 from trtq.shared.formats.grammar import Shape
+from trtq.shared.model.protocol import PATCHED
 from trtq.shared.model.tensors import Tensor, describe
 from trtq.shared.options import Options
 from trtq.workers.runner.work import Work
@@ -40,3 +43,20 @@ def generated_inputs(options: Options, inputs: Sequence[Tensor]) -> tuple[str, .
     given = {*options.raw_inputs, *options.input_values}
     names = (t.name for t in inputs if t.name not in given and not t.holds_shape)
     return () if options.inputs else tuple(names)
+
+
+def named_weights(work: Work) -> dict[str, Array]:
+    [name] = work.spec.files_in("weights/")
+    return read_arrays(work.folder / name)
+
+
+def patch_model(work: Work) -> Path:
+    """Returns the path of the model with those weights. The client has checked names and shapes."""
+    from trtq.graph import files
+    from trtq.graph.tensors import replace_named
+
+    assert work.spec.model
+    model = files.load(work.folder / work.spec.model.entry)
+    replace_named(model, named_weights(work))
+    files.save(model, work.folder / PATCHED)
+    return work.folder / PATCHED

@@ -26,10 +26,9 @@ def _try_toolchain(toolchain: Toolchain) -> None:
         if severity.endswith("ERROR"):
             errors.append(message)
 
+    # Only this loads the builder's libraries.
     if on_gpu or toolchain.family == "rtx":
-        create(
-            trt.Builder, make_logger(trt, log), errors
-        )  # Only this loads the builder's libraries.
+        create(trt.Builder, make_logger(trt, log), errors)
 
 
 def _try(subject: str, version: str | None = None) -> None:

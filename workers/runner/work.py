@@ -1,5 +1,9 @@
 """One task in progress: its files, its nested phases, and what it has found so far."""
 
+import json
+import os
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,14 +11,49 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trtq.shared.model.protocol import Facts, ProgressEvent, Report, Task, TextEvent, Turn
+from trtq.shared.model.protocol import (
+    Clearance,
+    Event,
+    Facts,
+    ProgressEvent,
+    Report,
+    StageEvent,
+    Task,
+    TextEvent,
+    Turn,
+    TurnEvent,
+)
 from trtq.shared.model.results import SNAPSHOT_VERSION, Error, Outcome, Phase, Step
 from trtq.shared.values import Json
-from trtq.workers.runner.channel import Channel
 
 _PROGRESS_INTERVAL = 0.05
 _TIMELINE_DEPTH = 4
 _TIMELINE_LENGTH = 200
+
+
+class Channel:
+    """The runner's end of its conversation with the worker."""
+
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self._pipe = os.fdopen(descriptor, "w")
+        # TensorRT logs from threads of its own.
+        self._lock = threading.Lock()
+
+    def send(self, event: Event) -> None:
+        line = json.dumps(event.to_json())
+        with self._lock:
+            print(line, file=self._pipe, flush=True)
+
+    def gate(self) -> Clearance:
+        """Waits until the reference outputs are there."""
+        self.send(StageEvent(event="gate"))
+        return Clearance.model_validate_json(sys.stdin.readline())
+
+    def turn(self, alone: bool) -> Turn:
+        """Waits until this runner has the device alone, or may share it again."""
+        self.send(TurnEvent(alone=alone))
+        return Turn.model_validate_json(sys.stdin.readline())
 
 
 @dataclass

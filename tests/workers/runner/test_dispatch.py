@@ -1,8 +1,7 @@
-"""How a spare runner uses its time. The backend plays a CUDA driver, since there is none here."""
+"""How a spare runner uses its time. The stages play a CUDA driver, since there is none here."""
 
 import os
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -21,21 +20,21 @@ def send_task(monkeypatch):
 def test_a_runner_leaves_off_preparing_once_its_task_has_come(send_task):
     done = []
 
-    def preload(*_):
+    def preload():
         for stage in range(4):
             done.append(stage)
             if stage == 1:
                 send_task()
             yield
 
-    assert get_ready(SimpleNamespace(preload=preload), "package", on_gpu=True)
+    assert get_ready(preload())
     assert done == [0, 1]
 
 
 def test_a_runner_whose_task_is_there_from_the_start_prepares_nothing(send_task):
     done = []
     send_task()
-    assert get_ready(SimpleNamespace(preload=lambda *_: done.append(1)), "package", on_gpu=False)
+    assert get_ready(done.append(stage) for stage in range(4))
     assert not done
 
 
@@ -48,10 +47,10 @@ def test_a_runner_whose_task_is_there_from_the_start_prepares_nothing(send_task)
     ],
 )
 def test_only_a_spare_whose_driver_did_not_start_ends(send_task, error, has_task, goes_on):
-    def preload(*_):
+    def preload():
         yield
         if has_task:
             send_task()
         raise error
 
-    assert get_ready(SimpleNamespace(preload=preload), "package", on_gpu=True) is goes_on
+    assert get_ready(preload()) is goes_on

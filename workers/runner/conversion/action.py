@@ -13,7 +13,6 @@ from trtq.shared.model.conversion import CONVERSION, QUANTIZED, OutOfRange
 from trtq.shared.model.protocol import CONVERTED
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.workers.runner.conversion.result import our_fault
-from trtq.workers.runner.onnxruntime.versions import naming_versions
 from trtq.workers.runner.work import Work
 
 _CALIBRATING = "Calibrating"
@@ -82,10 +81,9 @@ def _explained(work: Work, source: Path, error: Exception) -> JobFailure:
         from trtq.workers.runner.onnxruntime.loading import LoadedModel
 
         try:
-            with naming_versions(work):
-                original = LoadedModel(source)
-                for batch in calibration_batches(work):
-                    original.run(batch)
+            original = LoadedModel(source)
+            for batch in calibration_batches(work):
+                original.run(batch)
         except JobFailure as failure:
             message = f"{precision} needs calibration, and {failure.message}"
             return JobFailure("conversion_failed", message, failure.hint)

@@ -24,12 +24,7 @@ _HALVES = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
 class EdgeValues:
     def __init__(
-        self,
-        whole: WholeModel,
-        names: Sequence[str],
-        feed: Feed,
-        types: Types,
-        folder: Path,
+        self, whole: WholeModel, names: Sequence[str], feed: Feed, types: Types, folder: Path
     ) -> None:
         """`feed` is the one on which the model failed, and `types` are those at its shapes."""
         self._whole, self._types, self._folder, self._numbers = whole, types, folder, count()

@@ -52,9 +52,9 @@ def options_for_cut(
     plan: ShapePlan,
     tensors: Mapping[str, str],
     nodes: Mapping[str, str],
-    kept: Sequence[str],
+    in_fp32: Sequence[str],
 ) -> Json:
-    """`tensors` and `nodes` have the name in the cut of each that is left. `kept` stay in FP32."""
+    """`tensors` and `nodes` have the name in the cut of each that is left."""
     assert original.model and original.cut
     dropped = _REPLACED + _PRIVATE * ("names" in original.cut.hidden)
     options = {name: value for name, value in original.requested.items() if name not in dropped}
@@ -77,7 +77,7 @@ def options_for_cut(
         if len(formats := options.get(name, ())) > 1:
             by_name = {tensors.get(t.name): f for t, f in zip(before, formats, strict=False)}
             options[name] = [by_name.get(tensor.name, "chw") for tensor in after]
-    options |= {"keep_fp32": kept, "inputs": INPUTS_FILE if model.inputs else None}
+    options |= {"keep_fp32": in_fp32, "inputs": INPUTS_FILE if model.inputs else None}
     if plan.profiles:
         options["profiles"] = list(map(_as_requested, plan.profiles))
         options["use_profile"] = original.options.use_profile if len(plan.profiles) > 1 else 0

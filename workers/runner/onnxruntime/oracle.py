@@ -7,13 +7,19 @@ from typing import TYPE_CHECKING, Any
 import onnxruntime
 
 from trtq.shared.errors import JobFailure
+from trtq.shared.formats.arrays import write_arrays
 from trtq.shared.formats.onnx.outline import read_outline
+from trtq.shared.model.protocol import REFERENCE
 from trtq.shared.verification.expected import Expected
 from trtq.shared.verification.operators import may_choose_or_draw
 from trtq.shared.verification.ties import Ties
 from trtq.shared.verification.tolerance import Tolerance, widened
-from trtq.workers.runner.onnxruntime.loading import LoadedModel
+from trtq.workers.runner.dataset import write_reference
+from trtq.workers.runner.inputs import make_feed, patch_model
+from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
 from trtq.workers.runner.session import Feed
+from trtq.workers.runner.shape_range import write_range_reference
+from trtq.workers.runner.work import Work
 
 if TYPE_CHECKING:
     from trtq.workers.runner.onnxruntime.replay import Replay
@@ -77,3 +83,20 @@ class Oracle:
             return LoadedModel(path, self._names, intra_op_num_threads=threads, **_AS_WRITTEN)
         finally:
             path.unlink()
+
+
+def reference(work: Work) -> None:
+    """Writes the outputs that an engine is verified against, from the unconverted model."""
+    assert work.spec.model and work.spec.plan
+    path = work.folder / work.spec.model.entry
+    if work.spec.files_in("weights/"):
+        path = patch_model(work)
+    if work.options.mark_outputs or work.options.mark_shape_outputs:
+        path = with_marked_outputs(work, path)
+    feed = make_feed(work, work.spec.model.inputs, work.spec.plan.shapes)
+    options = work.options
+    oracle = Oracle(path, Tolerance.of(work.spec.tolerated, options.rtol, options.atol))
+    write_arrays(work.folder / REFERENCE, oracle.expect(feed).to_arrays())
+    write_reference(work, lambda batch: oracle.expect(batch).to_arrays())
+    if options.verify_range:
+        write_range_reference(work, oracle.expect)

@@ -14,6 +14,7 @@ from trtq.shared.model.measurements import LayerTime, Mode
 from trtq.shared.options import Options
 from trtq.shared.stats.latency import StoppingRule
 from trtq.shared.values import Json
+from trtq.workers.runner.benchmark import benchmark
 from trtq.workers.runner.conversion.result import assigning_blame, model_to_run
 from trtq.workers.runner.inputs import make_feed
 from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
@@ -23,6 +24,10 @@ from trtq.workers.runner.work import Work
 _LAYER_PASSES = 5
 _MOST_EVENTS = 10_000
 """ONNX Runtime holds several kilobytes for each node of each pass."""
+
+
+def benchmark_model(work: Work) -> None:
+    benchmark(work, CpuSession(work))
 
 
 class CpuSession(Session):

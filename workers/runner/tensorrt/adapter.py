@@ -36,7 +36,6 @@ class TensorRT:
         self.errors: list[str] = []
         self.muted = False
         self.logger = make_logger(self.trt, self._log)
-        self._libraries: list[ctypes.CDLL] = []
 
     def _log(self, severity: str, message: str) -> None:
         if self.muted or _NOISE.search(message):
@@ -48,9 +47,6 @@ class TensorRT:
 
     def new_builder(self) -> Any:
         return create(self.trt.Builder, self.logger, self.errors)
-
-    def new_runtime(self) -> Any:
-        return create(self.trt.Runtime, self.logger, self.errors)
 
     def failure(self, kind: str, what: str, hint: str) -> JobFailure:
         """An error that carries what TensorRT logged, since its calls only return None or False."""
@@ -96,8 +92,8 @@ class TensorRT:
         """Finds a member by name, because the numbers behind the names change between versions."""
         members = getattr(self.trt, enum).__members__
         wanted = member_name(member_for(enum, name) or name)
-        for known, value in members.items():
-            if member_name(known) in (wanted, f"sm{wanted}"):
+        for member, value in members.items():
+            if member_name(member) in (wanted, f"sm{wanted}"):
                 return value
         raise ValueError(
             f"its {enum} has no '{name}', only {quoted(members, 40)}.{suggest(name, list(members))}"
@@ -114,28 +110,21 @@ class TensorRT:
             self.trt.init_libnvinfer_plugins(self.logger, "")
         for path in options.plugins:
             try:
-                self._libraries.append(
-                    ctypes.CDLL(str(self.work.folder / path), ctypes.RTLD_GLOBAL)
-                )
+                ctypes.CDLL(str(self.work.folder / path), ctypes.RTLD_GLOBAL)  # Never unloaded.
             except OSError as error:
                 raise JobFailure(
                     "bad_input", f"a plugin does not load: {error}.", "build it for this worker"
                 ) from None
         # An engine that holds a serialized plugin loads that itself.
-        embedded = options.serialize_plugins
-        building = isinstance(owner, self.trt.Builder)
-        for path in dict.fromkeys(options.dynamic_plugins + embedded):
-            if (building or path not in embedded) and not owner.get_plugin_registry().load_library(
-                str(self.work.folder / path)
-            ):
+        embedded = () if isinstance(owner, self.trt.Builder) else options.serialize_plugins
+        for path in dict.fromkeys(options.dynamic_plugins + options.serialize_plugins):
+            file = str(self.work.folder / path)
+            if path not in embedded and not owner.get_plugin_registry().load_library(file):
                 raise self.failure("bad_input", f"the plugin '{path}' does not load", "rebuild it")
 
 
 def make_logger(trt: Any, log: Any) -> Any:
     class Logger(trt.ILogger):  # type: ignore[misc]
-        def __init__(self) -> None:
-            trt.ILogger.__init__(self)
-
         def log(self, severity: Any, message: str) -> None:
             log(severity.name, message)
 
@@ -144,9 +133,6 @@ def make_logger(trt: Any, log: Any) -> Any:
 
 def make_monitor(trt: Any, work: Work) -> Any:
     class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
-        def __init__(self) -> None:
-            trt.IProgressMonitor.__init__(self)
-
         def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
             work.begin(phase_name, num_steps)
 

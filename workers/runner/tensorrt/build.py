@@ -18,9 +18,10 @@ from trtq.workers.runner.tensorrt.loading import load_lean_runtime
 from trtq.workers.runner.tensorrt.network import (
     describe_network,
     edit_network,
+    inputs_of,
     layers_of,
     network_text,
-    read_inputs,
+    read_input,
 )
 from trtq.workers.runner.tensorrt.parsing import Draft, define_in_python, new_draft, parse_onnx
 from trtq.workers.runner.work import Work
@@ -69,10 +70,10 @@ def build(work: Work) -> None:
 def _plan(work: Work, network: Any) -> ShapePlan:
     """The client's plan, unless TensorRT sees inputs that the client could not."""
     assert work.spec.model
-    inputs = read_inputs(network)
-    known = {tensor.name: tensor.holds_shape for tensor in work.spec.model.inputs}
+    inputs = [read_input(tensor) for tensor in inputs_of(network)]
+    expected = {tensor.name: tensor.holds_shape for tensor in work.spec.model.inputs}
     plan = work.spec.plan
-    if plan is None or known != {tensor.name: tensor.holds_shape for tensor in inputs}:
+    if plan is None or expected != {tensor.name: tensor.holds_shape for tensor in inputs}:
         plan = plan_shapes(inputs, work.options)
         for note in plan.notes:
             work.note(note)
@@ -81,21 +82,17 @@ def _plan(work: Work, network: Any) -> ShapePlan:
 
 def _describe(adapter: TensorRT, draft: Draft, plan: ShapePlan) -> None:
     work, knobs = adapter.work, build_knobs(draft.config)
-    work.snapshot(
-        "builder",
-        {
-            "requested": work.options.given(*BUILD_GROUPS),
-            "read_back": read_back(adapter, draft.config),
-            **({"build_knobs": list(knobs.values())} if knobs else {}),
-            "profiles": [
-                {
-                    name: dict(zip(("min", "opt", "max"), bounds, strict=True))
-                    for name, bounds in profile.items()
-                }
-                for profile in plan.profiles
-            ],
-        },
-    )
+    ends = "min", "opt", "max"
+    builder = {
+        "requested": work.options.given(*BUILD_GROUPS),
+        "read_back": read_back(adapter, draft.config),
+        **({"build_knobs": list(knobs.values())} if knobs else {}),
+        "profiles": [
+            {name: dict(zip(ends, bounds, strict=True)) for name, bounds in profile.items()}
+            for profile in plan.profiles
+        ],
+    }
+    work.snapshot("builder", builder)
     work.snapshot("network", describe_network(adapter, draft.network))
     (work.folder / RESULT_FILES["network"]).write_text(network_text(draft.network), "utf-8")
 
@@ -113,10 +110,9 @@ def _build_failure(adapter: TensorRT, network: Any, no_lean_runtime: Obstacle | 
             "use TensorRT 10 or 11, or cut the model before that node",
         )
     options = with_implied(spec.options)
-    if (options.refittable or options.refit_identical or options.refit_individual) and (
-        known := cannot_refit(toolchain, gpu) or refuses_gpu(toolchain, gpu)
-    ):
-        return adapter.failure("build_failed", f"the build failed, as {known.cause}", known.hint)
+    refittable = options.refittable or options.refit_identical or options.refit_individual
+    if refittable and (why := cannot_refit(toolchain, gpu) or refuses_gpu(toolchain, gpu)):
+        return adapter.failure("build_failed", f"the build failed, as {why.cause}", why.hint)
     if spec.precision in QUANTIZED and toolchain.family == "rtx" and toolchain.order < (1, 7):
         name = spec.precision.upper()
         hint = "TensorRT-RTX 1.7 or later: earlier ones build no 8-bit convolution, and 1.4 needs a GPU"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.model.profiles import ShapePlan
@@ -22,12 +22,6 @@ _NULL_WHILE_UNSET = ("remote_auto_tuning", "build_route")
 """Text, of which the bindings make a string without checking for a null pointer."""
 
 
-class _Setting(NamedTuple):
-    option: str
-    wanted: object
-    read: Callable[[], object]
-
-
 def _confirm(wanted: object, found: object, problem: str = "it was ignored") -> None:
     if found != wanted:
         raise ValueError(f"{problem}, and reads back as {getattr(found, 'name', repr(found))}")
@@ -36,19 +30,19 @@ def _confirm(wanted: object, found: object, problem: str = "it was ignored") -> 
 def configure(adapter: TensorRT, draft: Draft, plan: ShapePlan) -> None:
     options = with_implied(adapter.work.options)
     _refuse_missing_dla(adapter, draft, options)
-    made: list[_Setting] = []
+    made: list[tuple[str, object, Callable[[], object]]] = []
 
     def confirm(option: str, wanted: object, read: Callable[[], object]) -> None:
         _confirm(wanted, read())
-        made.append(_Setting(option, wanted, read))
+        made.append((option, wanted, read))
 
     _set_values(adapter, draft.config, options, confirm)
     _set_tables(adapter, draft, options, confirm)
     _add_profiles(adapter, draft, plan)
     # One setting may undo another with only a warning, as the refit flags do.
-    for setting in made:
-        with adapter.applying(setting.option):
-            _confirm(setting.wanted, setting.read(), "another option undid it")
+    for option, wanted, read in made:
+        with adapter.applying(option):
+            _confirm(wanted, read(), "another option undid it")
 
 
 def _set_values(adapter: TensorRT, config: Any, options: Options, confirm: _Confirm) -> None:

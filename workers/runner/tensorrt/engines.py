@@ -4,6 +4,7 @@ import json
 import mmap
 import re
 import time
+from collections import Counter
 from typing import Any
 
 from trtq.shared.errors import JobFailure
@@ -12,10 +13,13 @@ from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.profiles import Profile
 from trtq.shared.model.protocol import CACHE_IN, CACHE_OUT
 from trtq.shared.model.tensors import Tensor
+from trtq.shared.stats.kernels import EngineLayer
 from trtq.shared.values import Json
 from trtq.workers.runner.tensorrt import cuda
 from trtq.workers.runner.tensorrt.adapter import DTYPES, TensorRT
+from trtq.workers.runner.tensorrt.loading import create
 
+_SOURCE = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f\[]|$)")
 _PRECISIONS = {
     "fp32": r"FP32|\bFloat\b",
     "fp16": r"FP16|\bHalf\b",
@@ -27,8 +31,8 @@ _PRECISIONS = {
 
 
 def _rejection(adapter: TensorRT, what: str, hint: str) -> JobFailure:
-    if known := refuses_gpu(adapter.toolchain, adapter.work.task.gpu):
-        what, hint = f"{what}, as {known.cause}", known.hint
+    if obstacle := refuses_gpu(adapter.toolchain, adapter.work.task.gpu):
+        what, hint = f"{what}, as {obstacle.cause}", obstacle.hint
     return adapter.failure("engine_rejected", what, hint)
 
 
@@ -36,7 +40,7 @@ class LoadedEngine:
     def __init__(self, adapter: TensorRT, serialized: Any) -> None:
         cuda.start()
         self.adapter = adapter
-        self.runtime = adapter.new_runtime()
+        self.runtime = create(adapter.trt.Runtime, adapter.logger, adapter.errors)
         adapter.load_plugins(self.runtime)
         if adapter.work.task.allow_code:
             self.runtime.engine_host_code_allowed = True
@@ -62,18 +66,16 @@ class LoadedEngine:
     def is_input(self, name: str) -> bool:
         return bool(self.engine.get_tensor_mode(name).name == "INPUT")
 
+    def dtype(self, name: str) -> str:
+        return DTYPES[self.engine.get_tensor_dtype(name).name]
+
     def inputs(self) -> list[Tensor]:
-        return [
-            Tensor(
-                name=name,
-                dtype=DTYPES[self.engine.get_tensor_dtype(name).name],
-                shape=tuple(
-                    size if size >= 0 else None for size in self.engine.get_tensor_shape(name)
-                ),
-                holds_shape=self.engine.is_shape_inference_io(name),
-            )
-            for name in filter(self.is_input, self.names)
-        ]
+        return [self._tensor(name) for name in self.names if self.is_input(name)]
+
+    def _tensor(self, name: str) -> Tensor:
+        shape = tuple(size if size >= 0 else None for size in self.engine.get_tensor_shape(name))
+        holds_shape = self.engine.is_shape_inference_io(name)
+        return Tensor(name=name, dtype=self.dtype(name), shape=shape, holds_shape=holds_shape)
 
     def profiles(self) -> list[Profile]:
         def bounds(tensor: Tensor, index: int) -> Any:
@@ -144,10 +146,11 @@ class LoadedEngine:
         """The counts are those of the first profile, whichever is measured."""
         engine = self.engine
         layers = first_profile(all_layers(information), engine.num_optimization_profiles)
-        used = [_precisions(layer) for layer in layers]
+        texts = [_output_types(layer) for layer in layers]
+        used = [p for p, word in _PRECISIONS.items() for t in texts if re.search(word, t, re.I)]
         return {
             "num_layers": len(layers),
-            "precisions": {p: n for p in _PRECISIONS if (n := sum(p in found for found in used))},
+            "precisions": dict(Counter(used)),
             "tactics": sorted({layer["TacticName"] for layer in layers if layer.get("TacticName")}),
             "device_memory_bytes": engine.device_memory_size_v2,
             "aux_streams": engine.num_aux_streams,
@@ -156,7 +159,7 @@ class LoadedEngine:
                 {
                     "name": name,
                     "mode": engine.get_tensor_mode(name).name,
-                    "dtype": DTYPES[engine.get_tensor_dtype(name).name],
+                    "dtype": self.dtype(name),
                     "shape": list(engine.get_tensor_shape(name)),
                     "format": engine.get_tensor_format(name, 0).name,
                     "location": engine.get_tensor_location(name).name,
@@ -168,31 +171,20 @@ class LoadedEngine:
         }
 
 
-def _precisions(layer: Json) -> set[str]:
+def _output_types(layer: Json) -> str:
     # The type is under "Format/Datatype" or under "Datatype", by version.
     outputs = layer.get("Outputs", [])
-    text = " ".join(str(v) for output in outputs for k, v in output.items() if "Datatype" in k)
-    return {
-        name for name, pattern in _PRECISIONS.items() if re.search(pattern, text, re.IGNORECASE)
-    }
+    return " ".join(str(v) for output in outputs for k, v in output.items() if "Datatype" in k)
 
 
-def layer_sources(information: Json) -> dict[str, tuple[str, ...]]:
-    """The ONNX nodes behind each layer, from its metadata."""
-    return {
-        layer["Name"]: tuple(
-            dict.fromkeys(
-                re.findall(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f\[]|$)", layer.get("Metadata", ""))
-            )
-        )
-        for layer in information["Layers"]
-        if isinstance(layer, dict)
-    }
-
-
-def layer_tactics(information: Json) -> dict[str, str]:
-    layers = (layer for layer in information["Layers"] if isinstance(layer, dict))
-    return {layer["Name"]: layer.get("TacticName", "") for layer in layers}
+def layers_by_name(information: Json) -> dict[str, EngineLayer]:
+    """Each layer's tactic, and the ONNX nodes behind it, which its metadata names."""
+    layers = {}
+    for layer in information["Layers"]:
+        if isinstance(layer, dict):
+            name, nodes = layer["Name"], dict.fromkeys(_SOURCE.findall(layer.get("Metadata", "")))
+            layers[name] = EngineLayer(name, layer.get("TacticName", ""), tuple(nodes))
+    return layers
 
 
 def describe_built(adapter: TensorRT, serialized: Any) -> None:

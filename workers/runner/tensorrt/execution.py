@@ -11,7 +11,6 @@ import numpy as np
 from trtq.shared.formats.arrays import Array, numpy_type, pack, stored_size, unpack
 from trtq.shared.formats.grammar import Shape
 from trtq.workers.runner.tensorrt import cuda
-from trtq.workers.runner.tensorrt.adapter import DTYPES
 from trtq.workers.runner.tensorrt.cuda import call, driver
 from trtq.workers.runner.tensorrt.engines import LoadedEngine
 
@@ -39,6 +38,10 @@ class Buffer:
         return values
 
 
+def _on_device(buffers: Mapping[str, Buffer]) -> list[Buffer]:
+    return [buffer for buffer in buffers.values() if buffer.device and buffer.host.size]
+
+
 def element_offsets(shape: Shape, strides: Shape, vector_axis: int, components: int) -> Array:
     """In a vectorized layout the strides count vectors, which run along one axis."""
     offsets = np.zeros(shape, np.int64)
@@ -54,10 +57,8 @@ def make_allocator(trt: Any) -> Any:
     class Allocator(trt.IOutputAllocator):  # type: ignore[misc]
         """Grows with an output whose size depends on the data."""
 
-        def __init__(self) -> None:
-            trt.IOutputAllocator.__init__(self)
-            self.address, self.size = 0, -1
-            self.shape: Shape = ()
+        address, size = 0, -1
+        shape: Shape = ()
 
         def reallocate_output(
             self, tensor_name: str, memory: int, size: int, alignment: int
@@ -130,9 +131,6 @@ class Execution:
                 "run_failed", "TensorRT cannot run these inputs", "trtq logs"
             )
 
-    def _dtype(self, name: str) -> np.dtype[Any]:
-        return numpy_type(DTYPES[self.loaded.engine.get_tensor_dtype(name).name])
-
     def bind_output(self, name: str, shape: Shape) -> None:
         if min(shape, default=0) >= 0:
             self.outputs[name] = self._bind(name, shape)
@@ -141,16 +139,15 @@ class Execution:
             self._accept(self.context.set_output_allocator(name, self.allocators[name]))
 
     def _bind(self, name: str, shape: Shape) -> Buffer:
-        engine, dtype = self.loaded.engine, self._dtype(name)
+        engine, dtype = self.loaded.engine, numpy_type(self.loaded.dtype(name))
         offsets, count = None, math.prod(shape)
         if count and engine.get_tensor_format(name, self.profile).name != "LINEAR":
             axis = engine.get_tensor_vectorized_dim(name, self.profile)
-            components = (
-                engine.get_tensor_components_per_element(name, self.profile) if axis >= 0 else 1
-            )
-            offsets = element_offsets(
-                shape, tuple(self.context.get_tensor_strides(name)), axis, components
-            )
+            components = 1
+            if axis >= 0:
+                components = engine.get_tensor_components_per_element(name, self.profile)
+            strides = tuple(self.context.get_tensor_strides(name))
+            offsets = element_offsets(shape, strides, axis, components)
             count = (int(offsets.max()) // components + 1) * components
         host, device = self._room(name, stored_size(count, dtype))
         self._accept(self.context.set_tensor_address(name, device or host.ctypes.data))
@@ -167,23 +164,15 @@ class Execution:
 
     @property
     def buffer_bytes(self) -> int:
-        return sum(
-            b.host.nbytes for b in (*self.inputs.values(), *self.outputs.values()) if b.device
-        )
+        return sum(b.host.nbytes for b in (*_on_device(self.inputs), *_on_device(self.outputs)))
 
     def upload(self) -> None:
-        for b in self.inputs.values():
-            if b.device and b.host.size:
-                call(
-                    driver.cuMemcpyHtoDAsync(b.device, b.host.ctypes.data, b.host.size, self.stream)
-                )
+        for b in _on_device(self.inputs):
+            call(driver.cuMemcpyHtoDAsync(b.device, b.host.ctypes.data, b.host.size, self.stream))
 
     def download(self) -> None:
-        for b in self.outputs.values():
-            if b.device and b.host.size:
-                call(
-                    driver.cuMemcpyDtoHAsync(b.host.ctypes.data, b.device, b.host.size, self.stream)
-                )
+        for b in _on_device(self.outputs):
+            call(driver.cuMemcpyDtoHAsync(b.host.ctypes.data, b.device, b.host.size, self.stream))
 
     def wait(self) -> None:
         call(driver.cuStreamSynchronize(self.stream))
@@ -203,9 +192,8 @@ class Execution:
 
     def start(self) -> None:
         """Queues the very launch that will be timed, with no output left from an earlier one."""
-        for buffer in self.outputs.values():
-            if buffer.device and buffer.host.size:
-                call(driver.cuMemsetD8Async(buffer.device, 0xFF, buffer.host.size, self.stream))
+        for buffer in _on_device(self.outputs):
+            call(driver.cuMemsetD8Async(buffer.device, 0xFF, buffer.host.size, self.stream))
         self.upload()
         self._accept(self.launch() is not False)
         self.download()
@@ -214,7 +202,7 @@ class Execution:
         self.wait()
         outputs = {name: buffer.read() for name, buffer in self.outputs.items()}
         for name, allocator in self.allocators.items():
-            dtype = self._dtype(name)
+            dtype = numpy_type(self.loaded.dtype(name))
             size = stored_size(math.prod(allocator.shape), dtype)
             data = cuda.read_device(allocator.address, size, self.stream)
             outputs[name] = unpack(data, dtype, allocator.shape)

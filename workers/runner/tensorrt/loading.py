@@ -91,17 +91,8 @@ def load_lean_runtime(trt: Any) -> Obstacle | None:
     installed = _distribution_of(trt)
     cuda = installed.cuda if installed and installed.cuda else max(OLDEST_DRIVER)
     package = f"tensorrt-lean-cu{cuda}-libs=={trt.__version__}"
-    install = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--target",
-        str(folder),
-        package,
-    ]
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", str(folder)]
     return Obstacle(
         f"--version-compatible needs the lean runtime ({name}), which pip's tensorrt leaves out",
-        f"on that worker: {shlex.join(install)}",
+        f"on that worker: {shlex.join([*pip, package])}",
     )

@@ -57,16 +57,14 @@ def edit_network(adapter: TensorRT, network: Any) -> None:
         tensors |= {t.name: t for layer in layers_of(network) for t in _results(layer)}
     for option, method in _MARKS.items():
         for name in getattr(options, option):
-            among = (
-                {t.name: t for t in outputs_of(network)} if option == "unmark_outputs" else tensors
-            )
+            outputs = {tensor.name: tensor for tensor in outputs_of(network)}
+            among = outputs if option == "unmark_outputs" else tensors
             tensor = pick(option, name, among, "such a tensor of the network")
             if option == "mark_outputs" and tensor.is_network_output:
                 continue
             with adapter.applying(option):
-                _require(
-                    getattr(network, method)(tensor) is not False, f"'{name}' was not accepted"
-                )
+                accepted = getattr(network, method)(tensor) is not False
+                _require(accepted, f"'{name}' was not accepted")
     if adapter.toolchain.family == "rtx" and (names := debug_names(options)):
         adapter.work.note(
             "TensorRT-RTX does not report marked debug tensors, so they are outputs too."
@@ -155,19 +153,11 @@ def _dimension_names(tensor: Any) -> list[str | None]:
     return [tensor.get_dimension_name(axis) or None for axis in range(len(_shape(tensor)))]
 
 
-def read_inputs(network: Any) -> list[Tensor]:
-    return [
-        Tensor(
-            name=tensor.name,
-            dtype=DTYPES[tensor.dtype.name],
-            shape=tuple(
-                size if size >= 0 else name
-                for size, name in zip(_shape(tensor), _dimension_names(tensor), strict=True)
-            ),
-            holds_shape=tensor.is_shape_tensor,
-        )
-        for tensor in inputs_of(network)
-    ]
+def read_input(tensor: Any) -> Tensor:
+    axes = zip(_shape(tensor), _dimension_names(tensor), strict=True)
+    shape = tuple(size if size >= 0 else name for size, name in axes)
+    dtype = DTYPES[tensor.dtype.name]
+    return Tensor(name=tensor.name, dtype=dtype, shape=shape, holds_shape=tensor.is_shape_tensor)
 
 
 def describe_network(adapter: TensorRT, network: Any) -> Json:

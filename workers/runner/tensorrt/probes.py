@@ -1,10 +1,10 @@
-"""Separate passes that look inside an engine: layer times and debug tensors."""
+"""Separate passes that look inside an engine: layer times, debug tensors and kernel traces."""
 
 import ctypes
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
@@ -12,19 +12,21 @@ import numpy as np
 
 from trtq.shared.formats.arrays import Array, numpy_type
 from trtq.shared.model.measurements import LayerTime
+from trtq.shared.stats.kernels import TracedKernel, Untraceable
 from trtq.workers.runner.tensorrt import cuda
 from trtq.workers.runner.tensorrt.adapter import DTYPES
 from trtq.workers.runner.tensorrt.execution import Execution
 
 _PASS_SECONDS = 0.05
 _MOST_REPLAYS = 200
+_TRACED_MS = 20.0
+_FEWEST_TRACED = 5
+_MOST_TRACED = 30
+_BUFFER_BYTES = 8 << 20
 
 
 def make_profiler(trt: Any, report: Callable[[str, float], None]) -> Any:
     class Profiler(trt.IProfiler):  # type: ignore[misc]
-        def __init__(self) -> None:
-            trt.IProfiler.__init__(self)
-
         def report_layer_time(self, layer_name: str, ms: float) -> None:
             report(layer_name, ms)
 
@@ -70,9 +72,6 @@ def layer_times(
 
 def make_listener(trt: Any, values: dict[str, Array]) -> Any:
     class Listener(trt.IDebugListener):  # type: ignore[misc]
-        def __init__(self) -> None:
-            trt.IDebugListener.__init__(self)
-
         def process_debug_tensor(
             self, addr: int, location: Any, type: Any, shape: Any, name: str, stream: int
         ) -> bool:
@@ -102,3 +101,28 @@ def debug_tensors(execution: Execution) -> dict[str, Array]:
     execution.run_plainly()
     listen(False)
     return values
+
+
+def trace_kernels(execution: Execution, graph_ms: float) -> list[TracedKernel]:
+    """Traces the kernels inside a replayed graph. CUPTI slows it and stays, so time nothing after."""
+    replays = min(max(int(_TRACED_MS / graph_ms), _FEWEST_TRACED), _MOST_TRACED)
+    trace: list[TracedKernel] = []
+
+    def collect(records: Sequence[Any]) -> None:
+        trace.extend(TracedKernel(r.correlation_id, r.name, r.start, r.end) for r in records)
+
+    try:
+        from cupti import cupti
+
+        cupti.activity_register_callbacks(lambda: (_BUFFER_BYTES, 0), collect)
+        cupti.activity_enable(cupti.ActivityKind.CONCURRENT_KERNEL)
+    # It has errors of several kinds for a library that is missing, too new, or not permitted.
+    except Exception as error:
+        raise Untraceable(f"CUPTI does not start: {error}") from None
+    execution.instantiate()  # CUPTI may not see into a graph that was instantiated before it.
+    for _ in range(replays):
+        execution.launch()
+    execution.wait()
+    cupti.activity_flush_all(1)
+    cupti.activity_disable(cupti.ActivityKind.CONCURRENT_KERNEL)
+    return trace

@@ -10,12 +10,12 @@ from trtq.shared.model.protocol import ENGINE_OUT
 from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.text import quoted
 from trtq.workers.runner.conversion.result import model_to_run
+from trtq.workers.runner.inputs import named_weights, patch_model
 from trtq.workers.runner.tensorrt.adapter import TensorRT
 from trtq.workers.runner.tensorrt.engines import LoadedEngine
 from trtq.workers.runner.tensorrt.refusals import parser_errors
 from trtq.workers.runner.tensorrt.session import EngineSession
 from trtq.workers.runner.verification import Verification
-from trtq.workers.runner.weights import named_weights, patch_model
 from trtq.workers.runner.work import Work
 
 
@@ -75,9 +75,9 @@ def _from_onnx(adapter: TensorRT, refitter: Any) -> None:
 
 def _from_names(adapter: TensorRT, refitter: Any) -> None:
     weights = {name: np.ascontiguousarray(a) for name, a in named_weights(adapter.work).items()}
-    known = refitter.get_all_weights()
-    if unknown := sorted(weights.keys() - set(known)):
-        raise BadInput(f"the engine has no weights {quoted(unknown)}.", f"use {quoted(known)}")
+    refittable = refitter.get_all_weights()
+    if unknown := sorted(weights.keys() - set(refittable)):
+        raise BadInput(f"the engine has no weights {quoted(unknown)}.", f"use {quoted(refittable)}")
     for name, values in weights.items():
         if not refitter.set_named_weights(name, adapter.trt.Weights(values)):
             raise adapter.failure("bad_input", f"'{name}' does not fit", "check its type and size")

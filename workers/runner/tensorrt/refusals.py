@@ -60,33 +60,21 @@ def unsupported(adapter: TensorRT, path: Path, parser: Any) -> JobFailure:
 
 def _explained(adapter: TensorRT, path: Path, errors: tuple[NodeError, ...]) -> JobFailure:
     what = f"{adapter.toolchain.name} does not support the model"
-    outline = read_outline(path)
+    outline, why = read_outline(path), _listed(errors)
+    hint = "trtq check MODEL lists every node; replace them, or load a plugin with --plugins"
     if odd := [tensor for tensor in outline.inputs if tensor.dtype not in _INPUT_TYPES]:
         inputs = ", ".join(f"input '{tensor.name}' is {tensor.dtype}" for tensor in odd)
-        return JobFailure(
-            "unsupported_model",
-            f"{what}: {inputs}, and TensorRT takes no such type.",
-            "export the model with inputs of float32, float16, int32, int64, uint8 or bool",
-        )
-    if 0 < outline.opset < _OLDEST_OPSET:
-        return JobFailure(
-            "unsupported_model",
-            f"{what}: its opset is {outline.opset}, and TensorRT reads opset {_OLDEST_OPSET} and "
-            "later.",
-            converting_command(17),
-        )
-    if integer := sorted({error.op for error in errors if error.op} & _INTEGER_OPERATORS):
-        return JobFailure(
-            "unsupported_model",
-            f"{what}: it was quantized for a CPU, and its operators {quoted(integer)} are "
-            f"unsupported. {_listed(errors)}",
-            "submit the float model that it was made from, with --precision int8 "
-            "--calibration-data DIR",
-        )
-    hint = "trtq check MODEL lists every node; replace them, or load a plugin with --plugins"
-    if not errors:
+        why = f"{inputs}, and TensorRT takes no such type."
+        hint = "export the model with inputs of float32, float16, int32, int64, uint8 or bool"
+    elif 0 < outline.opset < _OLDEST_OPSET:
+        why = f"its opset is {outline.opset}, and TensorRT reads opset {_OLDEST_OPSET} and later."
+        hint = converting_command(17)
+    elif integer := sorted({error.op for error in errors if error.op} & _INTEGER_OPERATORS):
+        why = f"it was quantized for a CPU, and its operators {quoted(integer)} are unsupported. {why}"
+        hint = "submit the float model that it was made from, with --precision int8 --calibration-data DIR"
+    elif not errors:
         return adapter.failure("unsupported_model", what, hint)
-    return JobFailure("unsupported_model", f"{what}: {_listed(errors)}", hint)
+    return JobFailure("unsupported_model", f"{what}: {why}", hint)
 
 
 def _listed(errors: tuple[NodeError, ...]) -> str:

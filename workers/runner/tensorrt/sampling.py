@@ -4,8 +4,10 @@ import gc
 import time
 from array import array
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from trtq.shared.model.measurements import TwoSpeeds
@@ -50,10 +52,7 @@ class _Batch:
     def queue(self, count: int) -> None:
         """`count` inferences in all, dealt out to the executions in turn."""
         record, clock, enqueue = driver.cuEventRecord, time.perf_counter, self._enqueue
-        cursors = [
-            (execution, iter(events))
-            for execution, events in zip(self._executions, self._events, strict=True)
-        ]
+        cursors = list(zip(self._executions, map(iter, self._events), strict=True))
         for execution, events in cursors:
             record(next(events), execution.stream)
         for index in range(count):
@@ -72,12 +71,10 @@ class _Batch:
     def collect(self, series: dict[str, "array[float]"]) -> None:
         for index, seconds in enumerate(self._enqueue):
             turn, execution = divmod(index, len(self._executions))
-            events, first = self._events[execution], turn * len(self._stages)
-            call(driver.cuEventSynchronize(events[first + len(self._stages)]))
-            times = [
-                cuda.elapsed_ms(*events[at : at + 2])
-                for at in range(first, first + len(self._stages))
-            ]
+            stages = len(self._stages)
+            events = self._events[execution][turn * stages : (turn + 1) * stages + 1]
+            call(driver.cuEventSynchronize(events[-1]))
+            times = [cuda.elapsed_ms(start, end) for start, end in pairwise(events)]
             for name, ms in (*zip(self._stages, times, strict=True), ("enqueue", seconds * 1000)):
                 series.setdefault(name, array("f")).append(ms)
             series.setdefault("latency", array("f")).append(sum(times))
@@ -94,12 +91,9 @@ class _Hold:
 
     def __enter__(self) -> None:
         at_least = driver.CUstreamWaitValue_flags.CU_STREAM_WAIT_VALUE_GEQ
+        released = int(self._flag[0]) + 1
         for execution in self._executions:
-            call(
-                driver.cuStreamWaitValue32(
-                    execution.stream, self._address, int(self._flag[0]) + 1, at_least
-                )
-            )
+            call(driver.cuStreamWaitValue32(execution.stream, self._address, released, at_least))
 
     def __exit__(self, *_: object) -> None:
         self._flag[0] += 1
@@ -112,15 +106,9 @@ def back_to_back(
     executions: Sequence[Execution], turns: int, copies: bool, meanwhile: Any = None
 ) -> float:
     """Milliseconds per turn of all executions, with no event between the launches."""
-    steps = [
-        s
-        for execution in executions
-        for s in (
-            (execution.upload, execution.launch, execution.download)
-            if copies
-            else (execution.launch,)
-        )
-    ]
+    steps: list[Callable[[], object]] = []
+    for each in executions:
+        steps += [each.upload, each.launch, each.download] if copies else [each.launch]
     start, ends = cuda.new_event(), [cuda.new_event() for _ in executions]
     call(driver.cuEventRecord(start, executions[0].stream))
     for step in steps * turns:
@@ -153,9 +141,8 @@ def sample(
     first = last = warm_up(run_turns, options.warmup_ms)
     if not switched:
         if as_loaded:
-            result.as_loaded = _sample_latency(executions, first.turn_ms, options, graphs)[
-                "latency"
-            ]
+            series = _sample_latency(executions, first.turn_ms, options, graphs)
+            result.as_loaded = series["latency"]
         result.not_switched = cuda.switch_context()
         # The GPU has idled only for a moment, and is still warm.
         last = warm_up(run_turns, min(options.warmup_ms, _SECOND_WARM_UP_MS))
@@ -165,9 +152,7 @@ def sample(
     result.series = _sample_latency(executions, turn_ms, options, graphs)
     del result.series["latency"]
     turns = max(int(_THROUGHPUT_MS / turn_ms), 3)
-    result.throughput_qps = (
-        1000 * len(executions) / back_to_back(executions, turns, copies, observe)
-    )
+    result.throughput_qps = 1000 * len(executions) / run_turns(turns, meanwhile=observe)
     result.seconds = time.perf_counter() - started
     gc.enable()
     return result
@@ -186,10 +171,7 @@ def _sample_latency(
     current, other = (_Batch(executions, size, options.include_copies) for _ in range(2))
     started = next_look = time.perf_counter()
     while count := rule.room(queued, size * len(executions)):
-        if hold:
-            with hold:
-                current.queue(count)
-        else:
+        with hold or nullcontext():
             current.queue(count)
         queued += count
         other.collect(series)

@@ -1,6 +1,7 @@
 """An engine on the GPU, with an execution for each stream."""
 
 import math
+from importlib.util import find_spec
 
 from trtq.shared.formats.arrays import Array, read_batch, shapes_of, write_arrays
 from trtq.shared.formats.grammar import Shape
@@ -11,15 +12,15 @@ from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.nvml import read_state
 from trtq.shared.stats.kernels import EngineLayer, Untraceable, times_in_graph
 from trtq.shared.values import Json
+from trtq.workers.runner.benchmark import benchmark
 from trtq.workers.runner.inputs import make_feed
 from trtq.workers.runner.session import Feed, LayerTimes, Outputs, Session, Timing
 from trtq.workers.runner.tensorrt import cuda, probes
 from trtq.workers.runner.tensorrt.adapter import TensorRT
-from trtq.workers.runner.tensorrt.engines import LoadedEngine, layer_sources, layer_tactics
+from trtq.workers.runner.tensorrt.engines import LoadedEngine, layers_by_name
 from trtq.workers.runner.tensorrt.execution import Execution
 from trtq.workers.runner.tensorrt.network import debug_names
 from trtq.workers.runner.tensorrt.sampling import back_to_back, sample
-from trtq.workers.runner.tensorrt.tracing import has_cupti, trace_kernels
 from trtq.workers.runner.work import Work
 
 
@@ -33,14 +34,13 @@ def feed_for(work: Work, loaded: LoadedEngine) -> tuple[dict[str, Shape], dict[s
         ranges = ("dim", "min_shapes", "opt_shapes", "max_shapes", "profiles")
         options = options.replace(**dict.fromkeys(ranges))
     if options.inputs:
-        options = options.replace(
-            shapes=shapes_of(read_batch(work.folder / options.inputs, inputs), inputs)
-        )
+        given = read_batch(work.folder / options.inputs, inputs)
+        options = options.replace(shapes=shapes_of(given, inputs))
     shapes = plan_for_engine(inputs, loaded.profiles(), options).shapes
     return shapes, make_feed(work, inputs, shapes)
 
 
-def load_to_measure(work: Work) -> "EngineSession":
+def benchmark_engine(work: Work) -> None:
     adapter = TensorRT(work)
     with work.phase("Loading the engine"):
         cuda.start()
@@ -51,7 +51,7 @@ def load_to_measure(work: Work) -> "EngineSession":
     with work.phase("Preparing kernels"):
         session = EngineSession(loaded)
         session.prepare_to_measure(free_before)
-    return session
+    benchmark(work, session)
 
 
 class EngineSession(Session):
@@ -111,19 +111,16 @@ class EngineSession(Session):
         return self._spares[profile].infer()
 
     def measure(self) -> Timing:
-        options, gpu = self._work.options, self._work.task.gpu
+        work, options, gpu = self._work, self._work.options, self._work.task.gpu
         assert gpu
         state = read_state(gpu)
         others = state.get("other_processes")
         executions, switched = self._executions, self._work.turn.switched
-        sampled = sample(
-            executions,
-            options,
-            self._graphs,
-            switched,
-            lambda: state.update(read_state(gpu)),
-            as_loaded=self._work.spec.alone,
-        )
+
+        def observe() -> None:
+            state.update(read_state(gpu))
+
+        sampled = sample(executions, options, self._graphs, switched, observe, work.spec.alone)
         if not (switched or sampled.not_switched):
             self._work.channel.send(StageEvent(event="switched"))
         if others:
@@ -165,18 +162,17 @@ class EngineSession(Session):
         return [execution.finish() for execution in self._executions]
 
     def time_layers(self, timing: Timing) -> LayerTimes:
-        execution, sources = self._executions[0], layer_sources(self._information)
+        execution, described = self._executions[0], layers_by_name(self._information)
+        sources = {name: layer.sources for name, layer in described.items()}
         graph_ms = 1000 / timing.throughput_qps if self._graphs else None
         layers, passes = probes.layer_times(execution, sources, graph_ms)
-        if not (graph_ms and has_cupti()):
+        if not (graph_ms and find_spec("cupti")):
             return LayerTimes(layers, passes)
-        tactics = layer_tactics(self._information)
         # A layer that takes no time, such as a reshape, launches no kernel.
-        ran = [EngineLayer(x.name, tactics.get(x.name, ""), x.sources) for x in layers if x.ms]
+        ran = [described.get(x.name, EngineLayer(x.name, "", ())) for x in layers if x.ms]
         try:
-            return LayerTimes(
-                layers, passes, times_in_graph(trace_kernels(execution, graph_ms), ran)
-            )
+            trace = probes.trace_kernels(execution, graph_ms)
+            return LayerTimes(layers, passes, times_in_graph(trace, ran))
         except Untraceable as reason:
             self._work.note(f"Kernels were not timed inside the graph: {reason}.")
             return LayerTimes(layers, passes)
