@@ -1,6 +1,7 @@
 """What all commands share: settings, `--json`, examples, and the client."""
 
 import gc
+import inspect
 import json
 import os
 import signal
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
@@ -17,10 +18,15 @@ from click.shell_completion import CompletionItem
 from trtq.cli.main import SETTINGS
 from trtq.shared.errors import BadInput
 from trtq.shared.files import STDOUT
+from trtq.shared.text import shown
+from trtq.shared.units import parse_seconds
 
 if TYPE_CHECKING:
     from trtq.cli.render.progress import Progress
+    from trtq.cli.render.terminal import Row
     from trtq.client import Client, Job, Run
+
+T = TypeVar("T")
 
 
 class Sectioned(click.Option):
@@ -40,14 +46,6 @@ class Command(click.Command):
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)
-
-    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        # The examples come before the options, of which there may be a hundred.
-        super().format_help_text(ctx, formatter)
-        super().format_epilog(ctx, formatter)
-
-    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        pass
 
 
 @contextmanager
@@ -70,40 +68,40 @@ class Call:
     stdout_taken: bool = False
     """A file goes to standard output, so what is meant for people goes to standard error."""
 
-    def emit(self, document: Any, render: Callable[[], object]) -> None:
-        """Prints a value, or a list of values, as JSON; without --json it calls `render`."""
+    def emit(self, document: T, render: Callable[[T], object]) -> None:
+        """Prints a value, or a list of values, as JSON. Without --json, `render` prints it."""
         with reader_may_leave(sys.stdout):
             if self.as_json:
                 print(json.dumps(document, indent=2, default=lambda value: value.to_json()))
             else:
                 with redirect_stdout(sys.stderr if self.stdout_taken else sys.stdout):
-                    render()
+                    render(document)
+
+    def say(self, document: object, sentence: str) -> None:
+        """As `emit`, where one sentence tells people what happened."""
+        self.emit(document, lambda _: print(shown(sentence)))
+
+    def table(
+        self, found: Sequence[T], headers: Sequence[str], row: "Callable[[T], Row]", empty: str
+    ) -> None:
+        """As `emit`, where people get a row for each value, or `empty` if there is none."""
+        from trtq.cli.render.terminal import table
+
+        self.emit(found, lambda _: table(headers, map(row, found), empty=empty))
 
     def conclude(self, found: "Run | Job") -> int:
         """Prints a result, or how to follow it if it is not there yet. Returns the exit code."""
+        if self.as_json or found.status in ("queued", "running"):
+            self.say(found, f"Queued {found.id}. Follow it with: trtq watch {found.id[:8]}")
+        else:
+            # Imported here, so that neither --json nor a detached submit pays for rich.
+            from trtq.cli.render.runs import run_or_job
 
-        def show() -> None:
-            if found.status in ("queued", "running"):
-                print(f"Queued {found.id}. Follow it with: trtq watch {found.id[:8]}")
-            else:
-                # Imported here, so that a detached submit does not pay for rich.
-                from trtq.cli.render.runs import run_or_job
-
-                run_or_job(found)
-
-        self.emit(found, show)
+            self.emit(found, run_or_job)
         return found.exit_code
 
 
 detach_flag = click.option("--detach", is_flag=True, help="Queue the work and return at once.")
-commit_filter = click.option("--commit", metavar="SHA", help="The run's commit, or its start.")
-tag_filter = click.option(
-    "--tag",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=lambda _context, _option, tags: ",".join(tags) or None,
-    help="A tag of the run; repeat it.",
-)
 
 
 def _complete_id(
@@ -121,19 +119,12 @@ def _complete_id(
 id_argument = click.argument("id", shell_complete=_complete_id)
 
 
-def _file_flags() -> list[str]:
-    from trtq.shared.options import OutputOptions
-
-    return ["output", "markdown", "junit", *OutputOptions.model_fields]
-
-
 def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
 def command(
     *lines: str,
-    group: click.Group | None = None,
     name: str | None = None,
     cls: type[Command] = Command,
     options: Sequence[click.Parameter] = (),
@@ -147,10 +138,13 @@ def command(
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @wraps(function)
         def run(as_json: bool, **arguments: Any) -> int | None:
+            from trtq.shared.options import OutputOptions
+
             root = click.get_current_context().find_root().params
             keys = [flag[2:].replace("-", "_") for flag in SETTINGS]
             settings = {key: arguments.pop(key) or root.get(key) for key in keys}
-            taken = any(arguments.get(name) in (STDOUT, (STDOUT,)) for name in _file_flags())
+            files = ("output", "markdown", "junit", *OutputOptions.model_fields)
+            taken = any(arguments.get(name) in (STDOUT, (STDOUT,)) for name in files)
             if taken and as_json:
                 raise BadInput(
                     "--json and the file '-' would both go to standard output.", "name a file"
@@ -172,17 +166,26 @@ def command(
                 return function(Call(client, progress, as_json, taken), **arguments)
             return None
 
-        made = click.command(name, cls=cls, epilog=examples(*lines))(run)
+        # The examples come before the options, of which there may be a hundred.
+        text = f"{inspect.getdoc(function)}\n\n{examples(*lines)}"
+        made = click.command(name, cls=cls, help=text)(run)
         made.params += [
             click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON document."),
             *options,
             *(Sectioned(flag, section="Settings", help=text) for flag, text in SETTINGS.items()),
         ]
-        if group:
-            group.add_command(made)
         return made
 
     return decorate
+
+
+class Group(click.Group):
+    """The commands under one word, such as `trtq token`. Its help has an example of each."""
+
+    def subcommand(self, name: str, *lines: str, **how: Any) -> Callable[[Any], None]:
+        """As `command`, and adds the command to this group."""
+        self.epilog = f"{self.epilog}\n  {lines[0]}" if self.epilog else examples(lines[0])
+        return lambda function: self.add_command(command(*lines, name=name, **how)(function))
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -196,3 +199,9 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
             return self._parse(value) if isinstance(value, str) else value
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+DURATION = Parsed("time", parse_seconds)
+AGE = Parsed("age", lambda text: parse_seconds(text, bare_unit="d"))
+FILE = click.Path(readable=False)
+"""Completes file names, and leaves it to the client to say what is wrong with one."""

@@ -2,13 +2,12 @@
 
 import re
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from trtq.cli.common import Command, Sectioned
+from trtq.cli.common import FILE, Command, Sectioned
 from trtq.shared.errors import BadInput
 from trtq.shared.files import read_toml, refuse_to_replace
 from trtq.shared.formats.grammar import split_list, unquote
@@ -48,12 +47,6 @@ class RunCommand(Command):
         return super().parse_args(ctx, translated.arguments)
 
 
-def _complete(
-    choices: list[str], _ctx: click.Context, _flag: click.Parameter, typed: str
-) -> list[str]:
-    return [choice for choice in choices if choice.startswith(typed)]
-
-
 def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[click.Parameter]:
     """Flags for every option. Groups that are not `shown` stay out of the help."""
     flags: list[click.Parameter] = [
@@ -66,9 +59,9 @@ def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[cli
             field, flag = group.model_fields[name], flag_of(name)
             settings: dict[str, Any] = {"metavar": option.metavar or "N", "multiple": True}
             if option.path:
-                settings["type"] = click.Path(readable=False)  # Completes file names.
+                settings["type"] = FILE
             elif re.fullmatch(r"\w+(\|\w+)+", option.metavar):
-                settings["shell_complete"] = partial(_complete, option.metavar.split("|"))
+                settings["shell_complete"] = click.Choice(option.metavar.split("|")).shell_complete
             if field.annotation in (bool, bool | None):
                 flag, settings = f"{flag}/{negated(flag)}", {"default": None}
             default = "on by default" if field.default is True else f"default: {field.default}"
@@ -116,3 +109,9 @@ def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
         if file and values.get(name):
             refuse_to_replace(values[name], [Path(file).expanduser()])
     return layered(config, values)
+
+
+def arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    """A command's flags as the arguments of its method: its own as they are, and the options."""
+    own = {name: flags[name] for name in flags.keys() - DECLARATIONS.keys() - {"config"}}
+    return own | given_options(flags)

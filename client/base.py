@@ -74,7 +74,7 @@ class ClientBase:
     def close(self) -> None:
         """Stops the spare runners and closes the connections."""
         if "_remote" in vars(self):
-            vars(self).pop("_remote").close()
+            vars(self).pop("_remote").connection.close()
         self.context.close()
 
     @cached_property

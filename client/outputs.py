@@ -89,6 +89,6 @@ def _refuse_if_read(client: Any, operation: ApiOperation, given: Json, output: P
             return name if use in (Use.URL, Use.OUTPUT) else files.visit(name, use)
 
         for name, value in given.items():
-            if (use := operation.use_of(name)) and use is not Use.NOT_SENT:
+            if (use := operation.uses.get(name)) and use is not Use.NOT_SENT:
                 map_argument(use, value, visit)
         refuse_to_replace(output, files.paths.values())

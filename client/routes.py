@@ -15,12 +15,6 @@ P = ParamSpec("P")
 Answer = TypeVar("Answer", covariant=True)
 
 
-def _late_types() -> dict[str, Any]:
-    from trtq.client import late_types
-
-    return vars(late_types)
-
-
 def route(
     route: str,
     role: Role,
@@ -37,7 +31,7 @@ def route(
     """
 
     def declare(method: Method) -> Method:
-        operation = ApiOperation(method, route, role, uses, starts_run, filters, _late_types)
+        operation = ApiOperation(method, route, role, uses, starts_run, filters)
 
         @wraps(method)
         def here_or_there(self: Any, /, *arguments: Any, **named: Any) -> Any:
@@ -45,7 +39,7 @@ def route(
             given = call.arguments
             with Staging() as staging:
                 for name, value in given.items():
-                    given[name] = staging.argument(operation.use_of(name), value)
+                    given[name] = staging.argument(operation.uses.get(name), value)
                 check_outputs(self, operation, given)
                 if not self.settings.server_url:
                     return method(self, *call.args, **call.kwargs)
@@ -79,12 +73,6 @@ def decides(
 ) -> Callable[[Callable[Concatenate[Any, P], Answer | Run]], Deciding[P, Answer]]:
     """As `starts`, for a method that returns a decision, or with `detach` its run."""
     return starts(kind, **uses)  # type: ignore[return-value]
-
-
-def anywhere(method: Method) -> Method:
-    """Marks a method that needs no route of its own to work through a server."""
-    vars(method)["anywhere"] = True
-    return method
 
 
 def local(command: str) -> Callable[[Method], Method]:

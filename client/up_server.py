@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from trtq.client.api import Client
+from trtq.client import Client
 from trtq.shared.errors import TrtqError
 from trtq.shared.text import redact
 

@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from trtq.service.context import Context
-from trtq.shared.disks import is_full
 from trtq.shared.errors import BadInput, StoreFull
+from trtq.shared.files import is_full
 from trtq.shared.units import format_size
 from trtq.storage import schema
 from trtq.storage.blobs import Folder, open_blobs

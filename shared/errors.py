@@ -1,4 +1,4 @@
-"""The errors that users see, and the exit codes that go with them."""
+"""The errors that users see, and the exit codes and HTTP statuses that go with them."""
 
 from enum import IntEnum
 
@@ -20,6 +20,7 @@ class TrtqError(Exception):
 
     exit_code = Exit.FAILED
     kind = "error"
+    http_status = 503
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message, hint)
@@ -35,12 +36,14 @@ class BadInput(TrtqError):
 
     exit_code = Exit.BAD_INPUT
     kind = "bad_input"
+    http_status = 400
 
 
 class NotFound(BadInput):
     """Nothing in the store has this id or name."""
 
     kind = "not_found"
+    http_status = 404
 
 
 class WrongEngine(BadInput):
@@ -53,18 +56,21 @@ class TooLarge(BadInput):
     """A request to a server is past one of its limits."""
 
     kind = "too_large"
+    http_status = 413
 
 
 class NotAllowed(BadInput):
     """The caller's role does not allow this."""
 
     kind = "not_allowed"
+    http_status = 403
 
 
 class NotSignedIn(NotAllowed):
     """The server needs a token, and got none that it accepts."""
 
     kind = "not_signed_in"
+    http_status = 401
 
 
 class Unreachable(TrtqError):
@@ -84,10 +90,12 @@ class CorruptArtifact(TrtqError):
     """A stored file is missing, or no longer has the hash that names it."""
 
     kind = "corrupt_artifact"
+    http_status = 410
 
 
 class DiskFull(TrtqError):
     kind = "disk_full"
+    http_status = 507
 
 
 class StoreFull(DiskFull):
@@ -96,6 +104,8 @@ class StoreFull(DiskFull):
 
 class JobFailure(TrtqError):
     """Ends a job. `kind` is what scripts read from the job's error."""
+
+    http_status = 409
 
     def __init__(self, kind: str, message: str, hint: str = "") -> None:
         super().__init__(message, hint)

@@ -17,6 +17,7 @@ from trtq.shared.errors import BadInput, DiskFull, TrtqError
 from trtq.shared.units import format_size
 
 MAX_CONFIG_BYTES = 1 << 20
+_LEAST_FREE_BYTES = 64 << 20
 STDOUT = "-"
 """As the name of a file to write, standard output."""
 
@@ -169,3 +170,12 @@ def private_folder(path: Path) -> Path:
             private_folder(path.parent)
             path.mkdir(mode=0o700, exist_ok=True)
     return path
+
+
+def is_full(folder: Path) -> bool:
+    """No inode is free, or less than 64 MiB; on a small disk, less than a tenth of it."""
+    status = os.statvfs(folder)
+    free, size = (blocks * status.f_frsize for blocks in (status.f_bavail, status.f_blocks))
+    # A file system with no fixed number of inodes reports none at all.
+    no_inodes = status.f_files > 0 and status.f_favail == 0
+    return no_inodes or free < min(_LEAST_FREE_BYTES, size // 10)

@@ -1,7 +1,7 @@
 """Reads GPUs through NVML, which needs no CUDA context. It never changes a setting."""
 
 import os
-from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -30,6 +30,16 @@ def _library(pid: int) -> Any:
     return pynvml
 
 
+def _ask(query: str, *arguments: object) -> Any:
+    """Calls nvmlDeviceGet<query>. None where there is no driver, or this GPU does not answer."""
+    if (nvml := _library(os.getpid())) is None or None in arguments:
+        return None
+    try:
+        return getattr(nvml, f"nvmlDeviceGet{query}")(*arguments)
+    except nvml.NVMLError:
+        return None
+
+
 def all_gpus() -> list[Gpu]:
     """The host's GPUs, whatever CUDA_VISIBLE_DEVICES says.
 
@@ -38,8 +48,10 @@ def all_gpus() -> list[Gpu]:
     """
     if (nvml := _library(os.getpid())) is None:
         return []
-    count = nvml.nvmlDeviceGetCount()
-    parts = [_attempt(nvml, _describe, nvml, index) or [] for index in range(count)]
+    parts, count = [], nvml.nvmlDeviceGetCount()
+    for index in range(count):
+        with suppress(nvml.NVMLError):  # A GPU that has failed must not hide the others.
+            parts.append(_describe(nvml, index))
     further = enumerate((gpu for each in parts for gpu in each[1:]), count)
     return [each[0] for each in parts if each] + [
         gpu.model_copy(update={"index": index}) for index, gpu in further
@@ -48,59 +60,39 @@ def all_gpus() -> list[Gpu]:
 
 def _describe(nvml: Any, index: int) -> list[Gpu]:
     whole = nvml.nvmlDeviceGetHandleByIndex(index)
-    cuda = nvml.nvmlSystemGetCudaDriverVersion()
+    cuda, handles = nvml.nvmlSystemGetCudaDriverVersion(), [whole]
+    current_mode, _pending = _ask("MigMode", whole) or (None, None)
+    if current_mode == nvml.NVML_DEVICE_MIG_ENABLE:
+        places = range(nvml.nvmlDeviceGetMaxMigDeviceCount(whole))
+        handles = [_ask("MigDeviceHandleByIndex", whole, place) for place in places]
     return [
         Gpu(
             name=nvml.nvmlDeviceGetName(handle),
             uuid=nvml.nvmlDeviceGetUUID(handle),
             index=index,
             compute_capability=".".join(map(str, nvml.nvmlDeviceGetCudaComputeCapability(whole))),
-            memory_bytes=getattr(_attempt(nvml, nvml.nvmlDeviceGetMemoryInfo, handle), "total", 0),
+            memory_bytes=getattr(_ask("MemoryInfo", handle), "total", 0),
             driver=nvml.nvmlSystemGetDriverVersion(),
             cuda=f"{cuda // 1000}.{cuda % 1000 // 10}",
         )
-        for handle in _usable_parts(nvml, whole)
+        for handle in handles
+        if handle is not None
     ]
 
 
-def _usable_parts(nvml: Any, whole: Any) -> list[Any]:
-    current_mode, _pending = _attempt(nvml, nvml.nvmlDeviceGetMigMode, whole) or (None, None)
-    if current_mode != nvml.NVML_DEVICE_MIG_ENABLE:
-        return [whole]
-    places = range(nvml.nvmlDeviceGetMaxMigDeviceCount(whole))
-    found = (_attempt(nvml, nvml.nvmlDeviceGetMigDeviceHandleByIndex, whole, n) for n in places)
-    return [instance for instance in found if instance is not None]
-
-
-def _attempt(nvml: Any, query: Callable[..., Any], *arguments: object) -> Any:
-    """None where this GPU or driver does not answer the query."""
-    try:
-        return query(*arguments)
-    except nvml.NVMLError:
-        return None
-
-
-def _ask(gpu: Gpu, query: str) -> Any:
-    nvml = _library(os.getpid())
-    handle = nvml and _attempt(nvml, nvml.nvmlDeviceGetHandleByUUID, gpu.uuid)
-    return (
-        None if handle is None else _attempt(nvml, getattr(nvml, f"nvmlDeviceGet{query}"), handle)
-    )
-
-
 def free_memory(gpu: Gpu) -> int | None:
-    memory = _ask(gpu, "MemoryInfo")
+    memory = _ask("MemoryInfo", _ask("HandleByUUID", gpu.uuid))
     return None if memory is None else int(memory.free)
 
 
 def takes_one_process(gpu: Gpu) -> bool:
     """Whether its compute mode is other than the default, in which processes share it."""
-    return bool(_ask(gpu, "ComputeMode"))
+    return bool(_ask("ComputeMode", _ask("HandleByUUID", gpu.uuid)))
 
 
 def joules_used(gpu: Gpu) -> float | None:
     """By the whole GPU, since its driver was loaded. None where it has no such counter."""
-    millijoules = _ask(gpu, "TotalEnergyConsumption")
+    millijoules = _ask("TotalEnergyConsumption", _ask("HandleByUUID", gpu.uuid))
     return None if millijoules is None else float(millijoules) / 1000
 
 
@@ -109,23 +101,17 @@ def read_state(gpu: Gpu) -> Json:
     state: Json = {"gpu": gpu.name, "gpu_uuid": gpu.uuid, "driver": gpu.driver, "cuda": gpu.cuda}
     if (nvml := _library(os.getpid())) is None:
         return state
-    handle = nvml.nvmlDeviceGetHandleByUUID(gpu.uuid)
-
-    whole = handle
+    whole = handle = nvml.nvmlDeviceGetHandleByUUID(gpu.uuid)
     if gpu.is_mig:  # An instance has processes of its own, and the clocks of its GPU.
-        whole = _attempt(nvml, nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle, handle) or handle
-
-    def ask(name: str, *arguments: int) -> Any:
-        return _attempt(nvml, getattr(nvml, f"nvmlDeviceGet{name}"), whole, *arguments)
-
-    power, limit = ask("PowerUsage"), ask("EnforcedPowerLimit")
-    reasons = ask("CurrentClocksEventReasons") or 0
-    processes = _attempt(nvml, nvml.nvmlDeviceGetComputeRunningProcesses, handle)
+        whole = _ask("DeviceHandleFromMigDeviceHandle", handle) or handle
+    power, limit = _ask("PowerUsage", whole), _ask("EnforcedPowerLimit", whole)
+    reasons = _ask("CurrentClocksEventReasons", whole) or 0
+    processes = _ask("ComputeRunningProcesses", handle)
     return state | {
-        "sm_clock_mhz": ask("ClockInfo", nvml.NVML_CLOCK_SM),
-        "max_sm_clock_mhz": ask("MaxClockInfo", nvml.NVML_CLOCK_SM),
-        "memory_clock_mhz": ask("ClockInfo", nvml.NVML_CLOCK_MEM),
-        "temperature_c": ask("Temperature", nvml.NVML_TEMPERATURE_GPU),
+        "sm_clock_mhz": _ask("ClockInfo", whole, nvml.NVML_CLOCK_SM),
+        "max_sm_clock_mhz": _ask("MaxClockInfo", whole, nvml.NVML_CLOCK_SM),
+        "memory_clock_mhz": _ask("ClockInfo", whole, nvml.NVML_CLOCK_MEM),
+        "temperature_c": _ask("Temperature", whole, nvml.NVML_TEMPERATURE_GPU),
         "power_w": power and power / 1000,
         "power_limit_w": limit and limit / 1000,
         "throttle_reasons": [name for bit, name in _THROTTLES.items() if reasons & bit],

@@ -14,9 +14,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlmodel import Session, SQLModel, func, insert, select
 from sqlmodel.sql.expression import SelectOfScalar
 
-from trtq.shared.disks import is_full
 from trtq.shared.errors import BadInput, StoreFull, TrtqError, Unreachable
-from trtq.shared.files import explain, private_folder
+from trtq.shared.files import explain, is_full, private_folder
 from trtq.shared.text import redact
 from trtq.shared.values import Json, strict_json
 

@@ -1,6 +1,6 @@
 """The dashboard's application: access, headers, errors, health and metrics."""
 
-from flask import Flask, Response, request
+from flask import Flask, Response, make_response, request
 from prometheus_client import CONTENT_TYPE_LATEST
 from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import FileWrapper
@@ -8,17 +8,17 @@ from werkzeug.wsgi import FileWrapper
 from trtq.service.context import Context
 from trtq.service.pools import demand
 from trtq.shared.api.operations import PREFIX
-from trtq.shared.errors import TrtqError
+from trtq.shared.errors import BadInput, NotFound, TrtqError
 from trtq.storage.overview import Overview
 from trtq.web import actions, sign_in
 from trtq.web.access import Gate, needs
-from trtq.web.api import errors, routes
+from trtq.web.api import routes
+from trtq.web.api.calls import refusal
 from trtq.web.api.routes import Front
 from trtq.web.logins import WINDOW_SECONDS
 from trtq.web.metrics import Metrics
 from trtq.web.pages import Pages
 from trtq.web.rendering import STATIC
-from trtq.web.statuses import status_of
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -29,7 +29,7 @@ _HEADERS = {
     # With no-referrer, a browser would not name our own pages in Origin either.
     "Referrer-Policy": "same-origin",
 }
-_EXPLANATIONS = {404: "There is no such page.", 405: "This address does not take that method."}
+_ROUTES = "GET /api/v1/openapi.json lists the routes; a newer client may need a newer server"
 
 
 def create_app(
@@ -90,22 +90,32 @@ def create_app(
         return response
 
     @app.errorhandler(TrtqError)
-    def explain(error: TrtqError) -> tuple[str, int] | Response:
+    def explain(error: TrtqError) -> Response:
         if request.path.startswith(PREFIX):
-            return errors.refusal(error)
-        if (code := status_of(error)) in (401, 429):
-            back = sign_in.way_back()
-            return pages.render("sign_in.html", problem=error.message, next=back), code
-        return pages.render("error.html", code=code, message=error.message, hint=error.hint), code
+            return refusal(error)
+        if (code := error.http_status) in (401, 429):
+            page = pages.render("sign_in.html", problem=error.message, next=sign_in.way_back())
+        else:
+            page = pages.render("error.html", code=code, message=error.message, hint=error.hint)
+        return make_response(page, code)
 
     @app.errorhandler(HTTPException)
-    def refuse(error: HTTPException) -> tuple[str, int] | Response:
-        if request.path.startswith(PREFIX):
-            return errors.http_refusal(error)
-        code = error.code or 500
-        message = _EXPLANATIONS.get(code, error.description)
-        if code == 500:
-            message = "This page could not be made. The output of trtq serve says why."
-        return pages.render("error.html", code=code, message=message, hint=""), code
+    def refuse(error: HTTPException) -> Response:
+        response = explain(_in_our_words(error))
+        response.headers.extend((k, v) for k, v in error.get_headers() if k != "Content-Type")
+        return response
 
     return app
+
+
+def _in_our_words(error: HTTPException) -> TrtqError:
+    status = error.code or 500
+    if status >= 500:
+        ours = TrtqError("the server failed to answer this.", "the output of trtq serve says why")
+        ours.kind = "internal"
+    elif status in (404, 405) and request.path.startswith(PREFIX):
+        ours = NotFound(f"there is no route {request.method} {request.path}.", _ROUTES)
+    else:
+        ours = BadInput("there is no such page." if status == 404 else str(error.description))
+    ours.http_status = status
+    return ours

@@ -1,6 +1,7 @@
 """Gathers what the page about a run shows: its cells, rounds, engine, settings and command."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from trtq.service.cells import by_cell
 from trtq.service.decisions.registry import Unreadable, entry_of, read_decision
 from trtq.service.decisions.repetition import Repetition
 from trtq.service.exports.commands import repeat_cell, repeat_run
+from trtq.service.figures import Cell
 from trtq.service.rounds.result import Comparison, Side
 from trtq.service.runs import notes_on
 from trtq.shared.errors import NotFound
@@ -20,7 +22,6 @@ from trtq.storage.matrix import Matrix
 from trtq.storage.overview import Overview
 from trtq.storage.records import Target
 from trtq.storage.store import Store
-from trtq.web.cells import Cell
 from trtq.web.charts import Round
 
 MOST_ROUNDS = 24
@@ -32,18 +33,7 @@ class RunDetails:
 
     def __init__(self, store: Store) -> None:
         self._store, self._records = store, store.records
-        self._runs: dict[str, Run] = {}
-        self._engines: dict[str, Engine] = {}
-
-    def run(self, run_id: str) -> Run:
-        if run_id not in self._runs:
-            self._runs[run_id] = self._records.run(run_id)
-        return self._runs[run_id]
-
-    def engine(self, engine_id: str) -> Engine:
-        if engine_id not in self._engines:
-            self._engines[engine_id] = self._records.engine(engine_id)
-        return self._engines[engine_id]
+        self.run, self.engine = cache(store.records.run), cache(store.records.engine)
 
     def names(self, engine: Engine) -> list[str]:
         """Those that stand for it now."""

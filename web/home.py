@@ -1,14 +1,13 @@
 """The home page: what needs attention, and then the queue."""
 
 from collections import Counter
-from typing import NamedTuple
 
 from trtq.service.context import Context
 from trtq.service.decisions.registry import ENTRIES
-from trtq.service.holdups import Holdup, Holdups
+from trtq.service.holdups import Holdups
 from trtq.shared.values import Json
 from trtq.storage.lists import Listings, Night
-from trtq.storage.overview import AnyRow, Overview
+from trtq.storage.overview import Overview
 from trtq.storage.schedules import Schedules
 
 DAYS = 7
@@ -19,13 +18,6 @@ _NO_NEWS = [kind for kind, entry in ENTRIES.items() if not entry.is_news]
 _NIGHTS_FIRST = ("regressed", "failed", "cancelled", "inconclusive")
 
 
-class Stuck(NamedTuple):
-    job: AnyRow
-    jobs: int
-    """How many of its run are held up in the same way."""
-    holdup: Holdup
-
-
 def home_page(context: Context) -> Json:
     database, holdups = context.store.database, Holdups(context)
     lists, overview = Listings(database), Overview(database)
@@ -34,6 +26,7 @@ def home_page(context: Context) -> Json:
         lists.lately(results, _NO_NEWS, now - DAYS * 86400, _MOST)
         for results in (_REGRESSIONS, ["failed"])
     )
+    # Each with the number of its run's jobs that wait in the same way.
     live = [(job, 1) for job in holdups.running] + [(job, job.jobs) for job in overview.waiting()]
     held = ((job, count, holdups.of(job)) for job, count in live)
     lost = context.store.fleet.lost_workers(now - _LOST_WORKER_SECONDS)
@@ -50,7 +43,7 @@ def home_page(context: Context) -> Json:
         "failures": failures.rows,
         "states": lists.run_states([run.seq for run in regressions.rows]),
         "errors": lists.errors([run.id for run in failures.rows]),
-        "stuck": [Stuck(job, n, holdup) for job, n, holdup in held if holdup and holdup.is_fault],
+        "stuck": [(job, n, holdup) for job, n, holdup in held if holdup and holdup.is_fault],
         "unwell": [w for w in holdups.workers if w.state == "unhealthy" or w.name in lost],
         "holdups": holdups,
         "queue": overview.queue(),

@@ -12,6 +12,7 @@ _MOST_ADDRESSES = 10_000
 
 class TooManyFailures(TrtqError):
     kind = "too_many_failures"
+    http_status = 429
 
 
 class FailedLogins:

@@ -7,11 +7,14 @@ from typing import Any, get_args
 from flask import Response, request, send_file
 from werkzeug.utils import secure_filename
 
+from trtq.service.cells import SeveralCells
 from trtq.service.holdups import BrokerWatch, Holdups
 from trtq.service.planning.engines import stored_engine
+from trtq.service.rounds.sides import compare_measured, find_side
 from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.results import LIVE, Job, Run, Worker
+from trtq.shared.stats.policy import Policy
 from trtq.shared.text import one_line, redact
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines
@@ -23,14 +26,12 @@ from trtq.storage.records import Target
 from trtq.storage.store import Store
 from trtq.web.access import acting, caller, signed_in
 from trtq.web.actions import buttons_for
-from trtq.web.choosing import comparison_page
-from trtq.web.details import page_about
+from trtq.web.details import RunDetails, page_about
 from trtq.web.history import entry_history, suite_history
 from trtq.web.home import home_page
 from trtq.web.matrix import pivot
 from trtq.web.rendering import environment, render
 from trtq.web.sign_in import way_back
-from trtq.web.statuses import status_of
 
 _LOG_LINES = 200
 _MOST_SUGGESTIONS = 12
@@ -110,14 +111,14 @@ class Pages:
 
     def runs(self) -> str:
         given = _given([*RUN_COLUMNS, "result", *_OF_ANY_RUN])
-        page = self._lists.runs(given, _place("before"))
+        page = self._lists.runs(given, before := _place("before"))
         form = self._filters("runs", RUN_COLUMNS, given, by="name")
         verdicts = self._lists.choices("plans", ["verdict"])["verdict"]
         form["choices"] = {"result": sorted({*STATUSES, *verdicts})} | form["choices"]
         return self.render(
             "runs.html",
             page=page,
-            paged=bool(_place("before")),
+            paged=bool(before),
             states=self._lists.run_states([row.seq for row in page.rows]),
             tags=self._lists.tags([row.id for row in page.rows]),
             **form,
@@ -130,12 +131,9 @@ class Pages:
 
     def jobs(self) -> str:
         given = _given([*JOB_COLUMNS, *_OF_ANY_RUN])
-        return self.render(
-            "jobs.html",
-            page=self._lists.jobs(given, _place("before")),
-            paged=bool(_place("before")),
-            **self._filters("jobs", JOB_COLUMNS, given, by="model"),
-        )
+        page = self._lists.jobs(given, before := _place("before"))
+        form = self._filters("jobs", JOB_COLUMNS, given, by="model")
+        return self.render("jobs.html", page=page, paged=bool(before), **form)
 
     def job(self, id: str) -> str:
         template, values = page_about(self._store, self._job(id))
@@ -165,11 +163,8 @@ class Pages:
         )
 
     def fleet(self) -> str:
-        holdups, given, skipped = (
-            Holdups(context := acting()),
-            _given(["state"]),
-            _place("skip") or 0,
-        )
+        holdups = Holdups(context := acting())
+        given, skipped = _given(["state"]), _place("skip") or 0
         local = holdups.run_locally
         in_use = {job.worker for job in local}
         workers = [w for w in holdups.workers if given.get("state") in (None, w.state)]
@@ -209,6 +204,27 @@ class Pages:
         return self.render("history.html", **found)
 
     def compare(self) -> tuple[str, int]:
-        values = comparison_page(self._store, request.args)
-        code = status_of(values["problem"]) if values["problem"] else 200
-        return self.render("choose_runs.html", **values), code
+        """Compares two stored sides, and asks which variant where a side has several."""
+        asked = {side: request.args.get(side, "").strip() for side in ("baseline", "candidate")}
+        store, found, variants, problem = self._store, [], {}, None
+        for side, text in asked.items() if all(asked.values()) else ():
+            try:
+                # A side is an id or a baseline's name, and never a path as on the command line.
+                found.append(find_side(store, text, paths=False))
+            except SeveralCells as several:
+                owner = text.partition(":")[0]
+                variants[side] = {f"{owner}:{cell}": cell for cell in several.cells}
+            except BadInput as error:
+                problem = problem or error
+        both = len(found) == 2
+        page = self.render(
+            "choose_runs.html",
+            asked=asked,
+            variants=variants,
+            problem=problem,
+            recent=self._lists.runs({}).rows,
+            baselines=sorted({each.name for each in Baselines(store.database).list()}),
+            decision=compare_measured(store, found[0], found[1], Policy()) if both else None,
+            stored=RunDetails(store),
+        )
+        return page, problem.http_status if problem else 200

@@ -1,6 +1,7 @@
 """The templates' environment, which reports and the dashboard share."""
 
 import re
+from collections import ChainMap
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +15,7 @@ from trtq.shared import VERSION, units
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.requirements import format_metric, format_metrics
 from trtq.shared.text import counted, in_order, printable, redact
+from trtq.shared.tones import TONES
 from trtq.storage.leases import parse_route
 from trtq.storage.lists import MOST_CHOICES
 from trtq.web import charts
@@ -21,15 +23,7 @@ from trtq.web.details import MOST_ROUNDS
 
 STATIC = Path(__file__).parent / "static"
 _NOTHING = "–"
-_TONES = {
-    "good": "succeeded same faster idle verified good passed supported winner fastest repaired shrunk",
-    "bad": "failed regressed slower broken wrong bad unsupported unhealthy lost",
-    "warn": "inconclusive incomparable unverified missing draining undecidable dropped silent "
-    "stranded skipped",
-    "busy": "running busy new frontier local",
-}
-_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
-_TONE_OF |= dict.fromkeys(["not measured", "name not moved"], "warn") | {"wrong engine": "bad"}
+_TONES = ChainMap(TONES, *(entry.tones for entry in ENTRIES.values()))
 
 
 def _shown(value: object) -> object:
@@ -107,16 +101,12 @@ def environment(served: bool) -> Environment:
         "sentence": _sentence,
         "metric": lambda value, name: format_metric(name, value),
         "metrics": format_metrics,
-        "tone": lambda word: _TONE_OF.get(word, "plain"),
-    }
-    limits = {
-        "most_rounds": MOST_ROUNDS,
-        "most_choices": MOST_CHOICES,
-        "most_bars": charts.MOST_BARS,
+        "tone": lambda word: _TONES.get(word, "plain"),
     }
     deciding = [kind for kind, entry in ENTRIES.items() if not entry.starts_from_a_failure]
     made.globals["measuring_kinds"] = ["submit", "bench", *deciding]
-    made.globals.update(served=served, charts=charts, url=link_to, version=VERSION, **limits)
+    made.globals.update(served=served, charts=charts, url=link_to, version=VERSION)
+    made.globals.update(most_rounds=MOST_ROUNDS, most_choices=MOST_CHOICES)
     return made
 
 

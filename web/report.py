@@ -7,21 +7,13 @@ from pathlib import Path
 from markupsafe import Markup
 
 from trtq.shared.files import PathLike, check_writable, replacing
-from trtq.storage.records import Target
 from trtq.storage.store import Store
 from trtq.web.details import page_about
 from trtq.web.rendering import STATIC, environment, render
 
 
 def write_report(store: Store, id: str, output: PathLike) -> Path:
-    path = check_writable(output)
-    page = _render(store, store.records.find(id))
-    with replacing(output) as draft:
-        draft.write_text(page, "utf-8")
-    return path
-
-
-def _render(store: Store, found: Target) -> str:
+    path, found = check_writable(output), store.records.find(id)
     template, values = page_about(store, found)
     stylesheet = (STATIC / "trtq.css").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
@@ -30,4 +22,7 @@ def _render(store: Store, found: Target) -> str:
         "policy": f"default-src 'none'; img-src data:; style-src 'sha256-{digest}'",
         "log": store.records.log(found.run_id, found.job_id, brief=True) if found.job_id else (),
     }
-    return render(environment(served=False), template, values | own)
+    page = render(environment(served=False), template, values | own)
+    with replacing(output) as draft:
+        draft.write_text(page, "utf-8")
+    return path

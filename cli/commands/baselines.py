@@ -1,25 +1,25 @@
 """The commands for baselines, history and schedules."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from trtq.cli.commands.deciding import threshold_flag
 from trtq.cli.commands.suite import rebuild_flag, webhook_flag
-from trtq.cli.common import Call, command, examples
-from trtq.cli.render import suites as render
-from trtq.cli.render.terminal import line
+from trtq.cli.common import FILE, Call, Group, command
+from trtq.cli.render.terminal import Row, line, ms, percent, span, status, table, text
+from trtq.service.suites.history import open_alarm
+from trtq.shared.model.suites import Baseline, History, Schedule
 from trtq.shared.text import counted
 
+baseline = Group("baseline", help="Set, promote and list baselines.")
+schedule = Group("schedule", help="Run a suite on a cron expression.")
 _note_flag = click.option("--note", default="", help="Why, for the history.")
 
 
-@click.group(epilog=examples("trtq baseline set v1.4 last", "trtq baseline promote last"))
-def baseline() -> None:
-    """Set, promote and list baselines."""
-
-
-@command("trtq baseline set v1.4 last", group=baseline, name="set")
+@baseline.subcommand("set", "trtq baseline set v1.4 last")
 @click.argument("name")
 @click.argument("id")
 @_note_flag
@@ -27,11 +27,11 @@ def set_baseline(call: Call, name: str, id: str, note: str) -> None:
     """Give NAME to a run, a job or ID:CELL, so that compare can use it."""
     new = call.client.set_baseline(name, id, note=note)
     target = (new.job_id or new.run_id)[:8]
-    call.emit(new, lambda: line(f"{name} is now {target}. Use it with: trtq compare {name} ID"))
+    call.say(new, f"{name} is now {target}. Use it with: trtq compare {name} ID")
 
 
-@command(
-    "trtq baseline promote nightly", "trtq baseline promote 3f9a --cell 'bert fp16'", group=baseline
+@baseline.subcommand(
+    "promote", "trtq baseline promote nightly", "trtq baseline promote 3f9a --cell 'bert fp16'"
 )
 @click.argument("id", default="last")
 @click.option(
@@ -51,26 +51,42 @@ def promote(call: Call, id: str, cells: tuple[str, ...], note: str) -> None:
     ID may be a suite's name, for its newest run that was not a trial. It is needed if there
     are several suites.
     """
-    new = call.client.promote(id, cells=cells, note=note)
-    call.emit(new, lambda: render.promoted(new))
+    call.emit(call.client.promote(id, cells=cells, note=note), _render_promoted)
 
 
-@command("trtq baseline list", "trtq baseline list nightly --history", group=baseline, name="list")
+def _render_promoted(new: Sequence[Baseline]) -> None:
+    run, suite = new[0].run_id, new[0].name
+    now = "was already" if all(baseline.replaces == run for baseline in new) else "is now"
+    line(f"Run {run[:8]} {now} the baseline of {counted(len(new), 'cell')} of {suite}.")
+    replaced = Counter(each.replaces for each in new if each.replaces not in (None, run))
+    for old, cells in replaced.items():
+        line(f"It replaces run {str(old)[:8]} in {counted(cells, 'cell')}.")
+    if replaced:
+        line("To go back: trtq baseline promote ID, with --cell NAME for only some cells.")
+
+
+@baseline.subcommand("list", "trtq baseline list", "trtq baseline list nightly --history")
 @click.argument("name", required=False)
 @click.option("--history", is_flag=True, help="Also list those that were replaced or removed.")
 def list_baselines(call: Call, name: str | None, history: bool) -> None:
     """List the baselines, or those of one name or suite."""
     found = call.client.baselines(name, history=history)
-    call.emit(found, lambda: render.baselines(found))
+    none = "No baseline. Set one with: trtq baseline set NAME ID"
+    call.table(found, ["name", "cell", "id", "set", "by", "", "note"], _baseline_row, none)
 
 
-@command("trtq baseline remove v1.4", group=baseline, name="remove")
+def _baseline_row(each: Baseline) -> Row:
+    id, ended = each.job_id or each.run_id, "" if each.current else "ended"
+    return [each.name, each.cell, id[:8], each.set_at, each.user, ended, each.note]
+
+
+@baseline.subcommand("remove", "trtq baseline remove v1.4")
 @click.argument("name")
 @click.option("--cell", metavar="NAME", help="Only this cell of a suite.")
 def remove_baseline(call: Call, name: str, cell: str | None) -> None:
     """End a baseline. It stays in the history, and gc may free its files."""
     gone = call.client.remove_baseline(name, cell=cell)
-    call.emit(gone, lambda: line(f"Removed {counted(len(gone), 'baseline')}."))
+    call.say(gone, f"Removed {counted(len(gone), 'baseline')}.")
 
 
 @command("trtq history", "trtq history 'bert fp16' --suite nightly")
@@ -81,22 +97,47 @@ def remove_baseline(call: Call, name: str, cell: str | None) -> None:
 def history(call: Call, cell: str | None, suite: str | None, limit: int, threshold: float) -> None:
     """Show a suite's CELL over time, and mark where its level shifted. With no CELL, list them."""
     if cell is None:
-        latest = call.client.cells(suite)
-        call.emit(latest, lambda: render.cells(latest))
+        call.table(
+            call.client.cells(suite),
+            ["suite", "cell", "last run", "verdict", "ms>"],
+            lambda point: [point.suite, point.cell, point.at, status(point.verdict), ms(point.ms)],
+            "No history. It starts with: trtq suite run FILE",
+        )
     else:
         found = call.client.history(cell, suite=suite, limit=limit, threshold=threshold)
-        call.emit(found, lambda: render.history(found))
+        call.emit(found, _render_history)
 
 
-@click.group(epilog=examples('trtq schedule add nightly.toml "0 2 * * *"', "trtq schedule run"))
-def schedule() -> None:
-    """Run a suite on a cron expression."""
+def _render_history(found: History) -> None:
+    line(text(f"{found.cell}, in suite {found.suite}", "bold"))
+    if alarm := open_alarm(found):
+        since = "in the newest run," if alarm is found.points[-1] else "since run"
+        line(status(alarm.verdict), f" {since} {alarm.run_id[:8]}: trtq show {alarm.run_id[:8]}")
+    shifts = {shift.run_id: shift for shift in found.shifts}
+    rows: list[Row] = []
+    breaks = found.in_another_state
+    for point in found.points:
+        marks = ["baseline"] * (point.run_id == found.baseline_run_id)
+        marks += ["another GPU state, not compared with the run above"] * (point.run_id in breaks)
+        if shift := shifts.get(point.run_id):
+            marks.append(f"level shift {percent(shift.change)} ({span(shift.interval)})")
+            marks += [f"in commits {shift.commits}"] * bool(shift.commits)
+        interval = " to ".join(map(ms, point.interval_ms or ()))
+        figures = ms(point.ms), interval, status(point.verdict)
+        built = point.toolchain, (point.commit or "")[:12]
+        remarks = text(", ".join(marks), "bold" if shift else "")
+        rows.append([point.at, point.run_id[:8], *figures, *built, remarks])
+    table(["when", "run", "ms>", "interval", "verdict", "runtime", "commit", ""], rows)
+    if drift := found.drift:
+        change = f", {percent(drift.change)} ({span(drift.interval)})."
+        first = "From the first runs" + " in this GPU state" * bool(breaks)
+        to = "latest" if found.points[-1].rounds else "last that was measured"
+        trend = drift.verdict if alarm else status(drift.verdict)
+        line(f"{first} to the {to}: ", trend, change)
 
 
-@command(
-    'trtq schedule add nightly.toml "0 2 * * *" --timezone Europe/Paris', group=schedule, name="add"
-)
-@click.argument("file", type=click.Path(readable=False))
+@schedule.subcommand("add", 'trtq schedule add nightly.toml "0 2 * * *" --timezone Europe/Paris')
+@click.argument("file", type=FILE)
 @click.argument("cron")
 @click.option("--timezone", default="UTC", show_default=True)
 @click.option("--name", help="The schedule's name, if not the suite's.")
@@ -106,28 +147,33 @@ def add_schedule(call: Call, file: str, cron: str, **settings: Any) -> None:
     new = call.client.add_schedule(file, cron, **settings)
     where = " where the server runs" if call.client.settings.server_url else ""
     due = f"{new.name} is next due at {new.next_at:%Y-%m-%d %H:%M} UTC."
-    text = f"{due} Keep this running{where}: trtq schedule run"
-    call.emit(new, lambda: line(text))
+    call.say(new, f"{due} Keep this running{where}: trtq schedule run")
 
 
-@command("trtq schedule list", group=schedule, name="list")
+@schedule.subcommand("list", "trtq schedule list")
 def list_schedules(call: Call) -> None:
     """List the schedules."""
-    found = call.client.schedules()
-    call.emit(found, lambda: render.schedules(found))
+    headers = ["name", "cron", "zone", "next, local time", "last run", "file", "last error"]
+    none = 'No schedule. Add one with: trtq schedule add FILE "0 2 * * *"'
+    call.table(call.client.schedules(), headers, _schedule_row, none)
 
 
-@command("trtq schedule remove nightly", group=schedule, name="remove")
+def _schedule_row(each: Schedule) -> Row:
+    last_run, file = (each.last_run_id or "")[:8], each.file + " (--rebuild)" * each.rebuild
+    return [each.name, each.cron, each.timezone, each.next_at, last_run, file, each.last_error]
+
+
+@schedule.subcommand("remove", "trtq schedule remove nightly")
 @click.argument("name")
 def remove_schedule(call: Call, name: str) -> None:
     """Remove a schedule. Its suite keeps its baselines and history."""
     call.client.remove_schedule(name)
-    call.emit({"removed": name}, lambda: line(f"Removed {name}."))
+    call.say({"removed": name}, f"Removed {name}.")
 
 
-@command("trtq schedule run", group=schedule, name="run")
+@schedule.subcommand("run", "trtq schedule run")
 @webhook_flag
 def run_scheduler(call: Call, webhook: str | None) -> None:
     """Start suites when they are due, until stopped. With two schedulers, each turn still runs once."""
     call.client.run_scheduler(webhook=webhook)
-    call.emit({"stopped": True}, lambda: None)
+    call.emit({"stopped": True}, lambda _: None)

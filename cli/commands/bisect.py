@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from trtq.cli.commands import deciding
-from trtq.cli.common import Call, command, detach_flag
-from trtq.cli.flags import RunCommand, option_flags
+from trtq.cli.common import FILE, Call, command, detach_flag
+from trtq.cli.flags import RunCommand, arguments, option_flags
 from trtq.cli.render.comparisons import causes
 from trtq.cli.render.decisions import renderer
-from trtq.cli.render.terminal import Printable, line, percent, span, table, text, verdict
+from trtq.cli.render.terminal import Row, line, percent, span, status, table, text
 from trtq.service.decisions.bisect.result import Bisection
 
 
@@ -19,11 +19,10 @@ from trtq.service.decisions.bisect.result import Bisection
     cls=RunCommand,
     options=option_flags(*deciding.SHOWN_GROUPS),
 )
-@click.argument("model", type=click.Path(readable=False))
+@click.argument("model", type=FILE)
 @click.option(
-    "--toolchain",
     "--toolchains",
-    "toolchains",
+    "--toolchain",
     metavar="VERSION,…",
     multiple=True,
     help="In order, a good one first.",
@@ -37,18 +36,18 @@ def bisect(call: Call, **flags: Any) -> int:
     Exits with 3 if there is one, 0 if the last toolchain is good, and 4 if that is not known.
     """
     flags["toolchains"] = deciding.listed(flags["toolchains"])
-    return deciding.conclude(call, call.client.bisect(**deciding.arguments(flags)))
+    return deciding.conclude(call, call.client.bisect(**arguments(flags)))
 
 
 @renderer.register
 def _render(result: Bisection) -> None:
     probes = {probe.toolchain: probe for probe in result.probes}
-    rows: list[list[Printable]] = [[result.toolchains[0], "reference", "", "", "", ""]]
+    rows: list[Row] = [[result.toolchains[0], "reference", "", "", "", ""]]
     for name in result.toolchains[1:]:
         if probe := probes.get(name):
             found = probe.comparison
-            figures = percent(found.change), span(found.interval), str(len(found.candidate.rounds))
-            rows.append([name, verdict(probe.outcome), found.verdict, *figures])
+            figures = percent(found.change), span(found.interval), len(found.candidate.rounds)
+            rows.append([name, status(probe.outcome), found.verdict, *figures])
         else:
             rows.append([name, text("not tried", "dim"), "", "", "", ""])
     table(["toolchain", "", "verdict", "change>", "interval", "rounds>"], rows)

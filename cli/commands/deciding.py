@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from trtq.cli.common import Call, Parsed
-from trtq.cli.flags import given_options, option_flags
+from trtq.cli.flags import option_flags
 from trtq.cli.render.decisions import render
 from trtq.service.rounds.stopping import DEFAULT_ROUNDS, LARGEST_BUDGET
 from trtq.shared import options as groups
@@ -44,25 +44,13 @@ max_rounds_flag = click.option(
 
 
 def max_builds_flag(default: int) -> Callable[[Any], Any]:
-    return click.option(
-        "--max-builds",
-        type=int,
-        metavar="N",
-        default=default,
-        show_default=True,
-        help="Stop after this many builds, with the best that was found.",
-    )
+    text = f"Stop after this many builds, with the best that was found. [default: {default}]"
+    return click.option("--max-builds", type=int, metavar="N", default=default, help=text)
 
 
 def listed(values: Sequence[str]) -> list[str]:
     """The items of a flag that takes A,B,… and may be repeated."""
     return [item for value in values for item in split_list(value)]
-
-
-def arguments(flags: dict[str, Any]) -> dict[str, Any]:
-    """A command's flags as the arguments of its method: its own as they are, and the options."""
-    own = {name: flags[name] for name in flags.keys() - groups.DECLARATIONS.keys() - {"config"}}
-    return own | given_options(flags)
 
 
 def check_output(output: str | None, detach: bool) -> None:
@@ -79,5 +67,5 @@ def conclude(call: Call, decision: Decision | Run, **how: bool) -> int:
     """Prints a decision, or the run of one that was detached. `how` is for its renderer."""
     if isinstance(decision, Run):
         return call.conclude(decision)
-    call.emit(decision, lambda: render(decision, **how))
+    call.emit(decision, lambda _: render(decision, **how))
     return decision.exit_code

@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
-from trtq.cli.common import Call, Parsed, command
+from trtq.cli.common import DURATION, Call, Parsed, command
 from trtq.cli.render.self_test import render as render_self_test
-from trtq.cli.render.terminal import Printable, line, status, table
+from trtq.cli.render.terminal import Row, line, status, table
 from trtq.shared.formats.grammar import parse_pairs
 from trtq.shared.model.results import Worker
 from trtq.shared.text import lines
-from trtq.shared.units import format_seconds, parse_seconds
+from trtq.shared.units import format_seconds
+from trtq.workers.host.private_fleet import Service
 
 slots_option = click.option(
     "--slots",
@@ -29,15 +30,14 @@ slots_option = click.option(
 @slots_option
 def up(call: Call, dashboard: bool, slots: int | None) -> None:
     """Start a private Redis and one worker per GPU. Runs go through them until `trtq down`."""
-    services = call.client.up(dashboard=dashboard, slots=slots)
+    call.emit(call.client.up(dashboard=dashboard, slots=slots), _render_services)
 
-    def show() -> None:
-        table(["service", "pid>", "log"], ([s.name, str(s.pid), s.log] for s in services))
-        line("trtq is up. Runs now go through its queue; trtq down stops it.")
-        for link in filter(None, (service.sign_in_url for service in services)):
-            print(f"This link signs you in to the dashboard, once: {link}")
 
-    call.emit(services, show)
+def _render_services(services: Sequence[Service]) -> None:
+    table(["service", "pid>", "log"], ([each.name, each.pid, each.log] for each in services))
+    line("trtq is up. Runs now go through its queue; trtq down stops it.")
+    for link in filter(None, (service.sign_in_url for service in services)):
+        print(f"This link signs you in to the dashboard, once: {link}")
 
 
 @command("trtq down")
@@ -46,7 +46,7 @@ def down(call: Call, now: bool) -> None:
     """Stop what `trtq up` started. Queued jobs and results stay."""
     stopped = call.client.down(now=now)
     names = ", ".join(service.name for service in stopped)
-    call.emit(stopped, lambda: line(f"Stopped {names}." if stopped else "Nothing was running."))
+    call.say(stopped, f"Stopped {names}." if stopped else "Nothing was running.")
 
 
 @command("trtq worker", "trtq worker --name rack2-gpu1 --gpu 1 --label pool=nightly")
@@ -66,12 +66,12 @@ def down(call: Call, now: bool) -> None:
 @slots_option
 @click.option(
     "--exit-when-idle",
-    type=Parsed("TIME", parse_seconds),
+    type=DURATION,
     help="Exit once there has been no job for this long, such as 10m. [default: never]",
 )
 @click.option(
     "--drain-time",
-    type=Parsed("TIME", parse_seconds),
+    type=DURATION,
     help="How long the jobs in hand may go on after SIGTERM. Then they are handed back. "
     "[default: no limit; 0 in a Slurm job]",
 )
@@ -84,10 +84,10 @@ def worker(call: Call, labels: Sequence[dict[str, str]], **settings: Any) -> Non
     """Take jobs from the queue. SIGTERM or Ctrl-C lets the jobs in hand finish."""
     merged = {key: value for label in labels for key, value in label.items()}
     call.client.work(labels=merged, **settings)
-    call.emit({"stopped": True}, lambda: None)
+    call.emit({"stopped": True}, lambda _: None)
 
 
-def _worker_row(worker: Worker) -> list[Printable]:
+def _worker_row(worker: Worker) -> Row:
     labels = [f"{key}={value}" for key, value in worker.labels.items()]
     return [
         worker.name,
@@ -108,14 +108,10 @@ def workers(call: Call, offline: bool) -> None:
     """List the workers, what they offer, and what they are doing."""
     found = call.client.workers(offline=offline)
     headers = ["name", "state", "slots", "job", "gpu", "driver", "toolchains", "labels", "seen"]
-
-    def show() -> None:
-        table(headers, map(_worker_row, found), empty="No workers. Try: trtq up")
-        for each in found:
-            if each.problem:
-                line(f"{each.name}: {each.problem}")
-
-    call.emit(found, show)
+    call.table(found, headers, _worker_row, "No workers. Try: trtq up")
+    for each in found:
+        if each.problem and not call.as_json:
+            line(f"{each.name}: {each.problem}")
 
 
 @command("trtq doctor", "trtq doctor --self-test")
@@ -128,15 +124,14 @@ def doctor(call: Call, self_test: bool) -> int:
     """Check the store, the broker, the GPUs and the toolchains, and say what to fix."""
     if self_test:
         found = call.client.self_test()
-        call.emit(found, lambda: render_self_test(found))
+        call.emit(found, render_self_test)
         return found.exit_code
     findings = call.client.doctor()
-    rows: list[list[Printable]] = [
+    rows: list[Row] = [
         [f.name, status(f.status), lines(*f.detail.split("\n"), *[f"Try: {f.hint}"] * bool(f.hint))]
         for f in findings
     ]
     code = max(finding.exit_code for finding in findings)
-    call.emit(
-        {"ok": not code, "checks": findings}, lambda: table(["check", "status", "detail"], rows)
-    )
+    document = {"ok": not code, "checks": findings}
+    call.emit(document, lambda _: table(["check", "status", "detail"], rows))
     return code

@@ -4,40 +4,41 @@ from typing import Any, get_args
 
 import click
 
-from trtq.cli.common import (
-    Call,
-    Parsed,
-    command,
-    commit_filter,
-    detach_flag,
-    id_argument,
-    tag_filter,
-)
+from trtq.cli.common import DURATION, Call, command, detach_flag, id_argument
 from trtq.cli.render import runs as render
 from trtq.cli.render import snapshots
-from trtq.cli.render.terminal import line
+from trtq.cli.render.terminal import facts, line, notes
 from trtq.service.exports.downloads import PARTS
 from trtq.shared.errors import BadInput
+from trtq.shared.formats.triton import PlanManifest, TritonExport
 from trtq.shared.model.results import Job, LogLine, Run, Status
 from trtq.shared.model.specs import Kind
 from trtq.shared.text import lines, one_line
-from trtq.shared.units import parse_seconds
+from trtq.shared.units import format_ms, format_size
+
+JOB_FILTERS = [
+    click.Option(["--status"], type=click.Choice(get_args(Status))),
+    click.Option(["--kind"], type=click.Choice(get_args(Kind))),
+    click.Option(["--model"], help="The model's file name."),
+    click.Option(["--worker"]),
+    click.Option(["--commit"], metavar="SHA", help="The run's commit, or its start."),
+    click.Option(
+        ["--tag"],
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=lambda _context, _option, tags: ",".join(tags) or None,
+        help="A tag of the run; repeat it.",
+    ),
+]
 
 
-@command("trtq jobs", "trtq jobs --status failed --model resnet50.onnx")
-@click.option("--status", type=click.Choice(get_args(Status)))
-@click.option("--kind", type=click.Choice(get_args(Kind)))
-@click.option("--model", help="The model's file name.")
-@click.option("--worker")
-@commit_filter
-@tag_filter
+@command("trtq jobs", "trtq jobs --status failed --model resnet50.onnx", options=JOB_FILTERS)
 @click.option("--run", "run_id", metavar="ID", help="Only the jobs of this run.")
 @click.option("-n", "--limit", type=click.IntRange(1, 10**6), default=20, show_default=True)
 @click.option("--before", metavar="ID", help="Go on after this job, the last of the previous page.")
-def jobs(call: Call, limit: int, **filters: str | None) -> None:
+def jobs(call: Call, **filters: Any) -> None:
     """List jobs, the newest first."""
-    found = call.client.jobs(limit=limit, **filters)
-    call.emit(found, lambda: render.job_list(found))
+    call.emit(call.client.jobs(**filters), render.job_list)
 
 
 @command("trtq show last", "trtq show 3f9a --layers", "trtq show 3f9a --network")
@@ -48,10 +49,9 @@ def show(call: Call, id: str, layers: bool, network: bool) -> None:
     """Show a run or a job. ID is any unique prefix of an id, or `last`."""
     if network:
         parsed = call.client.network_text(id)
-        call.emit({"network": parsed}, lambda: print(lines(*parsed.split("\n")), end=""))
-        return
-    found = call.client.show(id)
-    call.emit(found, lambda: _in_detail(call, found, layers))
+        call.emit({"network": parsed}, lambda _: print(lines(*parsed.split("\n")), end=""))
+    else:
+        call.emit(call.client.show(id), lambda found: _in_detail(call, found, layers))
 
 
 def _in_detail(call: Call, found: Run | Job, all_layers: bool) -> None:
@@ -81,8 +81,7 @@ def logs(call: Call, id: str, follow: bool) -> None:
             call.progress.follow_log(_print_log_line)
         call.client.wait(id)
     if call.as_json or not follow:
-        entries = call.client.logs(id)
-        call.emit(entries, lambda: list(map(_print_log_line, entries)))
+        call.emit(call.client.logs(id), lambda entries: list(map(_print_log_line, entries)))
 
 
 @command("trtq watch last")
@@ -94,9 +93,7 @@ def watch(call: Call, id: str) -> int:
 
 @command("trtq wait last --json", "trtq wait 3f9a --timeout 10m")
 @id_argument
-@click.option(
-    "--timeout", type=Parsed("seconds", parse_seconds), help="Give up after this long, with exit 1."
-)
+@click.option("--timeout", type=DURATION, help="Give up after this long, with exit 1.")
 def wait(call: Call, id: str, timeout: float | None) -> int:
     """Wait for a run or job to end, and exit as it did."""
     call.progress.quiet = True
@@ -108,7 +105,7 @@ def wait(call: Call, id: str, timeout: float | None) -> int:
 def cancel(call: Call, id: str) -> None:
     """Cancel a run, or a job and those that depend on it."""
     found = call.client.cancel(id)
-    call.emit(found, lambda: line(f"{found.id[:8]} {found.status}."))
+    call.say(found, f"{found.id[:8]} {found.status}.")
 
 
 @command("trtq retry last")
@@ -127,7 +124,12 @@ def retry(call: Call, id: str, detach: bool) -> int:
 )
 @id_argument
 @click.option("-o", "--output", metavar="FILE")
-@click.option("--part", type=click.Choice([*PARTS, "config"]), default="engine", show_default=True)
+@click.option(
+    "--part",
+    default="engine",
+    shell_complete=click.Choice(list(PARTS)).shell_complete,
+    help=f"One of {', '.join(PARTS)}, or a decision's own file. [default: engine]",
+)
 @click.option("--triton", metavar="DIR", help="Add a version to this Triton model repository.")
 @click.option(
     "--model-name", metavar="NAME", help="For Triton. [default: the engine's name, or its model's]"
@@ -146,12 +148,9 @@ def retry(call: Call, id: str, detach: bool) -> int:
 def download(
     call: Call, id: str, output: str | None, part: str, triton: str | None, **for_triton: Any
 ) -> None:
-    """Write the engine of a run, job or name, or another of its files. A sweep means its winner."""
+    """Write the engine of a run, job or name, or another of its files."""
     if triton and not output and part == "engine":
-        from trtq.cli.render.triton import render as render_export
-
-        export = call.client.download_triton(id, triton, **for_triton)
-        call.emit(export, lambda: render_export(export))
+        call.emit(call.client.download_triton(id, triton, **for_triton), _render_triton)
         return
     if triton or not output or any(value is not None for value in for_triton.values()):
         raise BadInput(
@@ -159,7 +158,23 @@ def download(
             "trtq download ID -o model.plan, or trtq download ID --triton models/",
         )
     call.client.download(id, output, part=part)
-    call.emit({"path": output, "part": part}, lambda: call.progress.message(f"Wrote {output}."))
+    call.emit({"path": output, "part": part}, lambda _: call.progress.message(f"Wrote {output}."))
+
+
+def _describe_plan(plan: PlanManifest) -> str:
+    verified = {True: "verified", False: "failed verification", None: "not verified"}[plan.verified]
+    parts = [format_size(plan.bytes), plan.toolchain, plan.gpu, plan.precision, verified]
+    if plan.benchmark:
+        parts.append(f"{format_ms(plan.benchmark['median_ms'])} ms median")
+    return ", ".join(filter(None, parts))
+
+
+def _render_triton(export: TritonExport) -> None:
+    model, limit = export.model, export.model.config.max_batch_size
+    line(f"Wrote version {export.version} of '{model.name}' to {export.path}.")
+    batching = f"up to {limit}" if limit else "none"
+    facts([*((plan.file, _describe_plan(plan)) for plan in model.plans), ("batching", batching)])
+    notes(export.notes)
 
 
 @command("trtq repro last", "trtq repro 3f9a -o bug.zip")
@@ -176,4 +191,4 @@ def repro(call: Call, id: str, output: str | None) -> None:
     result = call.client.repro(id, output=output)
     for note in (*result.notes, *[f"Wrote {output}."] * bool(output)):
         call.progress.message(note)
-    call.emit(result, lambda: line(result.command))
+    call.say(result, result.command)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from trtq.cli.commands.deciding import ABOUT_A_RUN, arguments, conclude
+from trtq.cli.commands.deciding import ABOUT_A_RUN, conclude
 from trtq.cli.common import Call, command, detach_flag, id_argument
+from trtq.cli.flags import arguments
 from trtq.cli.render.decisions import renderer
-from trtq.cli.render.terminal import Printable, line, section, text
+from trtq.cli.render.terminal import Row, line, section, text
 from trtq.service.decisions.locate.result import Location
 
 _TENSORS_AROUND = 3
@@ -28,7 +29,7 @@ def _render(result: Location) -> None:
     if result.first:
         index = result.tensors.index(result.first)
         near = result.tensors[max(index - _TENSORS_AROUND, 0) : index + _TENSORS_AROUND + 1]
-        rows: list[list[Printable]] = [
+        rows: list[Row] = [
             [
                 check.tensor,
                 check.node,

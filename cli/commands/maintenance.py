@@ -2,22 +2,20 @@
 
 import click
 
-from trtq.cli.common import Call, Parsed, command, examples
-from trtq.cli.render.terminal import line, table, when
+from trtq.cli.common import AGE, FILE, Call, Group, Parsed, command
+from trtq.cli.render.terminal import size, table
 from trtq.shared.text import counted
-from trtq.shared.units import format_size, parse_seconds, parse_size
+from trtq.shared.units import parse_size
+
+toolchain = Group("toolchain", help="Add, list and remove the TensorRT versions of this host.")
+cache = Group("cache", help="List, import, export and clear the caches that workers share.")
+db = Group("db", help="Look after the database.")
 
 
-@click.group(epilog=examples("trtq toolchain add tensorrt-rtx==1.4.0.76"))
-def toolchain() -> None:
-    """Add, list and remove the TensorRT versions of this host."""
-
-
-@command(
+@toolchain.subcommand(
+    "add",
     "trtq toolchain add tensorrt-rtx==1.4.0.76",
     "trtq toolchain add --path /opt/tensorrt-10.16",
-    group=toolchain,
-    name="add",
 )
 @click.argument("requirement", required=False)
 @click.option("--path", metavar="DIR", help="Use a folder that pip install --target filled.")
@@ -26,67 +24,56 @@ def add_toolchain(call: Call, requirement: str | None, path: str | None) -> None
     if requirement:
         call.progress.message("Installing with pip; this may take some minutes.")
     added = call.client.add_toolchain(requirement, path=path)
-    call.emit(
-        added,
-        lambda: line(f"Added {added.name}. Use it with --on toolchain={added.toolchain.version}"),
-    )
+    call.say(added, f"Added {added.name}. Use it with --on toolchain={added.toolchain.version}")
 
 
-@command("trtq toolchain list", group=toolchain, name="list")
+@toolchain.subcommand("list", "trtq toolchain list")
 def list_toolchains(call: Call) -> None:
     """List this host's toolchains. The first is the default."""
     found = call.client.toolchains()
     rows = [[each.name, each.path or "installed with trtq"] for each in found]
-    call.emit(found, lambda: table(["toolchain", "where"], rows, empty="No TensorRT here."))
+    call.emit(found, lambda _: table(["toolchain", "where"], rows, empty="No TensorRT here."))
 
 
-@command("trtq toolchain remove 1.4.0.76", group=toolchain, name="remove")
+@toolchain.subcommand("remove", "trtq toolchain remove 1.4.0.76")
 @click.argument("name")
 def remove_toolchain(call: Call, name: str) -> None:
     """Remove an added toolchain. A folder that was added with --path is left as it is."""
     removed = call.client.remove_toolchain(name)
-    call.emit({"removed": removed}, lambda: line(f"Removed {removed}."))
+    call.say({"removed": removed}, f"Removed {removed}.")
 
 
-@click.group(epilog=examples("trtq cache list"))
-def cache() -> None:
-    """List, import, export and clear the caches that workers share."""
-
-
-@command("trtq cache list", group=cache, name="list")
+@cache.subcommand("list", "trtq cache list")
 def list_caches(call: Call) -> None:
     """List timing caches, runtime caches and reference outputs."""
-    found = call.client.caches()
-    rows = [
-        [c.key[:8], c.kind, c.description, format_size(c.bytes), when(c.updated_at)] for c in found
-    ]
-    call.emit(
-        found, lambda: table(["key", "kind", "for", "size>", "updated"], rows, empty="No caches.")
+    call.table(
+        call.client.caches(),
+        ["key", "kind", "for", "size>", "updated"],
+        lambda each: [each.key[:8], each.kind, each.description, size(each.bytes), each.updated_at],
+        "No caches.",
     )
 
 
-@command("trtq cache export 7c1e -o timing.cache", group=cache, name="export")
+@cache.subcommand("export", "trtq cache export 7c1e -o timing.cache")
 @click.argument("key")
 @click.option("-o", "--output", metavar="FILE", required=True)
 def export_cache(call: Call, key: str, output: str) -> None:
     """Write a cache in TensorRT's own format, which trtexec reads."""
-    call.emit(call.client.export_cache(key, output), lambda: line(f"Wrote {output}."))
+    call.say(call.client.export_cache(key, output), f"Wrote {output}.")
 
 
-@command("trtq cache import timing.cache --toolchain 10.16 --gpu H100", group=cache, name="import")
-@click.argument("file", type=click.Path(readable=False))
+@cache.subcommand("import", "trtq cache import timing.cache --toolchain 10.16 --gpu H100")
+@click.argument("file", type=FILE)
 @click.option("--toolchain", default="", help="The version that wrote it, if there are several.")
 @click.option("--gpu", default="", help="The GPU that it was written on, if there are several.")
 @click.option("--key", help="Replace this listed cache instead, such as a runtime cache.")
 def import_cache(call: Call, file: str, toolchain: str, gpu: str, key: str | None) -> None:
     """Make FILE the timing cache of a toolchain and GPU. The previous one is set aside."""
     imported = call.client.import_cache(file, toolchain=toolchain, gpu=gpu, key=key)
-    call.emit(
-        imported, lambda: line(f"Imported as {imported.key[:8]}, for {imported.description}.")
-    )
+    call.say(imported, f"Imported as {imported.key[:8]}, for {imported.description}.")
 
 
-@command("trtq cache clear", "trtq cache clear --kind runtime", group=cache, name="clear")
+@cache.subcommand("clear", "trtq cache clear", "trtq cache clear --kind runtime")
 @click.argument("key", required=False)
 @click.option(
     "--kind", type=click.Choice(["timing", "runtime", "reference", "conversion", "set-aside"])
@@ -94,14 +81,12 @@ def import_cache(call: Call, file: str, toolchain: str, gpu: str, key: str | Non
 def clear_caches(call: Call, key: str | None, kind: str | None) -> None:
     """Forget the cache with KEY, those of a kind, or all."""
     cleared = call.client.clear_caches(key, kind=kind)
-    call.emit(cleared, lambda: line(f"Cleared {counted(len(cleared), 'cache')}."))
+    call.say(cleared, f"Cleared {counted(len(cleared), 'cache')}.")
 
 
 @command("trtq gc --older-than 30d --dry-run", "trtq gc --max-size 200G")
 @click.option(
-    "--older-than",
-    type=Parsed("age", lambda text: parse_seconds(text, bare_unit="d")),
-    help="Delete what was not used for this long. A bare number is days.",
+    "--older-than", type=AGE, help="Delete what was not used for this long. A bare number is days."
 )
 @click.option(
     "--max-size", type=Parsed("size", parse_size), help="Then delete the oldest, down to this size."
@@ -110,24 +95,15 @@ def clear_caches(call: Call, key: str | None, kind: str | None) -> None:
 def gc(call: Call, older_than: float | None, max_size: int | None, dry_run: bool) -> None:
     """Delete old models, engines and caches. Results stay, as does what a baseline or live job needs."""
     done = call.client.gc(older_than=older_than, max_size=max_size, dry_run=dry_run)
-    call.emit(
-        done,
-        lambda: line(
-            f"{'Would delete' if dry_run else 'Deleted'} {counted(done.files, 'file')} "
-            f"({format_size(done.bytes)}), leaving {done.kept_files:,} ({format_size(done.kept_bytes)}), "
-            f"of which {done.protected_files:,} are in use or new."
-        ),
-    )
+    verb = "Would delete" if dry_run else "Deleted"
+    gone = f"{counted(done.files, 'file')} ({size(done.bytes)})"
+    left = f"{done.kept_files:,} ({size(done.kept_bytes)}), of which {done.protected_files:,}"
+    call.say(done, f"{verb} {gone}, leaving {left} are in use or new.")
 
 
-@click.group(epilog=examples("trtq db upgrade"))
-def db() -> None:
-    """Look after the database."""
-
-
-@command("trtq db upgrade", group=db)
+@db.subcommand("upgrade", "trtq db upgrade")
 def upgrade(call: Call) -> None:
     """Migrate the database to this version's schema. Stop the workers and back it up first."""
     before, after = call.client.upgrade_database()
     change = f"already has schema {after}" if before == after else f"now has schema {after}"
-    call.emit({"before": before, "after": after}, lambda: line(f"The database {change}."))
+    call.say({"before": before, "after": after}, f"The database {change}.")

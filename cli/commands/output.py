@@ -2,32 +2,32 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from trtq.cli.common import Call, command, commit_filter, id_argument, tag_filter
+from trtq.cli.commands.follow import JOB_FILTERS
+from trtq.cli.common import Call, command, id_argument
 from trtq.shared.files import STDOUT
-from trtq.shared.model.results import Status
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.model.specs import Kind
-from trtq.shared.text import counted
+from trtq.shared.text import counted, lines
+from trtq.shared.values import Json
 
 
 @command("trtq report last -o report.html", "trtq report 3f9a")
 @id_argument
 @click.option("-o", "--output", metavar="FILE", default="report.html", show_default=True)
 def report(call: Call, id: str, output: str) -> None:
-    """Write one HTML file, which works offline, about a run, job, comparison, sweep or suite."""
+    """Write one HTML file, which works offline, about a run or a job."""
     call.client.report(id, output)
-    call.emit({"path": output}, lambda: call.progress.message(f"Wrote {output}."))
+    call.emit({"path": output}, lambda _: call.progress.message(f"Wrote {output}."))
 
 
 @command(
     "trtq export last --format markdown",
     "trtq export --kind benchmark --since 7d -o week.csv",
     "trtq export 3f9a --table layers --format jsonl",
+    options=JOB_FILTERS,
 )
 @click.argument("id", required=False)
 @click.option(
@@ -44,54 +44,37 @@ def report(call: Call, id: str, output: str) -> None:
     help="A row for each job, timed layer, verified output or metric.",
 )
 @click.option("--columns", metavar="A,B,…", help="Only these columns, in this order.")
-@click.option("--status", type=click.Choice(get_args(Status)))
-@click.option("--kind", type=click.Choice(get_args(Kind)))
-@click.option("--model", help="The model's file name.")
 @click.option("--gpu", help="The GPU's whole name, such as 'NVIDIA H200'.")
 @click.option("--toolchain", help="Its whole name, such as tensorrt-rtx-1.4.0.76.")
 @click.option("--precision")
 @click.option("--runtime", type=click.Choice(list(RUNTIMES)))
-@click.option("--worker")
 @click.option("--label", help="The run's label.")
-@commit_filter
-@tag_filter
 @click.option("--since", metavar="WHEN", help="A date such as 2026-03-01, or an age such as 7d.")
 @click.option("--until", metavar="WHEN", help="Only jobs created before this.")
 def export(
-    call: Call,
-    id: str | None,
-    file: str | None,
-    format: str | None,
-    columns: str | None,
-    **selection: Any,
+    call: Call, file: str | None, format: str | None, columns: str | None, **selection: Any
 ) -> None:
     """Write the results of a run or job, or with no ID of all that match, the oldest first."""
     names = [name.strip() for name in columns.split(",")] if columns else None
     if file and file != STDOUT:
-        count = call.client.export(id, file, format=format, columns=names, **selection)
+        count = call.client.export(output=file, format=format, columns=names, **selection)
         wrote = f"Wrote {counted(count, 'row')} to {file}."
-        call.emit({"path": file, "rows": count}, lambda: call.progress.message(wrote))
-        return
-
-    def stream() -> None:
-        if not call.as_json:
-            call.client.export(id, format=format, columns=names, **selection)
-            return
-        from trtq.service.exports.formats import json_line
-        from trtq.service.exports.tables import choose_columns
-
-        rows = call.client.rows(id, **selection)
-        kept = choose_columns(selection["table"], "jsonl", names)
-        _print_array(json_line(row, kept) for row in rows)
-
-    # `emit` deals with a closed pipe, but would hold a whole JSON document in memory.
-    replace(call, as_json=False).emit(None, stream)
+        call.emit({"path": file, "rows": count}, lambda _: call.progress.message(wrote))
+    elif call.as_json:
+        _print_array(call.client.rows(**selection), selection["table"], names)
+    else:
+        call.client.export(format=format, columns=names, **selection)
 
 
-def _print_array(rows: Iterable[str]) -> None:
+def _print_array(rows: Iterable[Json], table: str, names: list[str] | None) -> None:
+    """Prints one JSON document a row at a time, since all rows may not fit in memory."""
+    from trtq.service.exports.formats import json_line
+    from trtq.service.exports.tables import choose_columns
+
+    columns = choose_columns(table, "jsonl", names)
     sys.stdout.write("[")
     for index, row in enumerate(rows):
-        sys.stdout.write(f"{',' * bool(index)}\n  {row}")
+        sys.stdout.write(f"{',' * bool(index)}\n  {json_line(row, columns)}")
     sys.stdout.write("\n]\n")
 
 
@@ -113,11 +96,9 @@ def serve(call: Call, host: str, port: int, token: str | None, open: bool) -> No
     """
 
     def announce(url: str) -> None:
-        print(f"The dashboard is at {url} (Ctrl-C stops it).")
-        if not open and sys.stdout.isatty():  # Others may read a log.
-            print(f"This link signs you in, once: {call.client.sign_in_url(url)}")
+        said = [f"The dashboard is at {url} (Ctrl-C stops it)."]
+        if not (open or call.as_json) and sys.stdout.isatty():  # Others may read a log.
+            said.append(f"This link signs you in, once: {call.client.sign_in_url(url)}")
+        call.say({"url": url}, lines(*said))
 
-    def ready(url: str) -> None:
-        call.emit({"url": url}, lambda: announce(url))
-
-    call.client.serve(host=host, port=port, token=token, open=open, ready=ready)
+    call.client.serve(host=host, port=port, token=token, open=open, ready=announce)

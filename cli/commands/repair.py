@@ -7,8 +7,9 @@ import click
 
 from trtq.cli.commands import deciding
 from trtq.cli.common import Call, command, detach_flag, id_argument
-from trtq.cli.render.decisions import renderer
-from trtq.cli.render.terminal import Printable, line, ms, notes, section, text, verdict
+from trtq.cli.flags import arguments
+from trtq.cli.render.decisions import headline, renderer
+from trtq.cli.render.terminal import Row, line, ms, notes, section, text
 from trtq.service.decisions.repair import REPAIR_BUILDS
 from trtq.service.decisions.repair.result import CONFIG_START, Necessity, Repair
 from trtq.shared.errors import BadInput
@@ -44,7 +45,7 @@ def repair(call: Call, output: str | None, **flags: Any) -> int:
     deciding.check_output(output, flags["detach"])
     if output:
         _check_config_output(output)
-    found = call.client.repair(**deciding.arguments(flags))
+    found = call.client.repair(**arguments(flags))
     code = deciding.conclude(call, found, writing=bool(output))
     if output and isinstance(found, Repair):
         if found.config:
@@ -58,8 +59,8 @@ def repair(call: Call, output: str | None, **flags: Any) -> int:
 @renderer.register
 def _render(result: Repair, writing: bool = False) -> None:
     """`writing` says that the command writes the file, so nobody is told how to."""
-    line(verdict(result.headline), ": ", result.reason)
-    rows: list[list[Printable]] = [
+    headline(result)
+    rows: list[Row] = [
         [
             node.name,
             node.op,

@@ -6,8 +6,9 @@ import click
 
 from trtq.cli.commands import deciding
 from trtq.cli.common import Call, command, detach_flag, id_argument
-from trtq.cli.render.decisions import renderer
-from trtq.cli.render.terminal import facts, line, notes, section, verdict
+from trtq.cli.flags import arguments
+from trtq.cli.render.decisions import headline, renderer
+from trtq.cli.render.terminal import facts, line, notes, section
 from trtq.service.decisions.shrink import SHRINK_BUILDS
 from trtq.service.decisions.shrink.files import ShrunkPaths
 from trtq.service.decisions.shrink.result import Shrinking
@@ -49,7 +50,7 @@ def shrink(call: Call, output: str | None, **flags: Any) -> int:
     deciding.check_output(output, flags["detach"])
     if output:
         ShrunkPaths.beside(output).check()
-    found = call.client.shrink(**deciding.arguments(flags))
+    found = call.client.shrink(**arguments(flags))
     # The search is shown first, so that a full disk does not hide its id.
     code = deciding.conclude(call, found, writing=bool(output))
     if output and isinstance(found, Shrinking):
@@ -63,7 +64,7 @@ def shrink(call: Call, output: str | None, **flags: Any) -> int:
 @renderer.register
 def _render(result: Shrinking, writing: bool = False) -> None:
     """`writing` says that the command writes the files, so nobody is told how to."""
-    line(verdict(result.headline), ": ", result.reason)
+    headline(result)
     if result.nodes:
         rows = [[node.name, node.op] for node in result.nodes[:_MOST_NODES]]
         if more := len(result.nodes) - len(rows):

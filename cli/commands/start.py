@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from trtq.cli.common import Call, command, detach_flag
-from trtq.cli.flags import RunCommand, given_options, option_flags
+from trtq.cli.common import FILE, Call, command, detach_flag
+from trtq.cli.flags import RunCommand, arguments, option_flags
 from trtq.shared import options as groups
 from trtq.shared.errors import Exit
 from trtq.shared.model.results import Run
@@ -46,18 +46,15 @@ def _conclude(call: Call, run: Run, dump_layer_info: bool) -> int:
     options=option_flags(),
     head_start=True,
 )
-@click.argument("model", type=click.Path(readable=False))
+@click.argument("model", type=FILE)
 @_name_flag
 @detach_flag
 @_layers_flag
 @click.option("--skipInference", "skip_inference", is_flag=True, hidden=True)
-def submit(
-    call: Call, model: str, dump_layer_info: bool, skip_inference: bool, **flags: Any
-) -> int:
+def submit(call: Call, dump_layer_info: bool, skip_inference: bool, **flags: Any) -> int:
     """Build MODEL with TensorRT, verify it against ONNX Runtime, and benchmark it."""
     start = call.client.build if skip_inference else call.client.submit
-    run = start(model, name=flags["name"], detach=flags["detach"], **given_options(flags))
-    return _conclude(call, run, dump_layer_info)
+    return _conclude(call, start(**arguments(flags)), dump_layer_info)
 
 
 @command(
@@ -67,17 +64,14 @@ def submit(
     options=option_flags(groups.ShapeOptions, *groups.BUILD_GROUPS, *_QUEUE_AND_FILES),
     head_start=True,
 )
-@click.argument("model", type=click.Path(readable=False))
+@click.argument("model", type=FILE)
 @_name_flag
 @detach_flag
 @_layers_flag
 @click.option("--skipInference", is_flag=True, hidden=True, expose_value=False)
-def build(
-    call: Call, model: str, name: str | None, detach: bool, dump_layer_info: bool, **flags: Any
-) -> int:
+def build(call: Call, dump_layer_info: bool, **flags: Any) -> int:
     """Build an engine from MODEL, and do not run it."""
-    run = call.client.build(model, name=name, detach=detach, **given_options(flags))
-    return _conclude(call, run, dump_layer_info)
+    return _conclude(call, call.client.build(**arguments(flags)), dump_layer_info)
 
 
 @command(
@@ -86,17 +80,17 @@ def build(
     cls=RunCommand,
     options=option_flags(groups.ParserOptions, groups.QueueOptions),
 )
-@click.argument("model", type=click.Path(readable=False))
+@click.argument("model", type=FILE)
 @detach_flag
-def check(call: Call, model: str, detach: bool, **flags: Any) -> int:
+def check(call: Call, **flags: Any) -> int:
     """Report which nodes of MODEL TensorRT's parser supports. Nothing is built."""
-    run = call.client.check(model, detach=detach, **given_options(flags))
+    run = call.client.check(**arguments(flags))
     reports = [job.support for job in run.jobs if job.support]
     if not call.as_json or len(reports) < len(run.jobs):
         return call.conclude(run)
     # With several toolchains, the top of the document speaks for the first that objects.
     summary = next((report for report in reports if not report.supported), reports[0])
-    call.emit(run.to_json() | summary.to_json(), lambda: None)
+    call.emit(run.to_json() | summary.to_json(), lambda _: None)
     return Exit.OK if summary.supported else Exit.FAILED
 
 
@@ -109,18 +103,15 @@ def check(call: Call, model: str, detach: bool, **flags: Any) -> int:
     ),
     head_start=True,
 )
-@click.argument("engine", type=click.Path(readable=False))
+@click.argument("engine", type=FILE)
 @click.option(
     "--model", metavar="FILE", help="For an engine file: the ONNX model to verify it against."
 )
 @detach_flag
 @_layers_flag
-def bench(
-    call: Call, engine: str, model: str | None, detach: bool, dump_layer_info: bool, **flags: Any
-) -> int:
+def bench(call: Call, dump_layer_info: bool, **flags: Any) -> int:
     """Verify and benchmark ENGINE: a file, a name, or the id of an engine or of its run."""
-    run = call.client.bench(engine, model=model, detach=detach, **given_options(flags))
-    return _conclude(call, run, dump_layer_info)
+    return _conclude(call, call.client.bench(**arguments(flags)), dump_layer_info)
 
 
 @command(
@@ -130,11 +121,10 @@ def bench(
     cls=RunCommand,
     options=option_flags(groups.VerifyOptions, *_QUEUE_AND_FILES),
 )
-@click.argument("engine", type=click.Path(readable=False))
-@click.argument("model", type=click.Path(readable=False))
+@click.argument("engine", type=FILE)
+@click.argument("model", type=FILE)
 @_name_flag
 @detach_flag
-def refit(call: Call, engine: str, model: str, name: str | None, detach: bool, **flags: Any) -> int:
+def refit(call: Call, **flags: Any) -> int:
     """Make a new engine from ENGINE with the weights of MODEL: ONNX, .npz or .safetensors."""
-    run = call.client.refit(engine, model, name=name, detach=detach, **given_options(flags))
-    return call.conclude(run)
+    return call.conclude(call.client.refit(**arguments(flags)))

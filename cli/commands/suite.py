@@ -4,19 +4,22 @@ from typing import Any
 
 import click
 
-from trtq.cli.commands.deciding import SHOWN_GROUPS, arguments, conclude
-from trtq.cli.common import Call, Parsed, command, detach_flag, examples
-from trtq.cli.flags import option_flags
-from trtq.cli.render import suites as render
+from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude
+from trtq.cli.common import DURATION, FILE, Call, Group, detach_flag
+from trtq.cli.flags import arguments, option_flags
 from trtq.cli.render.decisions import renderer
-from trtq.cli.render.terminal import (
-    line,
-)
-from trtq.shared.errors import BadInput
-from trtq.shared.units import parse_seconds
+from trtq.cli.render.terminal import Row, facts, line, ms, notes, percent, span, status, table, text
+from trtq.service.decisions.suite.result import SuiteResult
+from trtq.service.rounds.evidence import tally
+from trtq.shared.errors import BadInput, Exit
+from trtq.shared.model.decisions import exit_code_of
+from trtq.shared.model.estimates import WorkEstimate
+from trtq.shared.model.requirements import format_metrics
+from trtq.shared.text import counted
 
-renderer.register(render.suite)
+_MOST_EXPLAINED = 20
 
+suite = Group("suite", help="Judge many models against their baselines.")
 webhook_flag = click.option(
     "--webhook",
     metavar="URL",
@@ -28,37 +31,27 @@ rebuild_flag = click.option(
 )
 
 
-def _ending_flags(function: Any) -> Any:
-    for flag in (
-        webhook_flag,
-        click.option("--junit", metavar="FILE", help="Write the result as JUnit XML."),
-        click.option("--markdown", metavar="FILE", help="Write the result as Markdown."),
-        click.option(
-            "--max-wait",
-            type=Parsed("seconds", parse_seconds),
-            help="After this long, such as 6h, cancel what is left and report it as missing.",
-        ),
-    ):
-        function = flag(function)
-    return function
+_ENDING_FLAGS = [
+    click.Option(
+        ["--max-wait"],
+        type=DURATION,
+        help="After this long, such as 6h, cancel what is left and report it as missing.",
+    ),
+    click.Option(["--markdown"], metavar="FILE", help="Write the result as Markdown."),
+    click.Option(["--junit"], metavar="FILE", help="Write the result as JUnit XML."),
+]
 
 
-@click.group(epilog=examples("trtq suite run nightly.toml --junit report.xml"))
-def suite() -> None:
-    """Judge many models against their baselines."""
-
-
-@command(
+@suite.subcommand(
+    "run",
     "trtq suite run nightly.toml",
     "trtq suite run nightly.toml --dry-run",
     "trtq suite run nightly.toml --markdown report.md --junit report.xml",
     "trtq suite run nightly.toml --trial --cell 'bert fp16' --commit $(git rev-parse HEAD)",
-    group=suite,
-    name="run",
-    options=option_flags(*SHOWN_GROUPS),
+    options=[*_ENDING_FLAGS, *option_flags(*SHOWN_GROUPS)],
 )
-@click.argument("file", type=click.Path(readable=False))
-@_ending_flags
+@click.argument("file", type=FILE)
+@webhook_flag
 @click.option("--fresh", is_flag=True, help="Start anew, even if the last run was interrupted.")
 @click.option(
     "--trial",
@@ -87,8 +80,7 @@ def run_suite(call: Call, file: str, fresh: bool, dry_run: bool, detach: bool, *
     ending = {name: flags.pop(name) for name in ("max_wait", "markdown", "junit", "webhook")}
     options = arguments(flags)
     if dry_run:
-        estimate = call.client.estimate_suite(file, **options)
-        call.emit(estimate, lambda: render.work(estimate))
+        call.emit(call.client.estimate_suite(file, **options), _render_estimate)
         return 0
     if not detach:
         return conclude(call, call.client.run_suite(file, fresh=fresh, **ending, **options))
@@ -104,13 +96,69 @@ def run_suite(call: Call, file: str, fresh: bool, dry_run: bool, detach: bool, *
     queued: dict[str, Any] = {"id": run_id, "kind": "suite", "status": "queued"}
     if call.as_json:
         queued["estimate"] = call.client.run(run_id).request.get("estimate")
-    call.emit(queued, lambda: line(said))
+    call.say(queued, said)
     return 0
 
 
-@command("trtq suite resume", "trtq suite resume 3f9a --junit report.xml", group=suite)
+@suite.subcommand(
+    "resume",
+    "trtq suite resume",
+    "trtq suite resume 3f9a --junit report.xml",
+    options=_ENDING_FLAGS,
+)
 @click.argument("id", default="last")
-@_ending_flags
+@webhook_flag
 def resume(call: Call, id: str, **ending: Any) -> int:
     """Finish a suite's run that was detached or interrupted, and give its result."""
     return conclude(call, call.client.resume_suite(id, **ending))
+
+
+def _render_estimate(estimate: WorkEstimate) -> None:
+    rows: list[Row] = [[c.name, c.builds, c.measurements, c.why] for c in estimate.cells]
+    table(["cell", "builds>", "measurements>", ""], rows)
+    line()
+    line(estimate.describe())
+
+
+@renderer.register
+def _render(result: SuiteResult) -> None:
+    cells = result.worst_first
+    rows: list[Row] = [
+        [
+            c.name,
+            status(c.verdict),
+            ms(c.baseline_ms),
+            ms(c.ms),
+            percent(c.change),
+            span(c.interval),
+            c.rounds or None,
+            c.builds or None,
+            format_metrics(c.comparison.baseline.key_metrics if c.comparison else {}),
+            format_metrics(c.key_metrics),
+        ]
+        for c in cells
+    ]
+    times = ["baseline ms>", "ms>", "change>", "interval", "rounds>", "builds>"]
+    table(["cell", "verdict", *times, "baseline metrics", "metrics"], rows)
+    line()
+    settled = "new" if result.sets_baselines and not result.trial else None
+    open_cells = [cell for cell in cells if exit_code_of(cell.verdict) and cell.verdict != settled]
+    regressed = [cell for cell in open_cells if exit_code_of(cell.verdict) == Exit.REGRESSION]
+    for cell in open_cells[:_MOST_EXPLAINED]:
+        line(text(f"{cell.name}: ", "bold"), cell.reason)
+        if (found := cell.comparison) and exit_code_of(cell.verdict) == Exit.REGRESSION:
+            layers = [("layers", f"{g.label} ({g.share:.0%} of the change)") for g in found.layers]
+            changes = [(d.name, f"{d.baseline} -> {d.candidate}") for d in found.differences]
+            facts(changes + layers[:1])
+    if len(open_cells) > _MOST_EXPLAINED:
+        line(f"--json and --markdown explain the other {len(open_cells) - _MOST_EXPLAINED}.")
+    if result.trial:
+        line("This was a trial: the baselines and the history are as they were.")
+    elif settled and (new := result.counts.get(settled)):
+        without = f"{counted(new, 'cell')} that had none to be judged by"
+        line(f"This run becomes the baseline of {without}.")
+    if any(cell.comparison and not cell.comparison.candidate.failure for cell in regressed):
+        when = " once it is merged" * result.trial
+        line(f"To accept a change{when}: trtq baseline promote {result.id[:8]} --cell NAME")
+    notes(result.notes)
+    line(text(f"Suite {result.title}: ", "bold"), tally(result.counts), ".")

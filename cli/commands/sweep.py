@@ -5,18 +5,18 @@ from typing import Any, get_args
 
 import click
 
-from trtq.cli.commands.deciding import SHOWN_GROUPS, arguments, conclude, listed
-from trtq.cli.common import Call, Parsed, command, detach_flag
-from trtq.cli.flags import RunCommand, option_flags
+from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude, listed
+from trtq.cli.common import FILE, Call, Parsed, command, detach_flag
+from trtq.cli.flags import RunCommand, arguments, option_flags
 from trtq.cli.render.decisions import renderer
-from trtq.cli.render.terminal import Printable, line, ms, notes, table, text
+from trtq.cli.render.terminal import Printable, Row, line, ms, notes, size, table, text
 from trtq.service.decisions.sweep.goals import Minimized
 from trtq.service.decisions.sweep.result import Sweep, Trial
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.grammar import split_list
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.options import AccuracyOptions
-from trtq.shared.units import format_joules, format_size, parse_seconds, parse_size
+from trtq.shared.units import format_joules, parse_seconds, parse_size
 
 
 def _latency_limits(text: str) -> list[tuple[str, float]]:
@@ -52,7 +52,7 @@ def _variation(text: str) -> tuple[str, list[str]]:
     cls=RunCommand,
     options=option_flags(*SHOWN_GROUPS, AccuracyOptions, without=("precision",)),
 )
-@click.argument("model", type=click.Path(readable=False))
+@click.argument("model", type=FILE)
 @click.option(
     "--batch",
     "batches",
@@ -136,21 +136,21 @@ def _remark(result: Sweep, trial: Trial) -> Printable:
 def render_sweep(result: Sweep) -> None:
     tails = [name for name in result.goal.max_latency_ms if name != "median"]
     limited = list(result.goal.max_latency_ms)
-    rows: list[list[Printable]] = []
-    for trial in sorted(result.trials, key=lambda t: (bool(t.dropped), t.latency_ms or 0)):
+
+    def row(trial: Trial) -> Row:
         times = [trial.latency_ms, *map(trial.latencies_ms.get, tails)]
         times += map(trial.as_loaded_ms.get, limited)
-        rows.append(
-            [
-                text(trial.name, "bold green" if trial.name == result.winner else ""),
-                *map(ms, times),
-                f"{trial.throughput:,.0f}" if trial.throughput else "",
-                "" if trial.memory_bytes is None else format_size(trial.memory_bytes),
-                format_joules(trial.joules_per_sample) if trial.joules_per_sample else "",
-                format_metrics(trial.key_metrics),
-                _remark(result, trial),
-            ]
-        )
+        return [
+            text(trial.name, "bold green" if trial.name == result.winner else ""),
+            *map(ms, times),
+            f"{trial.throughput:,.0f}" if trial.throughput else "",
+            size(trial.memory_bytes),
+            format_joules(trial.joules_per_sample) if trial.joules_per_sample else "",
+            format_metrics(trial.key_metrics),
+            _remark(result, trial),
+        ]
+
+    rows = map(row, sorted(result.trials, key=lambda t: (bool(t.dropped), t.latency_ms or 0)))
     latencies = [f"{name} ms>" for name in ("median", *tails)]
     latencies += [f"{name} as loaded>" for name in limited]
     others = ["samples/s>", "GPU memory>", "a sample>", "metrics", ""]

@@ -5,22 +5,17 @@ import sys
 
 import click
 
-from trtq.cli.common import Call, Parsed, command, examples
-from trtq.cli.render.terminal import line, table, when
+from trtq.cli.common import AGE, Call, Group, command
+from trtq.cli.render.terminal import Row, text
 from trtq.shared.model.access import Role, Token
-from trtq.shared.units import parse_seconds
+
+token = Group("token", help="Add, list and remove the tokens that `trtq serve` accepts.")
 
 
-@click.group(epilog=examples("trtq token add nightly-ci --role submit --expires 90d"))
-def token() -> None:
-    """Add, list and remove the tokens that `trtq serve` accepts."""
-
-
-@command(
+@token.subcommand(
+    "add",
     "trtq token add nightly-ci --role submit --expires 90d",
     "export TRTQ_TOKEN=$(trtq token add ops --role admin)",
-    group=token,
-    name="add",
 )
 @click.argument("name")
 @click.option(
@@ -31,35 +26,34 @@ def token() -> None:
 )
 @click.option(
     "--expires",
-    type=Parsed("age", lambda text: parse_seconds(text, bare_unit="d")),
+    type=AGE,
     help="It stops working after this long. A bare number is days. [default: never]",
 )
 def add_token(call: Call, name: str, role: str, expires: float | None) -> None:
     """Make a token, and print it once. Runs that are started with it are recorded under NAME."""
     new = call.client.add_token(name, role=role, expires_in=expires)
     call.progress.message(f"Added {name}, with the role {role}. The token is shown only now.")
-    call.emit(new, lambda: print(new.token))
+    call.say(new, new.token)
 
 
-def _row(token: Token) -> list[str]:
-    ends = (when(token.expires_at) if token.expires_at else "never") + " (expired)" * token.expired
-    return [token.name, token.role, when(token.created_at), token.created_by, ends]
+def _row(token: Token) -> Row:
+    ends = text(token.expires_at or "never") + " (expired)" * token.expired
+    return [token.name, token.role, token.created_at, token.created_by, ends]
 
 
-@command("trtq token list", group=token, name="list")
+@token.subcommand("list", "trtq token list")
 def list_tokens(call: Call) -> None:
     """List the tokens, without their secrets."""
-    found, headers = call.client.tokens(), ["name", "role", "added", "by", "expires"]
     none = "No tokens. Try: trtq token add NAME --role submit"
-    call.emit(found, lambda: table(headers, map(_row, found), empty=none))
+    call.table(call.client.tokens(), ["name", "role", "added", "by", "expires"], _row, none)
 
 
-@command("trtq token remove nightly-ci", group=token, name="remove")
+@token.subcommand("remove", "trtq token remove nightly-ci")
 @click.argument("name")
 def remove_token(call: Call, name: str) -> None:
     """Revoke a token at once, in browsers too. Its runs stay."""
     call.client.remove_token(name)
-    call.emit({"removed": name}, lambda: line(f"Removed {name}."))
+    call.say({"removed": name}, f"Removed {name}.")
 
 
 def _as_server(ctx: click.Context, _argument: click.Parameter, url: str) -> None:
@@ -80,11 +74,11 @@ def login(call: Call) -> None:
     )
     greeting = call.client.login(secret.strip())
     document = {"server_url": call.client.settings.server_url}
-    call.emit(document, lambda: line(f"Logged in to {greeting}. trtq logout undoes it."))
+    call.say(document, f"Logged in to {greeting}. trtq logout undoes it.")
 
 
 @command("trtq logout")
 def logout(call: Call) -> None:
     """Forget the server and the token that `trtq login` kept. The token stays valid."""
     call.client.logout()
-    call.emit({"logged_out": True}, lambda: line("Logged out."))
+    call.say({"logged_out": True}, "Logged out.")

@@ -1,21 +1,34 @@
-"""What verification found, for people. Near ties and infinities are among the job's notes."""
+"""What verification found, for people: the verdict, the metrics and the requirements."""
+
+from collections.abc import Iterator
 
 from rich.text import Text
 
-from trtq.cli.render.terminal import Printable, text
+from trtq.cli.render.terminal import Fact, text
 from trtq.shared.formats.grammar import format_shapes
-from trtq.shared.model.measurements import Accuracy, ShapeCheck
+from trtq.shared.model.measurements import Accuracy, RequirementCheck, ShapeCheck
+from trtq.shared.model.requirements import format_metrics
 from trtq.shared.text import counted, quoted
 
 _VERDICTS = {True: ("verified", "green"), False: ("wrong", "red"), None: ("not verified", "yellow")}
 
 
-def accuracy_facts(accuracy: Accuracy) -> list[tuple[str, Printable | None]]:
-    rows: list[tuple[str, Printable | None]] = [("accuracy", _verdict(accuracy))]
-    if accuracy.passed is None and (right := [c.name for c in accuracy.outputs if c.passed]):
-        rows.append(("verified", quoted(right)))
+def accuracy_facts(accuracy: Accuracy) -> Iterator[Fact]:
+    yield "accuracy", _verdict(accuracy)
+    if accuracy.passed is None:
+        yield "verified", quoted(check.name for check in accuracy.outputs if check.passed)
     several = len({check.profile for check in accuracy.shapes}) > 1
-    return rows + [("range", _shape(check, several)) for check in accuracy.shapes]
+    yield from (("range", _shape(check, several)) for check in accuracy.shapes)
+    if accuracy.data_digest and accuracy.samples:
+        batches = f"{accuracy.batches:,} batches" if accuracy.batches != 1 else "1 batch"
+        yield "data", f"{counted(accuracy.samples, 'sample')} in {batches}"
+    by_outputs: dict[tuple[str, ...], dict[str, float]] = {}
+    for figure, value in accuracy.metrics.items():
+        by_outputs.setdefault(accuracy.metric_outputs.get(figure, ()), {})[figure] = value
+    for outputs, figures in by_outputs.items():
+        subject = quoted(outputs) if len(outputs) <= 3 else f"{len(outputs):,} outputs"
+        yield "metrics", f"{subject}: {format_metrics(figures)}"
+    yield from (("required", _requirement(check)) for check in accuracy.requirements)
 
 
 def _verdict(accuracy: Accuracy) -> Text:
@@ -42,3 +55,10 @@ def _shape(check: ShapeCheck, with_profile: bool) -> Text:
     return Text.assemble(
         text(*_VERDICTS[check.passed]), text(f" at {format_shapes(check.shapes)} ({where})")
     )
+
+
+def _requirement(check: RequirementCheck) -> Text:
+    if check.passed:
+        return Text.assemble(text(check.requirement), " ", text("holds", "green"))
+    verdict = "does not hold" if check.value is not None else "could not be evaluated"
+    return Text.assemble(text(check.requirement), " ", text(verdict, "bold red"))

@@ -1,29 +1,29 @@
 """Two sides and what sets them apart, for people."""
 
-from trtq.cli.render.terminal import Printable, facts, line, ms, notes, section, verdict
+from trtq.cli.render.terminal import Row, facts, line, ms, notes, section, size, status
 from trtq.service.rounds.result import Comparison, Side
 from trtq.shared.model.requirements import format_metric
-from trtq.shared.units import format_seconds, format_size
+from trtq.shared.units import format_seconds
 
 _MOST_LAYERS = 5
 
 
-def _side(role: str, side: Side) -> list[Printable]:
+def _side(role: str, side: Side) -> Row:
     outputs = {True: "verified", False: "wrong", None: ""}[side.verified]
     return [
         side.label if side.label.startswith(role) else f"{role} {side.label}",
         ms(side.ms),
-        str(len(side.rounds)),
-        str(sum(side.set_aside.values()) or ""),
+        len(side.rounds),
+        sum(side.set_aside.values()) or None,
         "" if side.build_seconds is None else format_seconds(side.build_seconds),
-        "" if side.engine_bytes is None else format_size(side.engine_bytes),
-        "" if side.memory_bytes is None else format_size(side.memory_bytes),
+        size(side.engine_bytes),
+        size(side.memory_bytes),
         outputs,
     ]
 
 
 def comparison(result: Comparison) -> None:
-    line(verdict(result.verdict), ": ", result.reason)
+    line(status(result.verdict), ": ", result.reason)
     section(
         ["", "ms>", "rounds>", "set aside>", "build>", "engine>", "GPU memory>", "outputs"],
         [_side("baseline", result.baseline), _side("candidate", result.candidate)],

@@ -5,14 +5,19 @@ from functools import singledispatch
 import click
 
 from trtq.cli.main import trtq
-from trtq.cli.render.terminal import line, text, verdict
+from trtq.cli.render.terminal import line, text
+from trtq.shared.errors import Exit
 from trtq.shared.model.decisions import Decision
 from trtq.shared.values import Json
 
 
-@singledispatch
-def renderer(decision: Decision) -> None:
-    line(verdict(decision.headline), ": ", getattr(decision, "reason", ""))
+def headline(decision: Decision) -> None:
+    """Prints its headline and the reason."""
+    style = {Exit.OK: "green", Exit.REGRESSION: "bold red"}.get(decision.exit_code, "yellow")
+    line(text(decision.headline, style), ": ", getattr(decision, "reason", ""))
+
+
+renderer = singledispatch(headline)
 
 
 def render(decision: Decision, **how: bool) -> None:

@@ -2,29 +2,42 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from rich.text import Text
 
 from trtq.cli.render import terminal
 from trtq.cli.render.accuracy import accuracy_facts
-from trtq.cli.render.metrics import metric_facts
-from trtq.cli.render.terminal import Printable, facts, line, notes, section, status, table, text
+from trtq.cli.render.terminal import (
+    Fact,
+    Row,
+    facts,
+    line,
+    ms,
+    notes,
+    section,
+    size,
+    status,
+    table,
+    text,
+)
 from trtq.service.cells import by_cell
+from trtq.service.figures import Cell
 from trtq.shared.errors import Exit
 from trtq.shared.formats.grammar import Shape, format_shapes
-from trtq.shared.model.measurements import Benchmark, Energy, Environment, Summary
+from trtq.shared.model.measurements import Benchmark, Environment, Summary
 from trtq.shared.model.requirements import format_metrics
-from trtq.shared.model.results import LIVE, Job, Naming, Run, Support, run_status
+from trtq.shared.model.results import LIVE, Job, Naming, Run, Support
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.stats.headline import level_of, standing_benchmarks
+from trtq.shared.stats.headline import bulk_of
 from trtq.shared.text import counted, lines, quoted
-from trtq.shared.units import format_joules, format_ms, format_seconds, format_size
+from trtq.shared.units import format_joules, format_seconds
 
 _TOP_LAYERS = 5
 _MOST_OUTPUTS = 6
 _HISTOGRAM_BINS = 32
+_VERIFIED = {True: "yes", None: "no", False: "wrong"}
 
 
 def run_or_job(found: Run | Job) -> None:
@@ -36,9 +49,8 @@ def run_or_job(found: Run | Job) -> None:
 
         render_stored(found.decision)
         return
-    if (
-        len(found.jobs) <= 2 and len({(j.cell, j.round) for j in found.jobs}) == 1
-    ) or found.kind == "check":
+    one_round = len(found.jobs) <= 2 and len({(j.cell, j.round) for j in found.jobs}) == 1
+    if one_round or found.kind == "check":
         for each in found.jobs:
             job(each)
             line()
@@ -76,52 +88,46 @@ def job(job: Job) -> None:
     where = f" on {job.worker}" if job.worker else ""
     took = f" in {format_seconds(job.seconds)}" if job.seconds is not None else ""
     line(text(f"{job.kind} {job.id[:8]} ", "bold"), status(job.headline), took, where)
-    runtime = job.toolchain.name if job.toolchain else None
-    if job.benchmark and not job.toolchain:
-        runtime = f"onnxruntime {job.benchmark.environment.runtime_version}"
-    rows: list[tuple[str, Printable | None]] = [
-        ("runtime", runtime and f"{runtime}, {job.precision}")
-    ]
-    if engine := job.engine:
-        origin = (
-            "reused" if engine.reused else f"built in {format_seconds(engine.build_seconds or 0)}"
-        )
-        if job.kind == "refit":
-            origin = f"refitted from {engine.parent_id[:8] if engine.parent_id else 'a file'}"
-        stripped = ", without its weights" * (not engine.has_weights)
-        rows.append(("engine", f"{engine.id[:8]}, {format_size(engine.bytes)}, {origin}{stripped}"))
-    if job.found_wrong_by not in (None, job.id):
-        rows.append(("wrong", text(f"job {job.found_wrong_by:.8} found its engine wrong", "red")))
-    rows.append(("progress", " > ".join(step.name for step in job.progress)))
-    rows.append(("cache", ", ".join(f"{use.kind} {use.state}" for use in job.caches)))
-    if job.benchmark:
-        rows.append(("shapes", format_shapes(job.benchmark.shapes)))
-    rows.append(("generated", quoted(job.generated_inputs)))
-    rows.append(("outputs", _some_shapes(job.output_shapes)))
-    if job.accuracy:
-        rows += accuracy_facts(job.accuracy)
-        rows += metric_facts(job.accuracy)
-    if job.benchmark:
-        rows += _benchmark_facts(job.benchmark)
-    rows += [("note", note) for note in job.notes]
-    if (error := job.error) and not (job.support and job.support.errors):
-        failed = job.status == "failed"
-        rows.append(("error" if failed else "reason", text(error.message, "red" if failed else "")))
-        rows.append(("try", error.hint and error.hint.replace(" ID ", f" {job.id[:8]} ")))
-        if failed:
-            from trtq.service.decisions.registry import next_steps
-
-            rows += [
-                ("or", f"trtq {k} {job.id[:8]} to {what}")
-                for k, what in next_steps(job, None).items()
-            ]
-        if error.signal:
-            rows.append(("log", lines(*error.log_tail[-5:])))
-    facts(rows)
+    facts(_job_facts(job))
     if job.support:
         _support(job.support)
     if job.benchmark:
         _latencies(job.benchmark)
+
+
+def _job_facts(job: Job) -> Iterator[Fact]:
+    if job.toolchain or job.benchmark:
+        yield "runtime", f"{Cell(job.cell, [job]).runtime}, {job.precision}"
+    if engine := job.engine:
+        seconds = format_seconds(engine.build_seconds or 0)
+        origin = "reused" if engine.reused else f"built in {seconds}"
+        if job.kind == "refit":
+            origin = f"refitted from {engine.parent_id[:8] if engine.parent_id else 'a file'}"
+        stripped = ", without its weights" * (not engine.has_weights)
+        yield "engine", f"{engine.id[:8]}, {size(engine.bytes)}, {origin}{stripped}"
+    if job.found_wrong_by not in (None, job.id):
+        yield "wrong", text(f"job {job.found_wrong_by:.8} found its engine wrong", "red")
+    yield "progress", " > ".join(step.name for step in job.progress)
+    yield "cache", ", ".join(f"{use.kind} {use.state}" for use in job.caches)
+    yield "shapes", format_shapes(job.benchmark.shapes) if job.benchmark else None
+    yield "generated", quoted(job.generated_inputs)
+    yield "outputs", _some_shapes(job.output_shapes)
+    if job.accuracy:
+        yield from accuracy_facts(job.accuracy)
+    if job.benchmark:
+        yield from _benchmark_facts(job.benchmark)
+    yield from (("note", note) for note in job.notes)
+    if (error := job.error) and not (job.support and job.support.errors):
+        failed = job.status == "failed"
+        yield "error" if failed else "reason", text(error.message, "red" if failed else "")
+        yield "try", error.hint and error.hint.replace(" ID ", f" {job.id[:8]} ")
+        if failed:
+            from trtq.service.decisions.registry import next_steps
+
+            for kind, what in next_steps(job, None).items():
+                yield "or", f"trtq {kind} {job.id[:8]} to {what}"
+        if error.signal:
+            yield "log", lines(*error.log_tail[-5:])
 
 
 def _some_shapes(shapes: Mapping[str, Shape]) -> str:
@@ -143,37 +149,26 @@ def _device(environment: Environment) -> str:
     return ", ".join([environment.gpu, f"driver {environment.driver}", *state])
 
 
-def _benchmark_facts(benchmark: Benchmark) -> list[tuple[str, Printable | None]]:
-    mode, memory = benchmark.mode, benchmark.memory
+def _benchmark_facts(benchmark: Benchmark) -> Iterator[Fact]:
+    mode, qps = benchmark.mode, benchmark.throughput_qps
+    latency = f"{ms(benchmark.median_ms)} ms median, {ms(benchmark.p99_ms)} ms p99"
+    yield "latency", text(latency, "bold")
+    yield "percentiles", ", ".join(f"{ms(t)} ms p{p}" for p, t in benchmark.percentiles.items())
+    yield "throughput", f"{qps:,.{0 if qps > 100 else 2}f} queries/s"
     how = [f"{counted(benchmark.iterations, 'sample')} in {benchmark.sampling_seconds:.2f} s"]
     if RUNTIMES[benchmark.runtime].on_gpu:
-        how += ["CUDA graph" if mode.cuda_graph else "no CUDA graph"]
-        how += [
-            "with copies" if mode.include_copies else "no copies",
-            counted(mode.streams, "stream"),
-        ]
-    qps = benchmark.throughput_qps
-    latency = f"{format_ms(benchmark.median_ms)} ms median, {format_ms(benchmark.p99_ms)} ms p99"
-    percentiles = (f"{format_ms(ms)} ms p{p}" for p, ms in benchmark.percentiles.items())
-    sizes = [format_size(memory.total), format_size(memory.activations)] if memory else []
-    return [
-        ("latency", text(latency, "bold")),
-        ("percentiles", ", ".join(percentiles)),
-        ("throughput", f"{qps:,.{0 if qps > 100 else 2}f} queries/s"),
-        ("mode", ", ".join(how)),
-        ("device", _device(benchmark.environment)),
-        ("memory", ", of which activations ".join(sizes)),
-        ("energy", _energy(benchmark.energy) if benchmark.energy else None),
-        *(("warning", text(warning, "yellow")) for warning in benchmark.warnings),
-    ]
-
-
-def _energy(energy: Energy) -> str:
-    each = f" at batch {energy.batch}" * (energy.batch > 1)
-    return (
-        f"{format_joules(energy.joules_per_sample)} a sample{each}, "
-        f"{energy.watts:.0f} W over {energy.seconds:.1f} s"
-    )
+        how.append("CUDA graph" if mode.cuda_graph else "no CUDA graph")
+        how.append("with copies" if mode.include_copies else "no copies")
+        how.append(counted(mode.streams, "stream"))
+    yield "mode", ", ".join(how)
+    yield "device", _device(benchmark.environment)
+    if memory := benchmark.memory:
+        yield "memory", f"{size(memory.total)}, of which activations {size(memory.activations)}"
+    if energy := benchmark.energy:
+        each = " a sample" + f" at batch {energy.batch}" * (energy.batch > 1)
+        power = f"{energy.watts:.0f} W over {energy.seconds:.1f} s"
+        yield "energy", f"{format_joules(energy.joules_per_sample)}{each}, {power}"
+    yield from (("warning", text(warning, "yellow")) for warning in benchmark.warnings)
 
 
 def _latencies(benchmark: Benchmark) -> None:
@@ -186,7 +181,7 @@ def _latencies(benchmark: Benchmark) -> None:
         "total": benchmark.latency,
     }
     rows = [
-        [name, *(format_ms(getattr(summary, c)) for c in columns), f"{summary.variation:.1%}"]
+        [name, *(ms(getattr(summary, c)) for c in columns), f"{summary.variation:.1%}"]
         for name, summary in series.items()
         if summary
     ]
@@ -195,19 +190,17 @@ def _latencies(benchmark: Benchmark) -> None:
 
 def histogram(samples: dict[str, list[float]]) -> None:
     """The bulk of the total latency, beyond which a few samples would take all the room."""
-    from trtq.shared.stats.headline import bulk_of
-
     parts = [samples[name] for name in ("h2d", "compute", "d2h") if name in samples]
     bulk = bulk_of(sorted(map(sum, zip(*parts, strict=True))))
     shown = bulk.samples
     low, high = shown[0], shown[-1]
     bins = min(len(set(shown)), _HISTOGRAM_BINS)
-    counts = Counter(min(int((ms - low) / (high - low or 1) * bins), bins - 1) for ms in shown)
+    counts = Counter(min(int((t - low) / (high - low or 1) * bins), bins - 1) for t in shown)
     glyphs = " ▁▂▃▄▅▆▇█" if terminal.console().encoding.startswith("utf") else " .:-=+*%#"
     bars = "".join(glyphs[math.ceil(8 * counts[i] / max(counts.values()))] for i in range(bins))
     line()
-    end = f" {format_ms(high)} ms" + f", then stalls: p99 is {format_ms(bulk.p99)}" * bulk.cut_short
-    facts([("to p99", Text.assemble(f"{format_ms(low)} ", (bars, "cyan"), end))])
+    end = f" {ms(high)} ms" + f", then stalls: p99 is {ms(bulk.p99)}" * bulk.cut_short
+    facts([("to p99", Text.assemble(f"{ms(low)} ", (bars, "cyan"), end))])
 
 
 def layers(benchmark: Benchmark, everything: bool) -> None:
@@ -216,25 +209,20 @@ def layers(benchmark: Benchmark, everything: bool) -> None:
         return
     ranked = sorted(benchmark.layers, key=lambda layer: -layer.ms)
     shown = ranked if everything else ranked[:_TOP_LAYERS]
-    rows = [[format_ms(layer.ms), f"{layer.ms / total:.1%}", layer.name] for layer in shown]
+    rows = [[ms(layer.ms), f"{layer.ms / total:.1%}", layer.name] for layer in shown]
     section(["ms>", "share>", f"slowest of {counted(len(ranked), 'layer')}"], rows)
 
 
 def _support(support: Support) -> None:
     verdict = text("supported", "green") if support.supported else text("not supported", "bold red")
-    counts = (
-        f": {support.supported_subgraphs} supported and "
-        f"{support.unsupported_subgraphs} unsupported subgraphs"
-    )
-    rows: list[tuple[str, Printable | None]] = [("model", Text.assemble(verdict, counts))]
+    good, bad = support.supported_subgraphs, support.unsupported_subgraphs
+    counts = f": {good} supported and {bad} unsupported subgraphs"
+    rows: list[Fact] = [("model", Text.assemble(verdict, counts))]
     for subgraph in support.subgraphs:
         nodes = subgraph.nodes
-        shown = (
-            ", ".join(nodes)
-            if len(nodes) <= 12
-            else f"{nodes[0]} … {nodes[-1]} ({len(nodes)} nodes)"
-        )
-        rows.append(("supported" if subgraph.supported else "unsupported", shown))
+        if len(nodes) > 12:
+            nodes = (f"{nodes[0]} … {nodes[-1]} ({len(nodes)} nodes)",)
+        rows.append(("supported" if subgraph.supported else "unsupported", ", ".join(nodes)))
     rows += [(f"node {e.node} ({e.op})" if e.node else "model", e.message) for e in support.errors]
     facts(rows)
 
@@ -243,68 +231,47 @@ def cells(jobs: Sequence[Job]) -> None:
     """One row for each variant of a run, over all its rounds."""
     where = ["cell", "job", "status", "worker", "gpu", "runtime"]
     figures = ["rounds>", "median ms>", "range", "queries/s>", "verified", "metrics", "engine>"]
-    table([*where, *figures], map(_cell_row, by_cell(jobs).values()))
-    problems = {
-        (j.cell, j.error.message): j
-        for j in jobs
-        if j.error and j.error.kind != "dependency_failed"
-    }
-    for (_, message), each in problems.items():
-        line(f"{each.kind} {each.id[:8]} ", status(each.status), f": {message}")
+    found = [Cell(name, own) for name, own in by_cell(jobs).items()]
+    table([*where, *figures], map(_cell_row, found))
+    for each in (job for cell in found for job in cell.problems):
+        assert each.error
+        line(f"{each.kind} {each.id[:8]} ", status(each.status), f": {each.error.message}")
 
 
-def _cell_row(jobs: Sequence[Job]) -> list[Printable]:
+def _distinct(values: Iterable[str | None]) -> str:
+    return ", ".join(dict.fromkeys(filter(None, values)))
+
+
+def _cell_row(cell: Cell) -> Row:
     from trtq.service.rounds.evidence import Evidence
 
-    def distinct(values: object) -> str:
-        return ", ".join(dict.fromkeys(filter(None, values)))  # type: ignore[call-overload]
-
-    measured = standing_benchmarks(jobs)
-    medians = [benchmark.median_ms for benchmark in measured]
-    checks = {job.accuracy.passed for job in jobs if job.accuracy}
-    checks |= {False for job in jobs if job.found_wrong_by}
-    engine = next((job.engine for job in jobs if job.engine), None)
+    jobs, medians = cell.jobs, [benchmark.median_ms for benchmark in cell.standing]
+    verified = _VERIFIED[cell.accuracy.passed] if cell.accuracy else ""
     return [
-        jobs[0].cell,
+        cell.name,
         next((job for job in jobs if job.benchmark), jobs[0]).id[:8],
-        status(run_status(job.status for job in jobs)),
-        distinct(job.worker for job in jobs),
-        distinct(job.gpu for job in jobs),
-        distinct(job.toolchain and job.toolchain.name for job in jobs) or jobs[0].runtime,
-        str(len({job.round for job in jobs})),
-        format_ms(level_of(medians)) if medians else "",
-        f"{format_ms(min(medians))} to {format_ms(max(medians))}" if len(medians) > 1 else "",
-        f"{level_of(b.throughput_qps for b in measured):,.0f}" if measured else "",
-        "" if not checks else "wrong" if False in checks else "no" if None in checks else "yes",
+        status(cell.status),
+        _distinct(job.worker for job in jobs),
+        _distinct(job.gpu for job in jobs),
+        _distinct(job.toolchain.name for job in jobs if job.toolchain) or jobs[0].runtime,
+        len({job.round for job in jobs}),
+        ms(cell.level("median_ms")),
+        f"{ms(min(medians))} to {ms(max(medians))}" if len(medians) > 1 else "",
+        f"{cell.level('throughput_qps'):,.0f}" if medians else "",
+        "wrong" if any(job.found_wrong_by for job in jobs) else verified,
         format_metrics(Evidence("", jobs=tuple(jobs)).key_metrics),
-        format_size(engine.bytes) if engine else "",
+        size(next((job.engine.bytes for job in jobs if job.engine), None)),
     ]
 
 
 def job_list(jobs: Sequence[Job]) -> None:
-    rows: list[list[Printable]] = [
-        [
-            each.id[:8],
-            each.run_id[:8],
-            each.kind,
-            status(each.headline),
-            each.model,
-            each.toolchain.name if each.toolchain else each.runtime,
-            format_ms(each.benchmark.median_ms) if each.benchmark else "",
-            each.worker or "",
-            f"{each.created_at.astimezone():%m-%d %H:%M}",
-        ]
-        for each in jobs
-    ]
-    headers = [
-        "job",
-        "run",
-        "kind",
-        "status",
-        "model",
-        "runtime",
-        "median ms>",
-        "worker",
-        "created",
-    ]
-    table(headers, rows, empty="No jobs. Try: trtq submit MODEL")
+    what = ["job", "run", "kind", "status", "model", "runtime"]
+    headers = [*what, "median ms>", "worker", "created"]
+    table(headers, map(_job_row, jobs), empty="No jobs. Try: trtq submit MODEL")
+
+
+def _job_row(job: Job) -> Row:
+    what = job.id[:8], job.run_id[:8], job.kind, status(job.headline), job.model
+    runtime = job.toolchain.name if job.toolchain else job.runtime
+    median = ms(job.benchmark.median_ms) if job.benchmark else ""
+    return [*what, runtime, median, job.worker, f"{job.created_at.astimezone():%m-%d %H:%M}"]

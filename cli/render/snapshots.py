@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 
-from trtq.cli.render.terminal import facts, line, table, text
+from trtq.cli.render.terminal import Row, facts, line, table, text
 from trtq.shared.formats.grammar import format_shape
 from trtq.shared.formats.layer_information import all_layers
 from trtq.shared.text import counted, quoted
@@ -52,23 +52,16 @@ def _rows(snapshots: Json) -> Iterator[tuple[str, str]]:
                 ends = ", ".join(f"{end} {format_shape(shape)}" for end, shape in bounds.items())
                 yield f"profile {index}", f"{name}: {ends}"
     if network := snapshots.get("network"):
-        yield (
-            "network",
-            f"{counted(network['num_layers'], 'layer')}, flags {_plain(network['flags'])}",
-        )
+        layers = counted(network["num_layers"], "layer")
+        yield "network", f"{layers}, flags {_plain(network['flags'])}"
         yield from (("input", _tensor(tensor)) for tensor in network["inputs"])
         yield from (("output", _tensor(tensor)) for tensor in network["outputs"])
     if engine := snapshots.get("engine"):
-        sizes = (
-            f"{counted(engine['num_layers'], 'layer')}, {counted(len(engine['tactics']), 'tactic')}"
-        )
-        yield "engine", f"{sizes}, {format_size(engine['device_memory_bytes'])} of activations"
-        yield (
-            "precisions",
-            ", ".join(
-                f"{name} in {counted(n, 'layer')}" for name, n in engine["precisions"].items()
-            ),
-        )
+        sizes = counted(engine["num_layers"], "layer"), counted(len(engine["tactics"]), "tactic")
+        activations = f"{format_size(engine['device_memory_bytes'])} of activations"
+        yield "engine", ", ".join([*sizes, activations])
+        precisions = engine["precisions"].items()
+        yield "precisions", ", ".join(f"{name} in {counted(n, 'layer')}" for name, n in precisions)
     elif "engine" in snapshots:
         yield "engine", "not inspected yet: TensorRT describes an engine only once it is on a GPU"
 
@@ -78,25 +71,16 @@ def layer_information(engine_id: str, described: Json, to_stderr: bool) -> None:
     with redirect_stdout(sys.stderr if to_stderr else sys.stdout):
         line()
         line(text(f"The layers of engine {engine_id[:8]}", "bold"))
-        rows = (
-            [
-                layer["Name"],
-                layer.get("LayerType", ""),
-                layer.get("TacticName", ""),
-                _outputs(layer),
-            ]
-            for layer in all_layers(described["layer_information"])
-        )
+        rows = map(_layer_row, all_layers(described["layer_information"]))
         table(["layer", "type", "tactic", "outputs"], rows, indent=2)
 
 
-def _outputs(layer: Json) -> str:
-    return ", ".join(
-        " ".join(
-            str(value) for key, value in output.items() if "Datatype" in key or key == "Dimensions"
-        )
+def _layer_row(layer: Json) -> Row:
+    outputs = (
+        " ".join(str(output[key]) for key in output if "Datatype" in key or key == "Dimensions")
         for output in layer.get("Outputs", [])
     )
+    return [layer["Name"], layer.get("LayerType"), layer.get("TacticName"), ", ".join(outputs)]
 
 
 def render(job_id: str, snapshots: Json) -> None:

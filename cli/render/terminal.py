@@ -11,19 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from trtq.shared.text import shown
-from trtq.shared.units import format_change, format_interval, format_ms
+from trtq.shared.tones import TONES
+from trtq.shared.units import format_change, format_interval, format_ms, format_size
 
-STYLES = {
-    "succeeded": "green", "ok": "green", "idle": "green", "same": "green", "faster": "green",
-    "good": "green", "repaired": "green", "shrunk": "green",
-    "bad": "bold red", "failed": "bold red", "slower": "bold red", "broken": "bold red",
-    "running": "cyan", "busy": "cyan",
-    "cancelled": "yellow", "skipped": "yellow", "warning": "yellow", "draining": "yellow",
-    "unhealthy": "bold red", "wrong engine": "bold red",
-    "queued": "dim", "offline": "dim",
-}  # fmt: skip
+_STYLES = {"good": "green", "bad": "bold red", "warn": "yellow", "busy": "cyan"}
 
 Printable = str | Text
+Row = Sequence[Printable | int | datetime | None]
+Fact = tuple[str, Printable | None]
 _UNBROKEN = 12
 """A cell of up to this many characters, such as a number or an id, is never wrapped."""
 
@@ -40,17 +35,20 @@ def console(stderr: bool = False) -> Console:
     return _Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
-def text(value: Printable, style: str = "") -> Text:
-    return value if isinstance(value, Text) else Text(shown(value), style)
+def text(value: Printable | int | datetime | None, style: str = "") -> Text:
+    """A time is shown in the local zone, and None as nothing."""
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, datetime):
+        value = f"{value.astimezone():%Y-%m-%d %H:%M}"
+    elif isinstance(value, int):
+        value = str(value)
+    return Text("" if value is None else shown(value), style)
 
 
-def status(name: str) -> Text:
-    return Text(name, STYLES.get(name, ""))
-
-
-def verdict(name: str) -> Text:
-    """What neither passes nor fails is yellow."""
-    return text(name, STYLES.get(name, "yellow"))
+def status(word: str) -> Text:
+    """A status or a verdict, in the colour of its tone."""
+    return text(word, _STYLES.get(TONES.get(word, ""), "dim"))
 
 
 def ms(value: float | None) -> str:
@@ -65,8 +63,8 @@ def span(interval: tuple[float, float] | None) -> str:
     return format_interval(interval) if interval else ""
 
 
-def when(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+def size(value: int | None) -> str:
+    return "" if value is None else format_size(value)
 
 
 def line(*parts: Printable) -> None:
@@ -87,9 +85,7 @@ def _print(renderable: Table, indent: int) -> None:
         out.print(rendered, soft_wrap=True)
 
 
-def table(
-    headers: Sequence[str], rows: Iterable[Sequence[Printable]], indent: int = 0, empty: str = ""
-) -> None:
+def table(headers: Sequence[str], rows: Iterable[Row], indent: int = 0, empty: str = "") -> None:
     """A header that ends in `>` is for a column of numbers. Columns with no value are left out.
 
     `empty` is printed where there is no row.
@@ -113,22 +109,21 @@ def table(
     grid = Table(box=None, pad_edge=False, header_style="dim")
     for index, width in widths.items():
         justify: JustifyMethod = "right" if headers[index].endswith(">") else "left"
-        grid.add_column(
-            text(titles[index]), justify=justify, overflow="fold", no_wrap=width <= _UNBROKEN
-        )
+        short = width <= _UNBROKEN
+        grid.add_column(text(titles[index]), justify=justify, overflow="fold", no_wrap=short)
     for row in cells:
         grid.add_row(*(row[index] for index in widths))
     _print(grid, indent)
 
 
-def section(headers: Sequence[str], rows: Sequence[Sequence[Printable]]) -> None:
+def section(headers: Sequence[str], rows: Sequence[Row]) -> None:
     """An indented table after an empty line, or nothing where there is no row."""
     if rows:
         line()
         table(headers, rows, indent=2)
 
 
-def facts(rows: Iterable[tuple[str, Printable | None]], indent: int = 2) -> None:
+def facts(rows: Iterable[Fact], indent: int = 2) -> None:
     """Labelled lines. Those with no value are left out."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", min_width=10, overflow="fold")

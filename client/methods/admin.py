@@ -1,7 +1,5 @@
 """Looks after the store: tokens, caches, free space and the schema."""
 
-from __future__ import annotations
-
 from trtq.client.base import ClientBase
 from trtq.client.routes import local, route
 from trtq.service import caches, maintenance, tokens

@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from trtq.client.base import ClientBase
 from trtq.client.routes import Answer, decides, route, starts
 from trtq.client.staging import ModelLike, path_of
+from trtq.service.decisions.bisect.result import Bisection
+from trtq.service.decisions.locate.result import Location
 from trtq.service.decisions.repair import REPAIR_BUILDS
+from trtq.service.decisions.repair.result import Repair
 from trtq.service.decisions.shrink import SHRINK_BUILDS
+from trtq.service.decisions.shrink.result import Shrinking
+from trtq.service.decisions.sweep.result import Sweep
+from trtq.service.rounds.result import Comparison
 from trtq.shared.api.operations import Use
 from trtq.shared.files import PathLike
 from trtq.shared.model.access import Role
@@ -17,13 +23,7 @@ from trtq.shared.model.results import Run
 from trtq.shared.stats.policy import THRESHOLD
 
 if TYPE_CHECKING:
-    from trtq.service.decisions.bisect.result import Bisection
-    from trtq.service.decisions.locate.result import Location
     from trtq.service.decisions.plan import Proposal
-    from trtq.service.decisions.repair.result import Repair
-    from trtq.service.decisions.shrink.result import Shrinking
-    from trtq.service.decisions.sweep.result import Sweep
-    from trtq.service.rounds.result import Comparison
 
 
 class DecisionMethods(ClientBase):
@@ -164,7 +164,10 @@ class DecisionMethods(ClientBase):
         commit: str | None = None,
         tag: Mapping[str, str] | None = None,
     ) -> Repair | Run:
-        """Finds few nodes to keep in FP32, so that the narrow engine of a run or job passes."""
+        """Finds few nodes to keep in FP32, so that the narrow engine of a run or job passes.
+
+        `download` writes that engine, or as the part `config` the file for --config.
+        """
         from trtq.service.decisions.repair.plan import propose
 
         about = {"commit": commit, "tag": tag}

@@ -1,7 +1,5 @@
 """What acts on this machine: its services, its toolchains and its login."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -10,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from trtq.client.base import ClientBase, local_workers
-from trtq.client.routes import anywhere, local, route
+from trtq.client.routes import local, route
 from trtq.service.tokens import new_link
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
@@ -132,7 +130,6 @@ class HostMethods(ClientBase):
         """A link that signs in once, for reading, to the dashboard that this machine serves at `url`."""
         return new_link(self.context, url)
 
-    @anywhere
     def doctor(self) -> list[Finding]:
         """Checks the store, the broker, the GPUs and the toolchains, or the server and the token."""
         if self.settings.server_url:
@@ -146,7 +143,6 @@ class HostMethods(ClientBase):
 
         return self_test(self.settings, self.observer, local_workers, versions())
 
-    @anywhere
     def login(self, token: str | None = None) -> str:
         """Tries this client's server, and keeps it and the token in the user's private settings."""
         if not self.settings.server_url:
@@ -157,7 +153,6 @@ class HostMethods(ClientBase):
         keep_login(self._flags["home"], self.settings)
         return greeting
 
-    @anywhere
     def logout(self) -> None:
         """Forgets what `login` kept. The token stays valid, and this client keeps it."""
         (settings_folder(self._flags["home"]) / LOGIN_FILE).unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from trtq.client.base import ClientBase
-from trtq.client.routes import anywhere, route, starts
+from trtq.client.routes import route, starts
 from trtq.client.staging import ModelLike, path_of
 from trtq.service import control, runs, submitting
 from trtq.service.planning.engines import stored_engine
@@ -69,7 +69,6 @@ class RunMethods(ClientBase):
         path = path_of(model)
         return submitting.start(self.context, "refit", engine, detach, options, name, path)
 
-    @anywhere
     def wait(self, id: str, *, timeout: float | None = None) -> Run | Job:
         """Waits for a run or job to end. With no broker, this runs what is left of it."""
         if self.settings.server_url:

@@ -1,27 +1,23 @@
 """Names engines, and writes files: downloads, Triton repositories, reports and exports."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TextIO
+from typing import Literal, TextIO
 
 from trtq.client.base import ClientBase
 from trtq.client.outputs import check_output
-from trtq.client.routes import anywhere, route
+from trtq.client.routes import route
 from trtq.service import names, runs
 from trtq.service.exports.repro import Repro, reproduce_by_id
 from trtq.shared.api.operations import Use
 from trtq.shared.files import STDOUT, PathLike
+from trtq.shared.formats.triton import TritonExport, TritonModel
 from trtq.shared.model.access import Role
 from trtq.shared.model.names import NameMove
 from trtq.shared.values import Json
-
-if TYPE_CHECKING:
-    from trtq.shared.formats.triton import TritonExport, TritonModel
 
 
 def _row_filters() -> Sequence[str]:
@@ -79,8 +75,7 @@ class ShippingMethods(ClientBase):
 
         `onnx` is the graph that the runtime was given. Any external weights go to OUTPUT.data.
         An engine that a check has found wrong is written only as the part `wrong-engine`.
-        Of a repair, `config` is the file for --config. Of a shrink, this writes the small model, and
-        its other files beside it.
+        A decision may have files of its own, which its method names.
         """
         runs.download(self.context, id, output, part)
 
@@ -93,7 +88,6 @@ class ShippingMethods(ClientBase):
 
         return describe_for_triton(self.context.store, id, model_name, batching)
 
-    @anywhere
     def download_triton(
         self,
         id: str,
@@ -126,7 +120,7 @@ class ShippingMethods(ClientBase):
 
     @route("GET /runs/{id}/report", Role.READ, output=Use.OUTPUT)
     def report(self, id: str, output: PathLike) -> Path:
-        """Writes one self-contained HTML file about a run, job, comparison, sweep or suite."""
+        """Writes one self-contained HTML file about a run or a job."""
         from trtq.web.report import write_report
 
         return write_report(self.context.store, id, output)
@@ -151,7 +145,6 @@ class ShippingMethods(ClientBase):
 
         return select_rows(self.context.store, id, table, since, until, filters)
 
-    @anywhere
     def export(
         self,
         id: str | None = None,

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from trtq.client.base import ClientBase
 from trtq.client.routes import local, route
+from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.waiting import WaitTimeout
 from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.files import PathLike
 from trtq.shared.model.access import Role
 from trtq.shared.model.estimates import WorkEstimate
+from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
 from trtq.shared.stats.policy import THRESHOLD
 from trtq.shared.text import counted
 from trtq.shared.values import Json
 
 if TYPE_CHECKING:
     from trtq.client.remote.calls import Remote
-    from trtq.service.decisions.suite.result import SuiteResult
-    from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
 
 _DELIVERY = ("max_wait", "markdown", "junit", "webhook")
 
@@ -89,9 +89,8 @@ class SuiteMethods(ClientBase):
         from trtq.service.decisions.suite.planning import SuiteRequest
         from trtq.service.suites.runs import start_detached
 
-        return start_detached(
-            self.context, SuiteRequest(file, options, trial, cells, rebuild), fresh
-        )
+        request = SuiteRequest(file, options, trial, cells, rebuild)
+        return start_detached(self.context, request, fresh)
 
     @route("POST /suites/estimate", Role.SUBMIT, file=Use.SUITE)
     def estimate_suite(

@@ -35,6 +35,7 @@ from trtq.shared.values import Json
 
 _ABOUT_A_RUN = ("commit", "tag")
 """Arguments that are options too, and take the same spellings."""
+_adapter = cache(TypeAdapter)
 
 
 class Remote:
@@ -43,9 +44,6 @@ class Remote:
         self.context, settings = context, context.settings
         assert settings.server_url
         self.connection = Connection(settings.server_url, settings.token, self.tell)
-
-    def close(self) -> None:
-        self.connection.close()
 
     def tell(self, text: str) -> None:
         self.context.observer.message(text)
@@ -83,7 +81,7 @@ class Remote:
         with Staging() as staging:
             uploads, sent = Uploads(settings.max_model_size, staging), {}
             for name, value in given.items():
-                if value is None or (use := operation.use_of(name)) is Use.NOT_SENT:
+                if value is None or (use := operation.uses.get(name)) is Use.NOT_SENT:
                     continue
                 if use:
                     value = map_argument(use, value, uploads.visit)
@@ -115,9 +113,8 @@ class Remote:
                 # Of a job that was retried, only its round is cancelled.
                 first = started.get("depends_on") or started["id"]
                 self.connection.ask("POST", f"/runs/{first}/cancel", harmless=True)
-                self.tell(
-                    f"Cancelled {'job' if 'run_id' in started else 'run'} {started['id'][:8]}."
-                )
+                what = "job" if "run_id" in started else "run"
+                self.tell(f"Cancelled {what} {started['id'][:8]}.")
             raise
 
     def _outcome(self, operation: ApiOperation, id: str, given: Json) -> Any:
@@ -217,11 +214,6 @@ def _plain(name: str, value: Any, hint: Any) -> Any:
         raise BadInput(f"{name}= cannot be of type {type(odd).__name__}.", "give a plain value")
 
     return json.loads(json.dumps(value, default=convert))
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def _typed(kind: Any, document: object) -> Any:

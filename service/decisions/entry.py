@@ -39,6 +39,8 @@ class DecisionEntry(Generic[Result]):
     """What its id means to `download`, `bench` and the like, such as `winner`. See `jobs_of`."""
     parts: Mapping[str, PartWriter] = {}
     """Its own files, by the --part of `download`."""
+    tones: dict[str, str] = {}
+    """How pages colour its own words, such as `winner`. See `shared/tones.py`."""
     starts_from_a_failure = False
     """Those of its jobs that fail are its findings, and nothing to retry or to examine."""
     is_news = True

@@ -7,7 +7,6 @@ OpenAPI document and the remote client all follow from the one declaration.
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any, TypeVar, get_type_hints
@@ -45,73 +44,38 @@ class Use(Enum):
     """The client deals with it, as with a webhook."""
 
 
-@dataclass(frozen=True)
 class ApiOperation:
-    function: Callable[..., Any]
-    route: str
-    """Such as `GET /runs/{id}`."""
-    role: Role
-    uses: Mapping[str, Use] = field(default_factory=dict)
-    starts_run: bool = False
-    filters: Callable[[], Iterable[str]] = tuple
-    """Gives the names that the method's `**filters` takes."""
-    types: Callable[[], dict[str, Any]] = dict
-    """Gives the types that the method's module imports only for a type checker."""
-
-    @property
-    def name(self) -> str:
-        return self.function.__name__
-
-    @property
-    def method(self) -> str:
-        return self.route.partition(" ")[0]
-
-    @property
-    def path(self) -> str:
-        return self.route.partition(" ")[2]
-
-    @property
-    def in_path(self) -> list[str]:
-        return re.findall(r"\{(\w+)\}", self.path)
-
-    @property
-    def takes_defaults(self) -> bool:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        route: str,
+        role: Role,
+        uses: Mapping[str, Use] = {},
+        starts_run: bool = False,
+        filters: Callable[[], Iterable[str]] = tuple,
+    ) -> None:
+        """`route` is like `GET /runs/{id}`. `filters` gives the names that `**filters` takes."""
+        self.function, self.name, self.role = function, function.__name__, role
+        self.starts_run, self.filters = starts_run, filters
+        self.method, self.path = route.split(" ")
+        self.in_path: list[str] = re.findall(r"\{(\w+)\}", self.path)
+        self.signature = inspect.signature(partial(function, None))  # Without `self`.
+        self.parameters = self.signature.parameters
+        self.uses = {**uses, "options": Use.OPTIONS} if "options" in self.parameters else uses
+        self.takes_defaults = starts_run or "options" in self.parameters
         """Whether the options of the client's trtq.toml bear on it."""
-        return self.starts_run or "options" in self.parameters
-
-    @property
-    def takes_files(self) -> bool:
-        return self.takes_defaults or any(
-            use not in (Use.OUTPUT, Use.NOT_SENT) for use in self.uses.values()
-        )
-
-    @cached_property
-    def signature(self) -> inspect.Signature:
-        """Without `self`."""
-        return inspect.signature(partial(self.function, None))
-
-    @property
-    def parameters(self) -> Mapping[str, inspect.Parameter]:
-        return self.signature.parameters
+        self.waits = "detach" in self.parameters or "max_wait" in self.parameters
+        """Whether the method may wait for a run. The server leaves that to the client."""
 
     def marks(self, method: Method) -> Method:
         """So that `operations_of` finds it."""
         vars(method)["operation"] = self
         return method
 
-    def use_of(self, parameter: str) -> Use | None:
-        return Use.OPTIONS if parameter == "options" else self.uses.get(parameter)
-
     @cached_property
     def hints(self) -> dict[str, Any]:
         # A model may be an onnx.ModelProto, but what is sent is always a name.
-        late = {"ModelLike": str, **self.types()}
-        return get_type_hints(self.function, localns=late, include_extras=True)
-
-    @property
-    def waits(self) -> bool:
-        """Whether the method may wait for a run. The server leaves that to the client."""
-        return "detach" in self.parameters or "max_wait" in self.parameters
+        return get_type_hints(self.function, localns={"ModelLike": str}, include_extras=True)
 
 
 def operations_of(kind: type) -> list[ApiOperation]:

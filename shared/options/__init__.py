@@ -13,12 +13,7 @@ from trtq.shared.options.accuracy import AccuracyOptions
 from trtq.shared.options.builder import BuilderFlags, BuilderSettings
 from trtq.shared.options.declare import Group, Option
 from trtq.shared.options.model import NetworkOptions, ParserOptions, PrecisionOptions, ShapeOptions
-from trtq.shared.options.running import (
-    BenchmarkOptions,
-    OutputOptions,
-    QueueOptions,
-    VerifyOptions,
-)
+from trtq.shared.options.running import BenchmarkOptions, OutputOptions, QueueOptions, VerifyOptions
 from trtq.shared.text import redact
 from trtq.shared.values import Json
 

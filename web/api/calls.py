@@ -49,6 +49,12 @@ def json_response(document: object, status: int = 200) -> Response:
     return Response(strict_json(document) + "\n", status, mimetype="application/json")
 
 
+def refusal(error: TrtqError) -> Response:
+    """The error that the command line would print, as JSON."""
+    told = ErrorReply(error=Problem.of(error), messages=g.get("messages", ()))
+    return json_response(told.to_json(), error.http_status)
+
+
 class Endpoint:
     def __init__(self, operation: ApiOperation, owner: Callable[[Context], object]) -> None:
         """`owner` gives the object whose method the operation is, working in a context."""
@@ -121,7 +127,7 @@ class Endpoint:
         arguments = {
             name: map_argument(use, value, received.visit) if use else value
             for name, value in given.items()
-            for use in [self.operation.use_of(name)]
+            for use in [self.operation.uses.get(name)]
         }
         options: Json = arguments.pop("options", {})
         if misplaced := options.keys() & self.operation.parameters.keys():

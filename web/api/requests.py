@@ -32,7 +32,7 @@ _Options = Annotated[Json, BeforeValidator(lambda given: given, json_schema_inpu
 
 
 def _type_of(operation: ApiOperation, name: str) -> Any:
-    hint, use = operation.hints[name], operation.use_of(name)
+    hint, use = operation.hints[name], operation.uses.get(name)
     if use is Use.OPTIONS:
         return list[_Options]
     if use is None or use is Use.VARIED:
@@ -60,10 +60,10 @@ def request_model(operation: ApiOperation) -> type[BaseModel]:
             fields |= dict.fromkeys(operation.filters(), (str | None, None))
         elif name == "options":
             fields[name] = _Options, {}
-        elif name not in operation.in_path and operation.use_of(name) is not Use.NOT_SENT:
+        elif name not in operation.in_path and operation.uses.get(name) is not Use.NOT_SENT:
             required = parameter.default is inspect.Parameter.empty
             fields[name] = _type_of(operation, name), ... if required else parameter.default
-    if operation.takes_files:
+    if operation.starts_run or {*operation.uses.values()} - {Use.OUTPUT, Use.NOT_SENT}:
         fields["files"] = dict[str, Sha256], _FILES
     if operation.takes_defaults:
         fields["defaults"] = _Options, Field({}, description="The options of a trtq.toml.")

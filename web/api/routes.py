@@ -14,7 +14,6 @@ from trtq.shared.api.operations import PREFIX, operations_of
 from trtq.shared.errors import BadInput, TooLarge
 from trtq.shared.model.access import Role
 from trtq.shared.units import format_size
-from trtq.shared.values import Json
 from trtq.web.access import caller, needs
 from trtq.web.api import files, openapi
 from trtq.web.api.calls import Endpoint, json_response
@@ -46,10 +45,7 @@ def add_routes(app: Flask, context: Context, client: Front | None) -> None:
     app.get(FILE_ROUTE, endpoint="api.get_file")(needs(Role.READ)(files.download))
 
     app.before_request(_limit_body)
-
-    @cache
-    def document() -> Json:
-        return openapi.document(endpoints)
+    document = cache(lambda: openapi.document(endpoints))
 
     @app.get(f"{PREFIX}/openapi.json")
     def describe() -> Response:

@@ -7,9 +7,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from trtq.shared.disks import is_full
 from trtq.shared.errors import TrtqError
-from trtq.shared.files import explain, private_folder
+from trtq.shared.files import explain, is_full, private_folder
 from trtq.shared.model.routing import Gpu
 from trtq.shared.text import one_line, redact
 from trtq.workers.process import Installation, runner_environment

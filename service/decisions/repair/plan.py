@@ -94,6 +94,7 @@ def _write_config(_artifacts: Artifacts, run: Run, output: PathLike) -> None:
 class RepairEntry(FailureEntry[Repair]):
     plan, result = RepairPlan, Repair
     stands_for = "engine that passes"
+    tones = {"repaired": "good"}
     parts = {"config": _write_config}
 
     def jobs_of(self, run: Run, result: Repair) -> Sequence[Job]:

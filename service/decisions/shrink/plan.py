@@ -166,6 +166,7 @@ def _with_its_precisions(store: Store, job: Job, request: Request) -> Request:
 class ShrinkEntry(FailureEntry[Shrinking]):
     plan, result = ShrinkPlan, Shrinking
     stands_for = "model that fails"
+    tones = {"shrunk": "good"}
     parts = {"engine": write_shrunk}
     runs_cuts = True
 

@@ -173,6 +173,7 @@ def _trials(
 class SweepEntry(DecisionEntry[Sweep]):
     plan, result = SweepPlan, Sweep
     stands_for = "winner"
+    tones = {"winner": "good", "dropped": "warn", "frontier": "busy"}
     screening_rounds = 1
 
     def jobs_of(self, run: Run, result: Sweep) -> Sequence[Job]:

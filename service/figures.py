@@ -1,4 +1,4 @@
-"""One variant of a run, as its pages show it."""
+"""The figures of one variant of a run, as the terminal and the pages show them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
