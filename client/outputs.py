@@ -4,6 +4,7 @@ That is a file which the call reads, a copy of one that the run was given, or on
 model or as data and is not an earlier output of the same kind.
 """
 
+import filecmp
 import os
 import re
 from pathlib import Path
@@ -29,6 +30,21 @@ _STARTS = {
     "markdown": "# Suite ",
 }
 """How each output starts that may have such a suffix."""
+
+
+def is_downloaded_already(client: Any, operation: ApiOperation, given: Json) -> bool:
+    """Whether a call asks for a graph that its output holds already, with any weights beside it.
+
+    A graph looks like any model of the user's, so only its bytes show that trtq wrote it.
+    """
+    if operation.name != "download" or given.get("part") != "onnx" or not _is_file(given["output"]):
+        return False
+    output = Path(given["output"]).expanduser()
+    with Staging() as staging:
+        client.download(given["id"], fresh := staging.path(output.name), part="onnx")
+        names = [file.name for file in fresh.parent.iterdir()]
+        same, _, _ = filecmp.cmpfiles(fresh.parent, output.parent, names, shallow=False)
+    return same == names
 
 
 def check_outputs(client: Any, operation: ApiOperation, given: Json) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
-from trtq.client.outputs import check_outputs
+from trtq.client.outputs import check_outputs, is_downloaded_already
 from trtq.client.staging import Staging
 from trtq.shared.api.operations import ApiOperation, Method, Use
 from trtq.shared.errors import BadInput
@@ -40,6 +40,8 @@ def route(
             with Staging() as staging:
                 for name, value in given.items():
                     given[name] = staging.argument(operation.uses.get(name), value)
+                if is_downloaded_already(self, operation, given):
+                    return None
                 check_outputs(self, operation, given)
                 if not self.settings.server_url:
                     return method(self, *call.args, **call.kwargs)

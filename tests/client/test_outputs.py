@@ -130,6 +130,20 @@ def test_each_output_that_may_be_named_as_data_replaces_its_earlier_self(client,
         assert client.export(run.id, "some.csv", columns=["label", "median_ms"]) == 1
 
 
+@pytest.mark.parametrize("external", [False, True])
+def test_a_graph_can_be_downloaded_twice_but_replaces_no_other_model(client, built, external):
+    id = built.id if external else client.check(linear()).id
+    client.download(id, "given.onnx", part="onnx")
+    first = files()
+    client.download(id, "given.onnx", part="onnx")
+    assert files() == first and len(first) == 1 + external
+    Path(max(first)).write_bytes(linear(5).SerializeToString())
+    edited = files()
+    with pytest.raises(BadInput, match="is in the way"):
+        client.download(id, "given.onnx", part="onnx")
+    assert files() == edited
+
+
 def test_an_earlier_output_is_replaced_and_stays_private(client, built):
     (engine := Path("model.plan")).write_text("an older engine")
     engine.chmod(0o600)
