@@ -15,7 +15,6 @@ from trtq.shared.settings import Settings
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # For the servers in tests/support.
 
 TRTQ = [sys.executable, "-P", "-c", "from trtq.cli.main import main; main()"]
-NO_TARGET = {"target": "", "met": None}
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,6 @@ class Bench:
     folder: Path
     models: Path
     repeats: int
-    release: Path | None = None
-    """A folder that `pip install --target` put an earlier trtq in."""
     rehearsal: bool = False
     """Tries a row's code on ONNX Runtime, with tiny models. Its figures mean nothing."""
 
@@ -57,17 +54,6 @@ class Bench:
     @property
     def flags(self) -> list[str]:
         return [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
-
-    def release_environment(self) -> dict[str, str]:
-        """Makes `TRTQ`, and the processes that it starts, those of the earlier release."""
-        paths = filter(None, [str(self.release), os.environ.get("PYTHONPATH")])
-        environment = {"PYTHONPATH": os.pathsep.join(paths)}
-        where = "import trtq.cli; print(trtq.cli.__file__)"
-        if not run(sys.executable, "-P", "-c", where, **environment).startswith(str(self.release)):
-            raise SystemExit(
-                f"{self.release} holds no trtq: pip install --no-deps --target it there."
-            )
-        return environment
 
     def new_home(self) -> Path:
         """An empty store, with the toolchains of the current one."""

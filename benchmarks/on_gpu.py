@@ -7,13 +7,12 @@ import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from harness import NO_TARGET, TRTQ, Bench, Row, at_most, run, timed
+from harness import TRTQ, Bench, Row, at_most, run, timed
 
 from trtq.client import Client, InstalledToolchain, Run
 
@@ -62,17 +61,9 @@ def submit(bench: Bench) -> Iterator[Row]:
             homes.append(bench.new_home())
             return again()
 
-        def earlier(command: tuple = command) -> float:
-            environment = bench.release_environment()
-            return timed(*command, TRTQ_HOME=bench.new_home(), **environment)
-
         reference = partial(polygraphy, model, Client().toolchains()[0], bench.rehearsal)
-        measures = first, again, reference, *[earlier] * bool(bench.release)
-        cold, warm, theirs, *before = bench.alternate(*measures)
+        cold, warm, theirs = bench.alternate(first, again, reference)
         yield at_most(f"First submit, {title}", cold, theirs, 0.6)
-        for seconds in before:
-            row = at_most(f"First submit by the earlier release, {title}", seconds, theirs, 0.6)
-            yield replace(row, **NO_TARGET)
         yield at_most(f"The same again, {title}", warm, theirs, 0.35)
 
 

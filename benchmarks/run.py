@@ -2,7 +2,6 @@
 
 python benchmarks/run.py                # every row that this machine can measure
 python benchmarks/run.py submit start_up    # some of them
-python benchmarks/run.py --release DIR same # beside an earlier trtq
 """
 
 import argparse
@@ -40,8 +39,7 @@ WITH_GPU = {
     )
 }
 ROWS = WITH_GPU | {
-    row.__name__: row
-    for row in (*on_cpu.ROWS, server_load, data_set, verdicts.fixed_costs, followers, transfers)
+    row.__name__: row for row in (*on_cpu.ROWS, server_load, data_set, followers, transfers)
 }
 REHEARSED = [row.__name__ for row in (on_gpu.submit, *verdicts.ROWS)]
 
@@ -54,9 +52,6 @@ def main() -> None:
     parser.add_argument("--models", type=Path, help="where to keep the exported models")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument(
-        "--release", type=Path, metavar="DIR", help="an earlier trtq, from pip install --target DIR"
-    )
-    parser.add_argument(
         "--rehearse",
         action="store_true",
         help=f"try rows with no GPU, on ONNX Runtime and tiny models: {', '.join(REHEARSED)}",
@@ -66,21 +61,15 @@ def main() -> None:
         parser.error(f"there is no row '{min(unknown)}'; choose among {', '.join(ROWS)}")
     able = [name for name in ROWS if name not in WITH_GPU or visible_gpus()]
     able = REHEARSED if arguments.rehearse else able
-    lacking = set() if arguments.release else {row.__name__ for row in verdicts.BESIDE_RELEASE}
-    chosen = arguments.rows or [name for name in able if name not in lacking]
+    chosen = arguments.rows or able
     for name in chosen:
-        if name in lacking:
-            parser.error(f"the row '{name}' needs --release")
         if name not in able:
             parser.error(f"the row '{name}' needs a GPU")
-    release = arguments.release and arguments.release.absolute()
     _compile_trtq()
     with tempfile.TemporaryDirectory(prefix="trtq-bench-") as folder:
         Path(folder).chmod(0o711)
         models = (not arguments.rehearse and arguments.models) or Path(folder, "models")
-        bench = Bench(
-            Path(folder), models.absolute(), arguments.repeats, release, arguments.rehearse
-        )
+        bench = Bench(Path(folder), models.absolute(), arguments.repeats, arguments.rehearse)
         exported = all((bench.models / f"{name}.onnx").exists() for name in NAMES)
         exported &= (bench.models / "bert-calibration").exists()
         if bench.rehearsal:

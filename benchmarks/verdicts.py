@@ -1,16 +1,14 @@
-"""The time to a verdict, beside an earlier release. Each runs once, since its rounds repeat."""
+"""The time to a verdict. Each row runs once, since its rounds repeat."""
 
 import json
-import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
-from harness import NO_TARGET, TRTQ, Bench, Row, at_most, finished
-from on_cpu import small_model
+from harness import TRTQ, Bench, Row, finished
 from on_gpu import floor_of
 
 from trtq.client import Client
@@ -32,46 +30,29 @@ class Install:
     """A trtq with a store of its own, which starts empty."""
 
     home: Path
-    environment: Mapping[str, str]
 
     def __call__(self, *arguments: object) -> Timed:
         started = time.perf_counter()
         command = *TRTQ, *arguments, "--json"
-        done = finished(*command, codes=_VERDICT_CODES, TRTQ_HOME=self.home, **self.environment)
+        done = finished(*command, codes=_VERDICT_CODES, TRTQ_HOME=self.home)
         return Timed(time.perf_counter() - started, done.returncode, json.loads(done.stdout))
 
 
-def current(bench: Bench) -> Install:
-    return Install(bench.new_home(), {})
+def _timed_row(what: str, ran: Timed, right: bool) -> Row:
+    """No peer reaches a verdict, so the time stands alone, and the target is the right answer."""
+    return Row(what, f"{ran.seconds:.3g} s", "", f"exit {ran.code}", "the right answer", right)
 
 
-def release(bench: Bench) -> Install:
-    return Install(bench.new_home(), bench.release_environment())
-
-
-def _beside(what: str, ours: Timed, theirs: Timed, limit: float, right: bool) -> Row:
-    """A quick answer that is not the right one meets no target."""
-    row = at_most(what, ours.seconds, theirs.seconds, limit)
-    return replace(
-        row,
-        measured=f"{row.measured}, exit {ours.code}",
-        reference=f"{row.reference}, exit {theirs.code}",
-        met=row.met and right,
-    )
-
-
-def _compare(bench: Bench, what: str, sides: list[object], verdict: str, limit: float) -> Row:
+def _compare(bench: Bench, what: str, sides: list[object], verdict: str) -> Row:
     budget = ["--max-rounds=2"] * bench.rehearsal
-    theirs, ours = (
-        trtq(bench)("compare", *sides, *bench.flags, *budget) for trtq in (release, current)
-    )
-    found = ours.result["verdict"]
-    return _beside(f"{what} ({found})", ours, theirs, limit, found == verdict)
+    ran = Install(bench.new_home())("compare", *sides, *bench.flags, *budget)
+    found = ran.result["verdict"]
+    return _timed_row(f"{what} ({found})", ran, right=found == verdict)
 
 
 def same(bench: Bench) -> Iterator[Row]:
     sides = ["--model", bench.models / "bert.onnx"] * 2
-    yield _compare(bench, "BERT against itself", sides, "same", 0.25)
+    yield _compare(bench, "BERT against itself", sides, "same")
 
 
 def slower(bench: Bench) -> Iterator[Row]:
@@ -84,18 +65,15 @@ def slower(bench: Bench) -> Iterator[Row]:
         if len(both := sorted(found, key=lambda each: each.order, reverse=True)[:2]) < 2:
             raise SystemExit("This row needs a second version: trtq toolchain add REQUIREMENT")
         sides += [f"--toolchain={each.name}" for each in both]
-    yield _compare(bench, "BERT, the newer version against the older", sides, "slower", 0.5)
+    yield _compare(bench, "BERT, the newer version against the older", sides, "slower")
 
 
 def sweep(bench: Bench) -> Iterator[Row]:
     model = bench.models / "resnet50-batched.onnx"
     grid = ["--batch=1", "--rounds=1"] if bench.rehearsal else ["--batch=1,8,32"]
-    theirs, ours = (
-        trtq(bench)("sweep", model, *grid, "--precision=fp32,fp16", *bench.flags)
-        for trtq in (release, current)
-    )
+    ran = Install(bench.new_home())("sweep", model, *grid, "--precision=fp32,fp16", *bench.flags)
     what = "A sweep of ResNet-50: 3 batch sizes, 2 precisions"
-    yield _beside(what, ours, theirs, 0.4, right=ours.code == 0)
+    yield _timed_row(what, ran, right=ran.code == 0)
 
 
 @cache
@@ -117,7 +95,7 @@ def _suite(bench: Bench) -> Path:
 
 @cache
 def _with_baselines(bench: Bench) -> Install:
-    (trtq := current(bench))("suite", "run", _suite(bench))
+    (trtq := Install(bench.new_home()))("suite", "run", _suite(bench))
     return trtq
 
 
@@ -127,22 +105,16 @@ def _night(bench: Bench, number: int) -> Timed:
     return _with_baselines(bench)("suite", "run", _suite(bench), *_NIGHTS[number])
 
 
-@cache
-def _releases_night(bench: Bench) -> Timed:
-    """Its first. A later one builds and measures the same rounds, and judges them too."""
-    return release(bench)("suite", "run", _suite(bench))
-
-
 def night_rebuilt(bench: Bench) -> Iterator[Row]:
-    theirs, ours = _releases_night(bench), _night(bench, 0)
+    ran = _night(bench, 0)
     what = "BERT and ResNet-50 in FP16: an unchanged night, with rebuilding forced"
-    yield _beside(what, ours, theirs, 0.25, right=ours.code == 0)
+    yield _timed_row(what, ran, right=ran.code == 0)
 
 
 def night_kept(bench: Bench) -> Iterator[Row]:
-    theirs, ours = _releases_night(bench), _night(bench, 1)
+    ran = _night(bench, 1)
     what = "BERT and ResNet-50 in FP16: an unchanged night, with nothing to rebuild"
-    yield _beside(what, ours, theirs, 0.12, right=ours.code == 0)
+    yield _timed_row(what, ran, right=ran.code == 0)
 
 
 def five_nights(bench: Bench) -> Iterator[Row]:
@@ -194,26 +166,4 @@ def slots(bench: Bench) -> Iterator[Row]:
             yield Row(what, *figures, "0.5% or 2 µs", abs(gap) <= max(0.005 * floor, 0.002))
 
 
-def fixed_costs(bench: Bench) -> Iterator[Row]:
-    """The CPU time of all processes, for a model too small to take any. It needs no GPU."""
-    model = small_model(bench)
-
-    def cpu_seconds(install: Callable[[Bench], Install], *arguments: object) -> float:
-        trtq, before = install(bench), os.times()
-        trtq(*arguments)
-        after = os.times()
-        user = after.children_user - before.children_user
-        return user + after.children_system - before.children_system
-
-    on_cpu = "--runtime=onnxruntime", "--iterations=50", "--warmup-ms=0"
-    for what, *arguments in (
-        ("a first submit on ONNX Runtime", "submit", model, *on_cpu),
-        ("6 rounds on ONNX Runtime", "submit", model, "--rounds=6", *on_cpu),
-        ("6 cold builds in FP16", "build", model, "--rounds=6", "--precision=fp16"),
-    ):
-        sides = (partial(cpu_seconds, install, *arguments) for install in (current, release))
-        yield replace(at_most(f"CPU time of {what}", *bench.alternate(*sides), 1), **NO_TARGET)
-
-
 ROWS = (same, night_rebuilt, night_kept, slower, sweep, slots, five_nights)
-BESIDE_RELEASE = (same, night_rebuilt, night_kept, slower, sweep, fixed_costs)
