@@ -1,4 +1,4 @@
-"""The rates in docs/measuring.md. `pytest -m slow -s` on this file prints them."""
+"""The rates in docs/verifying.md. `pytest -m slow -s` on this file prints them."""
 
 from collections import Counter
 
