@@ -1,6 +1,8 @@
 """Reads runs and jobs. Nothing here changes the store."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
 
 from trtq.service.context import Context
 from trtq.service.exports.downloads import read_samples, write_part
@@ -8,13 +10,17 @@ from trtq.service.payoff import quantizing_notes
 from trtq.service.targets import meant_by, only_one, refuse_without_engines, stored_engines
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.files import PathLike
+from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.decisions import PLAIN_KINDS
 from trtq.shared.model.results import LIVE, Job, LogLine, Run
-from trtq.shared.stats.peers import slow_peers
+from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.values import Json
 from trtq.storage.filters import LIST_FILTERS
 from trtq.storage.records import Target
 from trtq.storage.store import Store
+
+# Builds of one model can differ by 4% on one GPU, so a smaller gap proves nothing.
+_PEER_MARGIN = 0.06
 
 
 def notes_on(store: Store, run: Run) -> tuple[str, ...]:
@@ -124,3 +130,26 @@ def network_text(context: Context, id: str) -> str:
         if digest := job.files.get("network"):
             return context.store.artifacts.look_at(digest, "network").read_text("utf-8")
     raise NotFound(f"{id} has no parsed network.", "name a build")
+
+
+def slow_peers(jobs: Iterable[Job]) -> tuple[str, ...]:
+    """Notes on the GPUs that are slower than others of their kind, among jobs of equal options."""
+    groups: dict[tuple[object, ...], dict[str, list[float]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for job in jobs:
+        # ONNX Runtime measures the CPU, which says nothing of the worker's GPU.
+        if job.benchmark and job.gpu and job.worker and RUNTIMES[job.runtime].on_gpu:
+            work = (job.model, job.precision, job.toolchain, format_shapes(job.benchmark.shapes))
+            groups[job.gpu, *work][job.worker].append(job.benchmark.median_ms)
+    notes = []
+    for (gpu, *_), rounds in groups.items():
+        medians = {worker: median(times) for worker, times in rounds.items()}
+        for worker, own in medians.items():
+            others = [ms for name, ms in medians.items() if name != worker]
+            if others and (gap := own / median(others) - 1) > _PEER_MARGIN:
+                notes.append(
+                    f"{worker} is {gap:.0%} slower than its {gpu} peers. Check its cooling, its "
+                    "power limit and what else runs there."
+                )
+    return tuple(notes)

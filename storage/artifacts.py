@@ -206,12 +206,12 @@ class Artifacts(Queries):
             shutil.copyfileobj(stored, copy, 1 << 20)
 
     def size(self, digests: Iterable[str]) -> int:
-        """Of them all, in bytes."""
+        """The bytes that these artifacts take together."""
         among = col(ArtifactRow.sha256).in_(set(digests))
         return sum(self._all(select(ArtifactRow.size).where(among)))
 
     def touch(self, digests: Iterable[str]) -> None:
-        """Counts as use, for gc."""
+        """Marks artifacts as used now, so that gc takes them last."""
         statement = update(ArtifactRow).values(used_at=self._database.now)
         with self._database.write() as session:
             for digest in sorted(set(digests)):

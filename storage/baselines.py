@@ -46,7 +46,7 @@ class Baselines(Queries):
         return [HistoryPoint.model_validate(point) for point in found]
 
     def latest_run(self, suite: str | None = None, trial: bool | None = None) -> str | None:
-        """With `trial`, only among the runs that were trials, or those that were not."""
+        """The newest run of a suite, or of any. `trial` narrows that to trials, or to the others."""
         query = select(RunRow.id).where(RunRow.kind == "suite")
         if suite is not None:
             query = query.where(RunRow.name == suite)
@@ -55,7 +55,7 @@ class Baselines(Queries):
         return self._first(query.order_by(col(RunRow.seq).desc()))
 
     def project(self, suite: str) -> str | None:
-        """The one that the suite's runs record, trials aside."""
+        """The project that the suite's runs record, trials aside."""
         project = col(RunRow.request)["project"].as_string()
         query = select(project).where(*_nights_of(suite), project.is_not(None))
         return self._first(query.order_by(col(RunRow.seq).desc()))

@@ -90,5 +90,4 @@ class Caches(Queries):
         return [Cache(**row.model_dump(), bytes=row.size) for row in rows]
 
     def remove(self, keys: list[str]) -> None:
-        for key in keys:
-            self._change(delete(CacheRow).where(col(CacheRow.key) == key))
+        self._change(delete(CacheRow).where(col(CacheRow.key).in_(keys)))

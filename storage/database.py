@@ -164,13 +164,13 @@ class Queries:
 
 
 def insert_rows(session: Session, table: type[SQLModel], rows: Sequence[Json]) -> None:
-    """Far quicker than making a row object of each."""
+    """Inserts in one statement, which is far quicker than making a row object of each."""
     if rows:
         session.connection().execute(insert(table), rows)
 
 
 def lock(session: Session, name: str) -> None:
-    """Until the transaction ends, for what has no row to lock. On SQLite, writers take turns anyway."""
+    """Locks a name until the transaction ends. On SQLite, writers take turns anyway."""
     if session.connection().dialect.name == "postgresql":
         session.exec(select(func.pg_advisory_xact_lock(func.hashtext(name))))
 

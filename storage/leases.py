@@ -121,7 +121,7 @@ class Leases(Queries):
         ]
 
     def renew(self, claim: Claim, progress: list[Json], lines: Sequence[LogEntry]) -> bool:
-        """False once the job was cancelled or given to another worker."""
+        """Extends the lease. False once the job was cancelled or given to another worker."""
         held = update(JobRow).filter_by(id=claim.job_id, lease=claim.lease)
         with self._database.write() as session:
             changes = held.values(lease_expires=self._expiry, progress=progress)

@@ -1,6 +1,6 @@
 """Rewrites what earlier releases stored, once, so that no other code need ask how old a row is.
 
-The steps run on today's tables, and read the rows in batches.
+The steps run on today's tables and the release's views, and read the rows in batches.
 """
 
 from collections.abc import Iterator
@@ -57,13 +57,15 @@ def _documents(session: Session, column: Any) -> Iterator[tuple[Any, Json]]:
 
 
 def _add_plans(session: Session) -> None:
-    """Only a suite's run holds its plan, as its request. The other decisions cannot go on."""
+    """Gives each decision its row. Only a suite can go on, since its request is its plan."""
+    old_view = session.connection().execute(text("SELECT run_id, verdict FROM trtq_runs"))
+    verdicts = {row.run_id: row.verdict for row in old_view}
     kinds = "compare", "suite", "sweep", "bisect", "locate"
     for run in _each(session, select(RunRow).where(col(RunRow.kind).in_(kinds))):
         plan = PlanRow(run_id=run.id, state="open", revision=0, ended_jobs=0, stepped_at=0)
         plan.plan = run.request if run.kind == "suite" else None
         if run.decision:
-            plan.state, plan.verdict = "decided", _verdict(run.kind, run.decision)
+            plan.state, plan.verdict = "decided", verdicts[run.id]
         elif session.exec(select(JobRow.id).filter_by(run_id=run.id, status="cancelled")).first():
             plan.state = "cancelled"
         elif not plan.plan:
@@ -72,25 +74,8 @@ def _add_plans(session: Session) -> None:
     session.exec(update(WorkerRow).values(up_at=WorkerRow.heartbeat_at))
 
 
-def _verdict(kind: str, decision: Json) -> str:
-    """A comparison's own verdict, and for the other decisions what their exit codes say."""
-    if kind == "compare":
-        return str(decision["verdict"])
-    cells = {cell["verdict"] for cell in decision.get("cells", ())}
-    probes = {probe["outcome"] for probe in decision.get("probes", ())}
-    if cells & {"slower", "broken"} or "bad" in probes or decision.get("first"):
-        return "regressed"
-    passed = {
-        "suite": cells and cells <= {"same", "faster"},
-        "sweep": decision.get("winner"),
-        "bisect": not decision.get("suspects"),
-        "locate": decision.get("conclusive"),
-    }
-    return "passed" if passed[kind] else "inconclusive"
-
-
 def _enter_results(session: Session) -> None:
-    """With today's rule and not a copy of it, since old and new results must meet in one entry."""
+    """Enters results in the matrix, by today's rule, so that old and new ones meet in one entry."""
     session.connection().execute(text("DROP INDEX IF EXISTS ix_jobs_cell_key"))
     for job in _each(session, select(JobRow).filter_by(kind="benchmark")):
         outcome = Outcome.model_validate(job.outcome or {})

@@ -36,7 +36,7 @@ class Names(Queries):
             return [_value(session, row) for row in _current(session)]
 
     def history(self, name: str) -> list[NameMove]:
-        """The newest first."""
+        """A name's moves, the newest first."""
         with self._database.read() as session:
             return [_value(session, row) for row in _existing_history(session, name)]
 
@@ -136,7 +136,7 @@ def move_name(session: Session, request: NameRequestRow, jobs: Sequence[Job]) ->
 
 
 def naming_of(session: Session, run_id: str, jobs: Sequence[Job]) -> Naming | None:
-    """Read this after the jobs, so that a run that has ended never comes without its move."""
+    """What came of a run's --name. Read the jobs first, so that an ended run never lacks its move."""
     if (request := session.get(NameRequestRow, run_id)) is None:
         return None
     if request.outcome:
@@ -217,7 +217,7 @@ def _append(
 
 
 def _value(session: Session, row: NameMoveRow) -> NameMove:
-    """With what is known of its engines by now."""
+    """The move, in which the engines that were since found wrong are marked."""
     engines = []
     for engine in row.engines:
         wrong = session.exec(select(found_wrong_by(engine["id"]))).one()

@@ -39,7 +39,7 @@ class Overview(Queries):
         return select(*LISTED, (JOBS.c.lease_expires < self._database.now).label("silent"))
 
     def running(self) -> Sequence[AnyRow]:
-        """A `silent` job's lease has run out, and nobody has taken it back yet."""
+        """The running jobs. A `silent` one's lease has run out, and nobody has taken it back yet."""
         query = self._live().add_columns(JOBS.c.progress).where(JOBS.c.status == "running")
         return self._rows(query.order_by(JOBS.c.seq))
 

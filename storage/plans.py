@@ -77,7 +77,7 @@ class Plans(Queries):
             _decide(session, run.id, Decided(decision))
 
     def get(self, run_id: str) -> StoredPlan | None:
-        """None for a run that decides nothing."""
+        """A run's plan, or None if it decides nothing."""
         query = select(RunRow.kind, PlanRow.state, PlanRow.revision, PlanRow.plan).join(PlanRow)
         found = self._rows(query.where(PlanRow.run_id == run_id))
         return StoredPlan(run_id, *found[0]) if found else None
@@ -120,7 +120,7 @@ class Plans(Queries):
     def store_step(
         self, read: StoredPlan, step: MoreJobs | Decided, ended_jobs: int
     ) -> ReadyJobs | None:
-        """All or nothing. None if the plan has changed since it was read, and nothing was stored."""
+        """Stores a step, all or nothing. None if the plan has changed since it was read."""
         waits = isinstance(step, MoreJobs) and not (step.jobs or step.drops)
         with self._database.write() as session:
             # A step that only waits keeps the revision, so that it never voids a real one.
@@ -165,7 +165,7 @@ class Plans(Queries):
     def retry(self, run_id: str, job_id: str | None, statuses: Container[str]) -> ReadyJobs | None:
         """Queues again the jobs of any run that ended with one of `statuses`, and reopens its plan.
 
-        None if there was nothing to do again.
+        None if there was nothing to retry.
         """
         with self._database.write() as session:
             row = session.get(PlanRow, run_id, with_for_update=True)

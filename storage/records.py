@@ -135,7 +135,7 @@ class Records(Queries):
         return Spec.model_validate(self._first(select(JobRow.spec).where(JobRow.id == job_id)))
 
     def input_hashes(self, run_id: str) -> list[str]:
-        """Without a timing cache, which is there to be written back."""
+        """The hashes of the files that a run was given, but a timing cache, which it writes back."""
         files: set[tuple[str, str]] = set()
         with self._database.read() as session:
             for spec in session.exec(select(JobRow.spec).where(JobRow.run_id == run_id)):
@@ -181,11 +181,11 @@ class Records(Queries):
         return set(self._all(query))
 
     def routes(self, run_id: str) -> dict[str, str]:
-        """By job."""
+        """The route of each of a run's jobs."""
         return dict(self._rows(select(JobRow.id, JobRow.route).where(JobRow.run_id == run_id)))
 
     def abandoned_jobs(self) -> set[str]:
-        """Those whose lease has run out, and that nobody has taken back yet."""
+        """The jobs whose lease has run out, and that nobody has taken back yet."""
         expired = JobRow.status == "running", col(JobRow.lease_expires) < self._database.now
         return set(self._all(select(JobRow.id).where(*expired)))
 
@@ -202,7 +202,7 @@ class Records(Queries):
     def log(
         self, run_id: str, job_id: str | None = None, after: int = 0, brief: bool = False
     ) -> list[LogLine]:
-        """`brief` leaves out TensorRT's own lines."""
+        """The log of a run or of one job. `brief` leaves out TensorRT's own lines."""
         scope = col(EventRow.job_id) == job_id if job_id else col(EventRow.run_id) == run_id
         query = select(EventRow).where(scope, EventRow.seq > after).order_by(col(EventRow.seq))
         rows = self._all(query.where(EventRow.kind != "log") if brief else query)
@@ -217,7 +217,7 @@ class Records(Queries):
         return _engine(*row)
 
     def jobs_on(self, engine_id: str) -> list[Job]:
-        """Those that have verified or measured an engine, the newest first."""
+        """The jobs that have verified or measured an engine, the newest first."""
         query = _JOBS.where(JobRow.engine_id == engine_id, JobRow.kind != "build")
         jobs = [_job(*row) for row in self._rows(query.order_by(col(JobRow.seq).desc()))]
         # A refit that failed still holds the id of the engine that it started from.

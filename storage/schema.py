@@ -17,7 +17,7 @@ REVISION = "0015"
 
 
 def _revision(session: Session) -> str | None:
-    """None for an empty database. One from a newer trtq is refused."""
+    """The schema's revision, or None for an empty database. One from a newer trtq is refused."""
     if not inspect(session.connection()).has_table(str(RevisionRow.__tablename__)):
         return None
     found = session.exec(select(RevisionRow.version_num)).first()
@@ -48,18 +48,18 @@ def upgrade(database: Database) -> tuple[str | None, str]:
         lock(session, "trtq db upgrade")
         if (before := _revision(session)) != REVISION:
             _add_what_is_missing(session.connection())
-            _replace_views(session.connection())
             if before:
                 from trtq.storage.migrations import migrate_rows
 
                 migrate_rows(session, before)
+            _replace_views(session.connection())
             session.exec(delete(RevisionRow))
             session.add(RevisionRow(version_num=REVISION))
     return before, REVISION
 
 
 def _add_what_is_missing(connection: Connection) -> None:
-    """Nothing is dropped or altered, so a user's own tables and indexes stay."""
+    """Adds tables, columns and indexes. Nothing is dropped or altered, so a user's own stay."""
     found = inspect(connection).get_multi_columns()
     for table in SQLModel.metadata.sorted_tables:
         if (None, table.name) not in found:

@@ -15,7 +15,7 @@ class Tokens(Queries):
     def add(
         self, name: str, role: Role, sha256: str, created_by: str, lifetime: float | None
     ) -> Token | None:
-        """None if the name is taken."""
+        """Stores a token's hash. None if the name is taken."""
         now = self._database.time()
         row: Json = {"name": name, "role": role.value, "sha256": sha256, "created_by": created_by}
         row |= {"created_at": now, "expires_at": None if lifetime is None else now + lifetime}

@@ -23,7 +23,7 @@ class Distribution(NamedTuple):
 
 
 def distributions_in(folder: Path) -> list[Distribution]:
-    """At most one of each flavour."""
+    """The TensorRTs that are installed in a folder, at most one of each flavour."""
     names = sorted(record.name for record in folder.glob("tensorrt*.dist-info"))
     records = [match for name in names if (match := _RECORD.fullmatch(name))]
     found = []

@@ -36,7 +36,7 @@ Table = dict[str, Sequence[object]]
 
 
 def read_labels(path: Path, rows_by_file: Mapping[str, int]) -> Array:
-    """In the order of the batch files. Whole numbers come back as integers."""
+    """The labels, in the order of the batch files. Whole numbers come back as integers."""
     suffix = path.suffix.lower()
     try:
         if suffix == ".npy":

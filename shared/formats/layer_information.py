@@ -9,12 +9,12 @@ _LATER_PROFILE = re.compile(r" \[profile [1-9]\d*\]")
 
 
 def all_layers(information: Json) -> list[Json]:
-    """An engine that was built with little profiling verbosity gives only their names."""
+    """The layers as objects. With little profiling verbosity, an engine gives only their names."""
     return [each if isinstance(each, dict) else {"Name": each} for each in information["Layers"]]
 
 
 def first_profile(layers: list[Json], profiles: int) -> list[Json]:
-    """In later profiles, a layer or at least its tensors have the profile's number in their names."""
+    """The first profile's layers. Later ones, or their tensors, have their profile in their names."""
     if profiles == 1:
         return layers
     for index, layer in enumerate(layers):

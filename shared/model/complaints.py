@@ -46,7 +46,7 @@ class Refused(JobFailure):
 
 
 def complaints_in(error: BaseException | None) -> tuple[Complaint, ...]:
-    """Its own, or those of the failure that it explains."""
+    """An error's complaints: its own, or those of the failure that it explains."""
     while error and not isinstance(error, Refused):
         error = error.__context__
     return error.complaints if isinstance(error, Refused) else ()

@@ -106,7 +106,7 @@ def _verified(job: Job) -> bool:
 
 
 def engines_of(jobs: Sequence[Job]) -> tuple[NamedEngine, ...]:
-    """One for each cell. Of several rounds, the first stands for all."""
+    """The engine of each cell. Of several rounds, the first stands for all."""
     by_cell: dict[str, NamedEngine] = {}
     for job in jobs:
         if job.engine_id and job.toolchain and job.cell not in by_cell:

@@ -1,15 +1,16 @@
 """Measures the GPU's energy for an inference, in a pass of its own under steady load."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from threading import Event
+from typing import NamedTuple
 
 from trtq.shared.errors import JobFailure
 from trtq.shared.model.measurements import Energy
 from trtq.shared.nvml import joules_used
-from trtq.shared.stats.energy import CounterReading, mean_watts
 from trtq.workers.runner.session import Session
 from trtq.workers.runner.work import Work
 
@@ -21,6 +22,12 @@ _SETTLE_SHARE = 1 / 3
 _POLL_SECONDS = 0.01
 # The GPU idles for a moment after each burst, so a burst must be long beside that moment.
 _BURST_SECONDS = 0.05
+FEWEST_UPDATES = 5
+
+
+class CounterReading(NamedTuple):
+    seconds: float
+    joules: float
 
 
 def required_counter(work: Work) -> Counter:
@@ -84,3 +91,21 @@ def _poll(counter: Counter, done: Event) -> list[CounterReading]:
         if (joules := counter()) is not None:
             readings.append(CounterReading(time.perf_counter(), joules))
     return readings
+
+
+def mean_watts(readings: Sequence[CounterReading]) -> float | None:
+    """The power, from a counter that is updated only now and then. None if it hardly moved, or fell.
+
+    A reading may be a whole update old, which over two seconds is an error of 5%. So this goes
+    from the first update that was seen to the last, and dates each between its two readings.
+    """
+    updates = [
+        CounterReading((before.seconds + after.seconds) / 2, after.joules)
+        for before, after in pairwise(readings)
+        if after.joules != before.joules
+    ]
+    fell = any(after.joules < before.joules for before, after in pairwise(readings))
+    if fell or len(updates) < FEWEST_UPDATES:
+        return None
+    first, last = updates[0], updates[-1]
+    return (last.joules - first.joules) / (last.seconds - first.seconds)

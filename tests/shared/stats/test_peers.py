@@ -1,6 +1,6 @@
+from trtq.service.runs import slow_peers
 from trtq.shared.model.measurements import Benchmark
 from trtq.shared.model.results import Job
-from trtq.shared.stats.peers import slow_peers
 
 
 def job(worker, ms, gpu="H100", runtime="tensorrt", shape=(1, 8)):

@@ -16,9 +16,8 @@ from trtq.shared.model.measurements import Cause
 from trtq.shared.model.protocol import Clearance, Task, Turn
 from trtq.shared.model.specs import Spec
 from trtq.shared.model.tensors import Tensor
-from trtq.shared.stats.energy import CounterReading, mean_watts
 from trtq.workers.runner.benchmark import benchmark
-from trtq.workers.runner.energy import measure_energy, required_counter
+from trtq.workers.runner.energy import CounterReading, mean_watts, measure_energy, required_counter
 from trtq.workers.runner.onnxruntime.session import CpuSession
 from trtq.workers.runner.work import Work
 
