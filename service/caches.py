@@ -39,7 +39,7 @@ def import_cache(
 def _timing_cache_for(context: Context, toolchain: str, gpu: str) -> CacheName:
     names = {
         CacheName.timing(installed, offer.gpu)
-        for offer in context.fleet().known
+        for offer in context.fleet().registered
         for installed in offer.toolchains
         if installed.matches(toolchain)
         and installed.family != "rtx"

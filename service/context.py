@@ -142,15 +142,16 @@ class Context:
         from trtq.service.received import Received
 
         artifacts = self.store.artifacts
-        with Received(artifacts, self.caller, files) as self.received:
-            try:
-                with confined_to(artifacts.scratch, artifacts.local_root):
-                    yield self.received
-            except TrtqError as error:
-                error.message, error.hint = self.as_given([error.message, error.hint])
-                raise
-            finally:
-                self.received = None
+        self.received = received = Received(artifacts, self.caller, files)
+        try:
+            with confined_to(artifacts.scratch, artifacts.local_root):
+                yield received
+        except TrtqError as error:
+            error.message, error.hint = self.as_given([error.message, error.hint])
+            raise
+        finally:
+            self.received = None
+            received.close()
 
     def as_given(self, value: Any) -> Any:
         """Text or JSON that is to be stored, with any paths in it as the user wrote them."""

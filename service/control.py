@@ -59,7 +59,7 @@ def retry(context: Context, id: str, detach: bool) -> Run | Job:
     job = next((job for job in run.jobs if job.id == found.job_id), None)
     position = records.log_end(found.run_id)
     with dispatch.cancelled_on_interrupt(context, found.run_id, job):
-        if not queue_again(context, found, ("failed", "cancelled")):
+        if not requeue(context, found, ("failed", "cancelled")):
             wrong = any(each.status == "failed" for each in ([job] if job else run.jobs))
             but = ", except in verification: a wrong output is a result" * wrong
             raise BadInput(
@@ -73,7 +73,7 @@ def retry(context: Context, id: str, detach: bool) -> Run | Job:
     return runs.read(context, found)
 
 
-def queue_again(context: Context, found: Target, statuses: Container[str]) -> bool:
+def requeue(context: Context, found: Target, statuses: Container[str]) -> bool:
     """A run that decides makes its decision anew. False if nothing was left to do."""
     require_own(context, found.run_id)
     context.broker()  # A malformed URL is refused before anything changes.

@@ -53,15 +53,17 @@ def detach(context: Context, run_id: str) -> None:
     if context.foreground:
         context.local.detach(run_id)
     else:
-        warn_if_stranded(context, run_id, set())
+        for warning in why_stranded(context, run_id).values():
+            context.observer.message(warning)
 
 
-def warn_if_stranded(context: Context, run_id: str, warned: set[str]) -> None:
-    """Names each route that no live worker admits and that is not yet in `warned`."""
-    if not (keys := context.store.records.waiting_routes(run_id) - warned):
-        return
+def why_stranded(context: Context, run_id: str) -> dict[str, str]:
+    """A warning for each route of a run's waiting jobs that no live worker admits, by its key."""
+    if not (keys := context.store.records.waiting_routes(run_id)):
+        return {}
     fleet = context.fleet()
-    for key in keys:
-        if not any(map((route := parse_route(key)).admits, fleet.live)):
-            warned.add(key)
-            context.observer.message(fleet.lacks(route, "Queued, but "))
+    return {
+        key: fleet.lacks(route, "Queued, but ")
+        for key in keys
+        if not any(map((route := parse_route(key)).admits, fleet.live))
+    }

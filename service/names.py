@@ -73,10 +73,6 @@ def roll_back(context: Context, name: str, to: int | None) -> NameMove:
     return store.names.roll_back(name, version, context.caller)
 
 
-def remove(context: Context, name: str) -> NameMove:
-    return context.store.names.remove(name, context.caller)
-
-
 def _hold_files(store: Store, engines: Sequence[NamedEngine], hint: str) -> None:
     """Marks them as used first, so that a gc that is under way cannot take them after the check."""
     for named in engines:

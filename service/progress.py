@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from trtq.service.context import Context
-from trtq.service.dispatch import warn_if_stranded
+from trtq.service.dispatch import why_stranded
 from trtq.service.estimates import TimeLeft
-from trtq.service.observer import Observer
+from trtq.service.waiting import StandIn
 from trtq.shared.errors import TrtqError
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import LogLine
@@ -42,20 +42,12 @@ class RunProgress(Value):
     """Give it back as `seen` to be answered only when something has changed."""
 
 
-class _Warnings(Observer):
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-
-    def message(self, text: str) -> None:
-        self.texts.append(shown(text))
-
-
 @dataclass
 class _Followed:
     time_left: TimeLeft
+    stand_in: StandIn
     asked_at: float = field(default_factory=time.monotonic)
     tended_at: float = field(default_factory=time.monotonic)
-    worker_seen_at: float = field(default_factory=time.monotonic)
 
 
 class Followers:
@@ -131,7 +123,8 @@ class Followers:
                     for id, each in self._followed.items()
                     if now - each.asked_at < _FORGET_SECONDS
                 }
-                self._followed = recent | {run_id: _Followed(TimeLeft(context, run_id))}
+                new = _Followed(TimeLeft(context, run_id), StandIn(context, run_id))
+                self._followed = recent | {run_id: new}
             self._followed[run_id].asked_at = now
             return self._followed[run_id]
 
@@ -144,32 +137,29 @@ class Followers:
             followed.tended_at = now
         if context.foreground:
             context.local.keep_going(run_id)
-        elif not activity.deciding or context.fleet().live:
-            followed.worker_seen_at = now
-        elif now - followed.worker_seen_at > context.settings.lease:
-            from trtq.service.decisions.driver import advance_due
-
-            context.store.leases.reap()
-            advance_due(context, run_id)
+        elif activity.deciding:
+            followed.stand_in.look()
+        else:
+            followed.stand_in.wait_anew()
 
 
 def _look(
     context: Context, found: Target, after: int, log: bool, time_left: TimeLeft
 ) -> RunProgress:
-    records, warnings = context.store.records, _Warnings()
+    records, warnings = context.store.records, []
     # In this order, so that the log of a run that has ended is whole.
     activity = records.activity(found.run_id, found.job_id)
     lines = records.log(found.run_id, found.job_id, after, brief=not log)
     if activity.running and not found.job_id:
         activity = time_left.added_to(activity)
     if activity.live and not activity.running:
-        warn_if_stranded(context.for_caller(context.caller, warnings), found.run_id, set())
+        warnings = sorted(map(shown, why_stranded(context, found.run_id).values()))
     return RunProgress(
         run_id=found.run_id,
         id=found.job_id or found.run_id,
         ended=activity.ended,
         activity=activity,
         lines=tuple(lines),
-        warnings=tuple(sorted(warnings.texts)),
-        state=fingerprint(repr(activity), sorted(warnings.texts))[:16],
+        warnings=tuple(warnings),
+        state=fingerprint(repr(activity), warnings)[:16],
     )

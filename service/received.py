@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
 from trtq.shared.api.operations import Use
@@ -29,15 +29,12 @@ _DEEPEST = 100
 
 
 class Received:
-    """The folder lasts as long as the `with` block, and is made only if a name needs it."""
+    """The folder is made only if a name needs it."""
 
     def __init__(self, artifacts: Artifacts, caller: Caller, files: Mapping[str, str]) -> None:
         self._artifacts, self._caller, self.files = artifacts, caller, files
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if "root" in vars(self):
             shutil.rmtree(self.root, ignore_errors=True)
 

@@ -5,7 +5,7 @@ import time
 from contextlib import nullcontext
 
 from trtq.service.context import Context
-from trtq.service.dispatch import warn_if_stranded
+from trtq.service.dispatch import why_stranded
 from trtq.service.estimates import TimeLeft
 from trtq.shared.errors import SchemaMismatch, TrtqError, Unreachable
 from trtq.storage.plans import STEP_LINE
@@ -58,7 +58,7 @@ def follow(
                 except Unreachable as error:
                     if isinstance(error, SchemaMismatch) or now - answered > _OUTAGE_SECONDS:
                         raise
-                    watch.lost_touch()
+                    watch.stand_in.wait_anew()  # The workers could not reach it either.
                 if check:
                     check()
                 if timeout is not None and now - started >= timeout:
@@ -76,7 +76,7 @@ class _Watch:
         self._context, self._run_id, self._job_id, self._after = context, run_id, job_id, after
         self._warned: set[str] = set()
         self._time_left = TimeLeft(context, run_id)
-        self._next_fleet_check = self._worker_seen = time.monotonic()
+        self.stand_in, self._next_fleet_check = StandIn(context, run_id), time.monotonic()
 
     def activity(self) -> Activity:
         return self._context.store.records.activity(self._run_id, self._job_id)
@@ -93,23 +93,31 @@ class _Watch:
         observer.activity(activity if self._job_id else self._time_left.added_to(activity))
         if time.monotonic() >= self._next_fleet_check:
             self._next_fleet_check = time.monotonic() + _FLEET_CHECK_SECONDS
-            if not activity.running:
-                warn_if_stranded(self._context, self._run_id, self._warned)
+            stranded = {} if activity.running else why_stranded(self._context, self._run_id)
+            for route in stranded.keys() - self._warned:
+                self._warned.add(route)
+                observer.message(stranded[route])
             if activity.deciding:
-                self._stand_in_for_workers()
+                self.stand_in.look()
         return False
 
-    def lost_touch(self) -> None:
-        """Workers that could not reach the database either get time to show that they live."""
-        self._worker_seen = time.monotonic()
 
-    def _stand_in_for_workers(self) -> None:
-        """With the whole fleet gone, nobody else could end a run that has waited long enough."""
-        context = self._context
-        if context.fleet().live:
-            self._worker_seen = time.monotonic()
-        elif time.monotonic() - self._worker_seen > context.settings.lease:
+class StandIn:
+    """With the whole fleet gone, nobody else could end a run that has waited long enough."""
+
+    def __init__(self, context: Context, run_id: str) -> None:
+        self._context, self._run_id = context, run_id
+        self.wait_anew()
+
+    def wait_anew(self) -> None:
+        """Gives the workers a whole lease to show that they live."""
+        self._since = time.monotonic()
+
+    def look(self) -> None:
+        if self._context.fleet().live:
+            self.wait_anew()
+        elif time.monotonic() - self._since > self._context.settings.lease:
             from trtq.service.decisions.driver import advance_due
 
-            context.store.leases.reap()
-            advance_due(context, self._run_id)
+            self._context.store.leases.reap()
+            advance_due(self._context, self._run_id)

@@ -61,7 +61,7 @@ class ShippingMethods(ClientBase):
     @route("DELETE /names/{name}", Role.SUBMIT)
     def remove_name(self, name: str) -> NameMove:
         """Ends a name, so that gc may take its engines. Its history stays."""
-        return names.remove(self.context, name)
+        return self.context.store.names.remove(name, self.context.caller)
 
     @route("GET /runs/{id}/inputs", Role.READ)
     def input_hashes(self, id: str) -> list[str]:

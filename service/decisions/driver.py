@@ -37,7 +37,7 @@ def advance(context: Context, run_id: str) -> None:
     """Takes the next step of a run, if it has a decision to make and no other process is at it."""
     plans, lease = context.store.plans, context.settings.lease
     while attempt := plans.begin_step(run_id, lease):
-        with _keeping_the_lease(plans, run_id, lease):
+        with _renewing_the_lease(plans, run_id, lease):
             _take_step(context, run_id, attempt)
         # A job that ended meanwhile found the lease taken, and left its step to this process.
         if not plans.due(lease / 5, run_id):
@@ -45,7 +45,7 @@ def advance(context: Context, run_id: str) -> None:
 
 
 @contextmanager
-def _keeping_the_lease(plans: Plans, run_id: str, seconds: float) -> Iterator[None]:
+def _renewing_the_lease(plans: Plans, run_id: str, seconds: float) -> Iterator[None]:
     ended = threading.Event()
 
     def renew() -> None:
@@ -119,7 +119,7 @@ def as_it_stands(context: Context, run: Run) -> Run:
         return run
     decision, own = read_decision(stored), {job.id for job in run.jobs}
     code = decision.exit_code
-    for job in entry.jobs_of(run, decision) if code == Exit.OK else ():
+    for job in entry.rests_on(context.store, run, decision) if code == Exit.OK else ():
         if job.found_wrong_by not in (None, *own):
             note = (
                 f"Job {job.found_wrong_by:.8} has since found the engine {job.engine_id:.8} wrong."

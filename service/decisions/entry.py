@@ -60,6 +60,10 @@ class DecisionEntry(Generic[Result]):
         """The jobs that stand for the result: those of its engine, or else those to report a bug on."""
         return ()
 
+    def rests_on(self, store: Store, run: Run, result: Result) -> Sequence[Job]:
+        """The jobs whose engines a success vouches for. It is void once one is found wrong."""
+        return self.jobs_of(run, result)
+
     def describe(self, result: Result) -> str:
         """Tells the user what its id was taken to mean."""
         return f"This is the {self.stands_for}, from the {result.kind} {result.id:.8}."

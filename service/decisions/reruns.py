@@ -73,8 +73,8 @@ def request_to_rerun(job: Job, spec: Spec) -> Request:
 
 def with_options(request: Request, without: Collection[str] = (), **changes: Any) -> Request:
     """The request with other options. `changes` are JSON values."""
-    kept = {name: value for name, value in request.spec.requested.items() if name not in without}
-    spec = Spec.model_validate(request.spec.to_json() | {"requested": kept | changes})
+    rest = {name: value for name, value in request.spec.requested.items() if name not in without}
+    spec = Spec.model_validate(request.spec.to_json() | {"requested": rest | changes})
     return replace(request, spec=spec)
 
 

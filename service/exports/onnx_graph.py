@@ -26,8 +26,8 @@ def graph_of(store: Store, job: Job, engine: Engine | None) -> StoredGraph | Non
     if job.kind == "refit" and not engine:
         return None
     if spec.converts_to:
-        kept = (engine or job).files
-        files = {name: digest for name, digest in kept.items() if name.startswith("converted/")}
+        stored = (engine or job).files
+        files = {name: digest for name, digest in stored.items() if name.startswith("converted/")}
         return StoredGraph(entry=CONVERTED, files=files) if files else None
     if spec.model is None or spec.model.function:
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import TextIO
 
@@ -73,10 +74,10 @@ def select_rows(
 
 
 def choose_columns(table: str, format: str, columns: Sequence[str] | None) -> Sequence[str]:
-    known = VIEWS[f"trtq_{table}"][1:]
+    available = VIEWS[f"trtq_{table}"][1:]
     for name in columns or ():
-        _one_of(name, known, "column")
-    return columns or (_BRIEF[table].split() if format == "markdown" else known)
+        _one_of(name, available, "column")
+    return columns or (_BRIEF[table].split() if format == "markdown" else available)
 
 
 def write_rows(
@@ -89,17 +90,11 @@ def write_rows(
     suffix = output.suffix.lower() if isinstance(output, Path) else ""
     format = format or _SUFFIXES.get(suffix, "csv")
     _one_of(format, list(WRITERS), "format")
-    columns, written = choose_columns(table, format, columns), 0
-
-    def counting() -> Iterator[Json]:
-        nonlocal written
-        for row in rows:
-            written += 1
-            yield row
-
+    columns, written = choose_columns(table, format, columns), count()
+    rows = (row for row, _ in zip(rows, written, strict=False))
     if isinstance(output, Path):
         with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            WRITERS[format](file, columns, counting())
+            WRITERS[format](file, columns, rows)
     else:
-        WRITERS[format](output, columns, counting())
-    return written
+        WRITERS[format](output, columns, rows)
+    return next(written)

@@ -29,12 +29,12 @@ def check_requirements(options: Options, model: Model | None) -> None:
     if options.verify_range and not options.verify:
         raise BadInput("--verify-range and --no-verify were both given.", "leave out one of them")
     onnx = model if model and not model.function else None
-    known = [*BUILT_IN, *options.own_metrics]
+    names = [*BUILT_IN, *options.own_metrics]
     for wanted in options.requirements:
-        if wanted.metric not in known:
+        if wanted.metric not in names:
             raise BadInput(
-                f"there is no metric '{wanted.metric}'.{suggest(wanted.metric, known)}",
-                f"one of {', '.join(known)}; --metric FILE.py:FUNCTION adds your own",
+                f"there is no metric '{wanted.metric}'.{suggest(wanted.metric, names)}",
+                f"one of {', '.join(names)}; --metric FILE.py:FUNCTION adds your own",
             )
         if _taken_for_percent(wanted):
             raise BadInput(

@@ -17,7 +17,7 @@ DEFAULT_PRIORITY = 5
 @dataclass(frozen=True)
 class FleetView:
     live: Sequence[Offer]
-    known: Sequence[Offer]
+    registered: Sequence[Offer]
     """The live workers and those that are away."""
     foreground: bool
     """There is no broker: `live` is this machine, and no other worker can come."""
@@ -30,7 +30,9 @@ class FleetView:
         who = f"{machine} cannot" if self.this_machine_only else "no live worker can"
         has = "It has" if self.this_machine_only else "The fleet has"
         needs = f"{opening}{who} take this job, which needs: {route.describe()}."
-        sick = (f"{w.name}: {w.problem}" for w in self.known if isinstance(w, Worker) and w.problem)
+        sick = (
+            f"{w.name}: {w.problem}" for w in self.registered if isinstance(w, Worker) and w.problem
+        )
         return lines(needs, f"{has}:", describe_fleet(self.live), *sick)
 
 
@@ -66,10 +68,10 @@ def _places(request: Request, fleet: FleetView, patient: bool) -> list[Place]:
         route = _on_this_machine(route, each, fleet)
     with_gpu = route.model_copy(update={"gpu": True})
     # The build goes where its engine can then be measured.
-    if measures and any(map(with_gpu.admits, fleet.known)):
+    if measures and any(map(with_gpu.admits, fleet.registered)):
         route = with_gpu
     routes = fan_out(route, each, fleet.live) if each else {"": route}
-    hopeless = not any(map(route.admits, fleet.known))
+    hopeless = not any(map(route.admits, fleet.registered))
     if not routes or (hopeless and (fleet.this_machine_only or (fleet.live and not patient))):
         wanted = with_gpu if "gpu" in each else route
         raise BadInput(fleet.lacks(wanted, _why_a_gpu(request, fleet)), _advice(wanted, fleet))
@@ -99,12 +101,12 @@ def _others_may_come(fleet: FleetView, patient: bool) -> bool:
 
 
 def _has_gpu(fleet: FleetView, patient: bool) -> bool:
-    return _others_may_come(fleet, patient) or any(offer.gpu for offer in fleet.known)
+    return _others_may_come(fleet, patient) or any(offer.gpu for offer in fleet.registered)
 
 
 def _may_get_gpu(route: Route, fleet: FleetView, patient: bool) -> bool:
     """A GPU that the route rules out is no reason to leave its benchmark waiting."""
-    one_known_worker = any(offer.name == route.on.get("worker") for offer in fleet.known)
+    one_known_worker = any(offer.name == route.on.get("worker") for offer in fleet.registered)
     return route.gpu or (_others_may_come(fleet, patient) and not one_known_worker)
 
 

@@ -200,8 +200,8 @@ def _like_trtexecs(benchmark: Benchmark) -> float:
 
 
 def _middle(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return median(known) if known else None
+    present = [value for value in values if value is not None]
+    return median(present) if present else None
 
 
 def _whole(value: float | None) -> int | None:

@@ -68,8 +68,10 @@ class OutputComparer:
                 self._seen[key] = self._differ(*key)
             if isinstance(found := self._seen[key], Accuracy):
                 if own := job.accuracy:
-                    kept = tuple(each for each in own.requirements if each.requirement in required)
-                    own = own.model_copy(update={"requirements": kept})
+                    shared = tuple(
+                        each for each in own.requirements if each.requirement in required
+                    )
+                    own = own.model_copy(update={"requirements": shared})
                 moved = what_moved(found, ours[0].accuracy, own, same_model)
                 found = OutputChange(moved, found.reason if found.passed is None else None)
             changes.append(found)

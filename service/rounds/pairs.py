@@ -64,7 +64,7 @@ def contenders(
 ) -> list[Contender]:
     """Sides that one worker can take, each with what earlier runs show of its spread."""
     found = shared_places(context, requests, patient)
-    past, offers = Spreads(context.store), context.fleet().known
+    past, offers = Spreads(context.store), context.fleet().registered
     return [
         Contender(
             label=label,
@@ -186,10 +186,9 @@ class PairedRounds:
             if not any(job.error and job.error.kind == NOT_NEEDED.kind for job in pair)
         ]
 
-    def _drops(self, reason: Error = NOT_NEEDED) -> list[Drop]:
-        status: Literal["skipped", "failed"] = (
-            "skipped" if reason.kind == NOT_NEEDED.kind else "failed"
-        )
+    def _drops(
+        self, reason: Error = NOT_NEEDED, status: Literal["skipped", "failed"] = "skipped"
+    ) -> list[Drop]:
         return [Drop(job.id, reason, status) for job in self._jobs if job.status in LIVE]
 
     def _evidence(self, pairs: Sequence[Pair]) -> list[Evidence]:
@@ -258,4 +257,4 @@ class PairedRounds:
             update={"verdict": "inconclusive", "reason": f"The {cause} To go on, {hint}."}
         )
         error = Error(kind="worker_lost", message=f"its {cause}", hint=hint)
-        return Compared(found, self._drops(error))
+        return Compared(found, self._drops(error, "failed"))

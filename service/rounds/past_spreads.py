@@ -103,10 +103,10 @@ def policy_for(policy: Policy, *sides: tuple[Evidence, Sequence[PastSpread]]) ->
 
 
 def _widest(spreads: Sequence[Spread | None]) -> Spread | None:
-    known = [spread for spread in spreads if spread]
-    if not known or len(known) < len(spreads):
+    present = [spread for spread in spreads if spread]
+    if not present or len(present) < len(spreads):
         return None
-    return Spread(max(s.deviation for s in known), min(s.freedom for s in known))
+    return Spread(max(s.deviation for s in present), min(s.freedom for s in present))
 
 
 class Workload(NamedTuple):

@@ -39,7 +39,7 @@ def engines_in_store(store: Store, side: Evidence) -> tuple[StoredEngine, ...]:
     return tuple(engines)
 
 
-def can_be_built_again(store: Store, engine_id: str) -> bool:
+def can_rebuild(store: Store, engine_id: str) -> bool:
     """Not so for a Python network, which may read anything, or a graph that now converts otherwise."""
     engine = store.records.engine(engine_id)
     model, conversion = engine.spec.model, engine.snapshots.get("conversion")

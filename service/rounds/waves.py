@@ -64,7 +64,7 @@ def _rounds(
     @cache  # Rounds share their specs where they can, since copying and storing those is slow.
     def template(engine: StoredEngine | None) -> list[NewJob]:
         changes = {"series": series} | ({"engine_id": engine.id} if engine else {})
-        request = replace(side.request, spec=side.request.spec.model_copy(update=changes))
+        request = side.request.with_spec(**changes)
         request = replace(request, steps=("benchmark",)) if engine else request
         return round_jobs(request, place, side.label, cold=True)
 

@@ -20,13 +20,13 @@ def latest_points(store: Store, suite: str | None) -> list[HistoryPoint]:
 
 
 def history(store: Store, cell: str, suite: str | None, limit: int, threshold: float) -> History:
-    baselines, known = Baselines(store.database), latest_points(store, suite)
-    if not known:
+    baselines, latest = Baselines(store.database), latest_points(store, suite)
+    if not latest:
         which = f"suite '{suite}' has no" if suite else "no suite has a"
         raise NotFound(f"{which} history yet.", "trtq suite run FILE")
-    names = list(dict.fromkeys(point.cell for point in known))
+    names = list(dict.fromkeys(point.cell for point in latest))
     cell = pick_cell(cell, names, "the history", "give more of the name; trtq history lists them")
-    suite, *others = [point.suite for point in known if point.cell == cell]
+    suite, *others = [point.suite for point in latest if point.cell == cell]
     if others:
         raise BadInput(f"'{cell}' is in the suites {quoted([suite, *others])}.", "add --suite NAME")
     return suite_history(
@@ -70,7 +70,7 @@ def with_trend(history: History, policy: Policy = DEFAULT_POLICY) -> History:
 
 
 def open_alarm(history: History) -> HistoryPoint | None:
-    """What a history must warn of, since its trend omits the runs that have no time.
+    """The failed run that a history should warn of. Its trend omits the runs that have no time.
 
     Of the runs since the last good or promoted one, it is the first that was broken, or slower, or
     else the newest.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from trtq.service import dispatch
 from trtq.service.context import Context
-from trtq.service.control import queue_again
+from trtq.service.control import requeue
 from trtq.service.decisions import running
 from trtq.service.decisions.driver import advance
 from trtq.service.decisions.plan import Proposal
@@ -96,7 +96,7 @@ def resume(context: Context, id: str, delivery: Delivery) -> SuiteResult:
 
 def _queue_what_is_left(context: Context, run_id: str) -> None:
     """What failed stays so: that is a result."""
-    queue_again(context, Target("run", run_id, run_id, None), ("cancelled",))
+    requeue(context, Target("run", run_id, run_id, None), ("cancelled",))
 
 
 def _interrupted(context: Context, proposal: Proposal) -> str | None:

@@ -126,6 +126,10 @@ class CompareEntry(DecisionEntry[Comparison]):
     def jobs_of(self, run: Run, result: Comparison) -> Sequence[Job]:
         return [job for job in run.jobs if job.id in result.candidate.job_ids]
 
+    def rests_on(self, store: Store, run: Run, result: Comparison) -> Sequence[Job]:
+        sides = (*result.baseline.job_ids, *result.candidate.job_ids)
+        return run.jobs or [store.records.job(job_id) for job_id in sides]
+
     def repeat(self, store: Store, run: Run) -> Repetition | None:
         if plan := ComparePlan.of_run(store, run.id):
             if sides := run.request.get("remeasured"):

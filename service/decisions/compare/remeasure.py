@@ -35,8 +35,8 @@ def propose(
         requests = [_request(store, side) for side in sides]
         labels = [f"baseline {sides[0].label}", f"candidate {sides[1].label}"]
         baseline, candidate = (
-            contender.model_copy(update={"engines": remeasuring.engines_in_store(store, side)})
-            for contender, side in zip(
+            each.model_copy(update={"engines": _engines(store, side)})
+            for each, side in zip(
                 contenders(context, labels, requests, patient), sides, strict=True
             )
         )
@@ -58,6 +58,13 @@ def propose(
     )
 
 
+def _engines(store: Store, side: Evidence) -> tuple[remeasuring.StoredEngine, ...]:
+    """One that was found wrong comes first, so that no verdict is reached without it."""
+    wrong = {job.engine_id for job in side.jobs if job.found_wrong_by and job.engine_id}
+    first = (remeasuring.StoredEngine(id=engine_id) for engine_id in sorted(wrong))
+    return (*first, *(e for e in remeasuring.engines_in_store(store, side) if e.id not in wrong))
+
+
 def _first_round(side: Evidence) -> Job:
     if not side.counted:
         why = "it is trtexec's, and has no engine." if side.imported else side.why_empty
@@ -75,7 +82,7 @@ def _request(store: Store, side: Evidence) -> Request:
 def _most_rounds(store: Store, side: Evidence, engines: int, budget: int) -> int:
     """The budget, if new builds can follow the side's stored `engines`."""
     engine_id = _first_round(side).engine_id
-    if engine_id is None or remeasuring.can_be_built_again(store, engine_id):
+    if engine_id is None or remeasuring.can_rebuild(store, engine_id):
         return budget
     if not engines:
         raise BadInput(

@@ -79,25 +79,27 @@ class RepairSearch:
         return self.sets.holds(self._order)
 
     def _neighbours(self) -> list[str]:
-        kept, tensors = set(self._order), self._survey.tensors.values()
-        around = (each.suspects for each in tensors if kept.intersection(each.suspects[:1]))
-        return list(dict.fromkeys(name for names in around for name in names if name not in kept))
+        in_fp32, tensors = set(self._order), self._survey.tensors.values()
+        around = (each.suspects for each in tensors if in_fp32.intersection(each.suspects[:1]))
+        return list(
+            dict.fromkeys(name for names in around for name in names if name not in in_fp32)
+        )
 
     def _locate(self) -> list[str]:
         """The nodes around a tensor that a real engine gets wrong from right inputs.
 
         Unlike `locate`, this need not find the first such tensor, and so takes few passes.
         """
-        tensors, kept = self._survey.tensors, frozenset(self._order)
+        tensors, in_fp32 = self._survey.tensors, frozenset(self._order)
         passed: dict[str, bool | None] = {}
         unchecked, wrong = list(tensors), None
         while self._mark and unchecked:
             marks = sample_of(unchecked)
             self._budget.take(1)
-            passed = dict.fromkeys(marks) | dict(self._mark(kept, marks)) | passed
+            passed = dict.fromkeys(marks) | dict(self._mark(in_fp32, marks)) | passed
             wrong = next((name for name in tensors if passed.get(name) is False), None)
             unchecked = self._leading_to(wrong, passed) if wrong else []
-        return [name for name in tensors[wrong].suspects if name not in kept] if wrong else []
+        return [name for name in tensors[wrong].suspects if name not in in_fp32] if wrong else []
 
     def _leading_to(self, wrong: str, checked: Container[str]) -> list[str]:
         """The tensors between it and those that have been checked, in the graph's order."""

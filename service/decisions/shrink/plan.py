@@ -158,8 +158,8 @@ def _with_its_precisions(store: Store, job: Job, request: Request) -> Request:
         snapshots = store.records.engine(job.engine_id).snapshots
     if not (snapshots and (snapshot := snapshots.get("conversion"))):
         return request
-    kept = Conversion.model_validate(snapshot).kept_fp32.values()
-    names = [*request.spec.options.keep_fp32, *(name for each in kept for name in each if name)]
+    in_fp32 = Conversion.model_validate(snapshot).kept_fp32.values()
+    names = [*request.spec.options.keep_fp32, *(name for each in in_fp32 for name in each if name)]
     return reruns.with_options(request, keep_fp32=list(dict.fromkeys(names)))
 
 

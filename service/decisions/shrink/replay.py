@@ -199,8 +199,7 @@ class ShrinkReplay:
         messages = []
         for cut in cuts:
             if not (cell := self._results.cell(name := _cell_of(cut))):
-                cutting = replace(request, spec=request.spec.model_copy(update={"cut": cut}))
-                jobs.append(reruns.cpu_job("cut", cutting, place, name))
+                jobs.append(reruns.cpu_job("cut", request.with_spec(cut=cut), place, name))
                 number = len(self._tried) + len(jobs)
                 messages.append(
                     f"Build {number} of at most {self._terms.max_builds}: {_title(cut)}."

@@ -39,7 +39,7 @@ class CellPlanner:
 
     def __init__(self, store: Store, fleet: FleetView, suite: str, trial: bool) -> None:
         self._store, self._trial, self._spreads = store, trial, Spreads(store)
-        self.offers = fleet.live or fleet.known
+        self.offers = fleet.live or fleet.registered
         baselines = Baselines(store.database)
         self._baseline_runs = {each.cell: each.run_id for each in baselines.list(suite)}
         self.last_points = {point.cell: point for point in baselines.latest_points(suite)}
@@ -110,14 +110,10 @@ class CellPlanner:
         stored = self._rounds(run_id, cell.name)
         job, benchmark = stored.counted[0]
         spec = self._store.records.spec(job.id)
-        unchanged, spreads = (
-            self._asks_for_the_same(cell, asked, job),
-            self._spreads.measured(stored),
-        )
         changes: Json = {
             "baseline_run": run_id,
-            "baseline_spreads": spreads,
-            "unchanged": unchanged,
+            "baseline_spreads": self._spreads.measured(stored),
+            "unchanged": self._asks_for_the_same(cell, asked, job),
         }
         cell = cell.model_copy(update=changes)
         assert cell.own
@@ -132,7 +128,7 @@ class CellPlanner:
             return _with_engines(cell, engines, job).model_copy(update=own_engines), None
         if why := self._why_not_beside(cell.own, job, route):
             return _noted(cell, _STORED.format(why)), None
-        can_build = not engines or remeasuring.can_be_built_again(self._store, engines[0].id)
+        can_build = not engines or remeasuring.can_rebuild(self._store, engines[0].id)
         changes = {
             "beside": Source(route=route, engines=engines, can_build=can_build),
             "baseline_spreads": self._spreads_of(cell.name, job.model, spec, route),
@@ -178,7 +174,7 @@ class CellPlanner:
         if not job.engine_id:
             return self._store.records.spec(job.id).recipe == spec.recipe
         same = self._store.records.engine(job.engine_id).spec.recipe == spec.recipe
-        return same and remeasuring.can_be_built_again(self._store, job.engine_id)
+        return same and remeasuring.can_rebuild(self._store, job.engine_id)
 
     def _run(self, run_id: str) -> _StoredRun:
         if run_id not in self._runs:

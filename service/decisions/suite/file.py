@@ -85,13 +85,13 @@ class _Reader:
             self.refuse(key, f"must be text, not {value!r:.60}.", "put a value in quotes")
         return printable(value.strip())
 
-    def settings(self, table: Json, known: tuple[str, ...], prefix: str) -> Json:
+    def settings(self, table: Json, allowed: tuple[str, ...], prefix: str) -> Json:
         """Checks the keys of the file's top or of one model, and returns those that both may have."""
         found: Json = {}
         for written, value in table.items():
             name, key = written.replace("-", "_"), prefix + written
-            if name not in known:
-                self.unknown(key, name, known)
+            if name not in allowed:
+                self.unknown(key, name, allowed)
             elif name in _AXES:
                 found[name] = self.axis(key, name, value)
             elif name == "options":
@@ -118,13 +118,13 @@ class _Reader:
             found["options"] = found.get("options", {}) | {"rounds": found.pop("rounds")}
         return found
 
-    def unknown(self, key: str, name: str, known: tuple[str, ...]) -> NoReturn:
+    def unknown(self, key: str, name: str, allowed: tuple[str, ...]) -> NoReturn:
         if "webhook" in name:
             self.refuse(key, "would keep a secret in a file.", "set TRTQ_WEBHOOK_URL instead")
-        near = suggest(name, list(known))
+        near = suggest(name, list(allowed))
         if name in DECLARATIONS and not near:
             self.refuse(key, "is an option.", "move it under [options] or [models.options]")
-        self.refuse(key, f"is not a key of a suite.{near}", f"one of {', '.join(known)}")
+        self.refuse(key, f"is not a key of a suite.{near}", f"one of {', '.join(allowed)}")
 
     def options(self, key: str, value: object) -> Json:
         if not isinstance(value, dict):

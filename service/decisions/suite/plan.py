@@ -260,10 +260,8 @@ class SuiteEntry(DecisionEntry[SuiteResult]):
     def repeat(self, store: Store, run: Run) -> Repetition | None:
         if not (file := run.request.get("file")):
             return None
-        words, plan = (
-            ["suite", "run", file, *["--trial"] * run.trial],
-            SuitePlan.of_run(store, run.id),
-        )
+        words = ["suite", "run", file, *["--trial"] * run.trial]
+        plan = SuitePlan.of_run(store, run.id)
         for cell in plan.cells if plan and not plan.whole else ():
             words += ["--cell", cell.name]
         return command(words, {}, "Flags that overrode the file are not kept.")

@@ -121,7 +121,7 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
     run = context.new_run(SuitePlan.kind, suite.name, options, stored, tuple(notes))
     jobs = jobs_of_waves(waves, past.offers)
     proposal = Proposal(replace(run, trial=asked.trial), plan, jobs)
-    return proposal.estimated(suite_work(context, plan, jobs))
+    return proposal.estimated(_work(context, plan, jobs))
 
 
 def dry_run(context: Context, asked: SuiteRequest) -> WorkEstimate:
@@ -160,7 +160,8 @@ def _plan_cell(
     ), request
 
 
-def suite_work(context: Context, plan: SuitePlan, jobs: list[NewJob]) -> WorkEstimate:
+def _work(context: Context, plan: SuitePlan, jobs: list[NewJob]) -> WorkEstimate:
+    """What the first wave will build and measure, and why."""
     counts = Counter((job.cell, job.spec.kind) for job in jobs if not job.skipped)
 
     def count(cell: PlannedCell, kind: Kind) -> int:

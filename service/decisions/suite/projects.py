@@ -45,7 +45,7 @@ def checked_project(context: Context, suite: Suite, file: PathLike) -> str | Non
                 'give this one its own name = "…"; or if it is that suite, and has moved, add '
                 f"project = {json.dumps(theirs, ensure_ascii=False)}",
             )
-    elif (known := {each.cell for each in baselines.list(suite.name)}) and known.isdisjoint(
+    elif (cells := {each.cell for each in baselines.list(suite.name)}) and cells.isdisjoint(
         cell.name for cell in suite.cells
     ):
         raise BadInput(

@@ -12,8 +12,8 @@ from trtq.service.decisions.repair import REPAIR_BUILDS
 from trtq.service.decisions.repetition import Repetition, command, without
 from trtq.service.decisions.sweep import ranking
 from trtq.service.decisions.sweep.goals import Goal
-from trtq.service.decisions.sweep.result import Sweep, Trial
-from trtq.service.decisions.sweep.trials import PlannedTrial, repair_trials
+from trtq.service.decisions.sweep.result import Sweep
+from trtq.service.decisions.sweep.trials import PlannedTrial, SweepRepairs
 from trtq.service.decisions.sweep.variants import Axes, variants
 from trtq.service.dispatch import nothing_saved
 from trtq.service.estimates import estimate_work
@@ -45,7 +45,8 @@ class SweepPlan(ReplayPlan):
 
     def conclude(self, results: Results) -> Sweep:
         self._screen(self.trials, results, "configuration")
-        repairs = repair_trials(self.trials if self.repair else (), results)
+        repairs = SweepRepairs(results)
+        repairs.run(self.trials if self.repair else ())
         self._screen(repairs.trials, results, "repaired configuration")
         planned = {each.trial.name: each for each in (*self.trials, *repairs.trials)}
         trials = {
@@ -135,13 +136,13 @@ def _that_can_be_ranked(
     }
     precisions = " and ".join(dict.fromkeys(imitated.values()))
     why = f"{precisions} cannot be ranked on a CPU, which computes most of that in fp32."
-    if not (kept := tuple(each for each in trials if each.trial.name not in imitated)):
+    if not (ranked := tuple(each for each in trials if each.trial.name not in imitated)):
         raise BadInput(why, "sweep on a GPU, or with --precision fp32,int8")
-    if all(skipped := [each.first_round(goal)[-1].skipped for each in kept]):
+    if all(skipped := [each.first_round(goal)[-1].skipped for each in ranked]):
         assert skipped[0]
-        cause = "there is no GPU." if kept[0].place.no_gpu else skipped[0].message
+        cause = "there is no GPU." if ranked[0].place.no_gpu else skipped[0].message
         raise BadInput(f"the sweep could measure nothing: {cause}", skipped[0].hint or "trtq build")
-    return kept, (f"Left out: {why}",) * bool(imitated)
+    return ranked, (f"Left out: {why}",) * bool(imitated)
 
 
 def _work(context: Context, plan: SweepPlan) -> WorkEstimate:
@@ -163,11 +164,11 @@ def _trials(
     tensorrt = RUNTIMES[options.runtime].builds_engines
     if tensorrt and not options.each and len({o.gpu.name for o in fleet.live if o.gpu}) > 1:
         options = options.replace(each=["gpu"])
-    for labels, batch, own, request in variants(context.planner(), model, options, axes):
+    for trial, request in variants(context.planner(), model, options, axes):
         for place in places_for(request, fleet, patient):
-            name = printable(" / ".join(filter(None, [*labels, place.label])))
-            trial = Trial(name=name, options=own, batch=batch)
-            yield PlannedTrial(trial=trial, request=request, place=place)
+            name = printable(" / ".join(filter(None, [trial.name, place.label])))
+            placed = trial.model_copy(update={"name": name})
+            yield PlannedTrial(trial=placed, request=request, place=place)
 
 
 class SweepEntry(DecisionEntry[Sweep]):
@@ -179,6 +180,9 @@ class SweepEntry(DecisionEntry[Sweep]):
     def jobs_of(self, run: Run, result: Sweep) -> Sequence[Job]:
         fresh = result.winning_trial and result.winning_trial.confirmation
         return round_of(run, fresh.job_ids[-1]) if fresh else ()
+
+    def rests_on(self, store: Store, run: Run, result: Sweep) -> Sequence[Job]:
+        return [job for job in run.jobs if job.cell == result.winner]
 
     def describe(self, result: Sweep) -> str:
         note = f"This is the winner of the sweep {result.id[:8]}: {result.winner}."

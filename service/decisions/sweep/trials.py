@@ -3,8 +3,8 @@
 Wrong trials are repaired once for all that differ only in their batch size.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from trtq.service.decisions.plan import Unanswered
 from trtq.service.decisions.repair.replay import RepairReplay, RepairTerms
@@ -72,55 +72,46 @@ def _alone(request: Request) -> Request:
     return request.with_spec(alone=request.route.tensorrt)
 
 
-@dataclass
 class SweepRepairs:
-    trials: list[PlannedTrial] = field(default_factory=list)
-    """The repaired ones, which are screened and confirmed like any other."""
-    cut_short: dict[str, str] = field(default_factory=dict)
-    """The trials whose repair did not run in full, and why."""
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self.trials: list[PlannedTrial] = []
+        """The repaired ones, which are screened and confirmed like any other."""
+        self.cut_short: dict[str, str] = {}
+        """The trials whose repair did not run in full, and why."""
+        self.notes: list[str] = []
 
+    def run(self, planned: Iterable[PlannedTrial]) -> None:
+        """Runs the repairs side by side, once every trial is screened. It may raise `Unanswered`."""
+        groups: dict[str, list[PlannedTrial]] = {}
+        for each in planned:
+            accuracy = each.screening(self._results).accuracy
+            if each.request.spec.converts_to and accuracy and accuracy.passed is False:
+                groups.setdefault(each.apart_from_batch, []).append(each)
+        if questions := list(filter(None, map(self._repair, groups.values()))):
+            jobs = [job for each in questions for job in each.jobs]
+            raise Unanswered(jobs, *(said for each in questions for said in each.messages))
 
-def repair_trials(planned: Iterable[PlannedTrial], results: Results) -> SweepRepairs:
-    """Runs the repairs side by side, once every trial is screened. It may raise `Unanswered`."""
-    groups: dict[str, list[PlannedTrial]] = {}
-    for each in planned:
-        accuracy = each.screening(results).accuracy
-        if each.request.spec.converts_to and accuracy and accuracy.passed is False:
-            groups.setdefault(each.apart_from_batch, []).append(each)
-    found, jobs, messages = SweepRepairs(), list[NewJob](), []
-    for group in groups.values():
+    def _repair(self, group: Sequence[PlannedTrial]) -> Unanswered | None:
         # The largest batch sees the most values, so its nodes are the likeliest to suit the others.
-        leader = max(group, key=lambda each: each.trial.batch)
+        leader, results = max(group, key=lambda each: each.trial.batch), self._results
+        name, prefix = leader.trial.name, f"{leader.trial.name} / repair: "
+        request = with_options(leader.request, without=("energy", "energy_window"))
+        terms = RepairTerms.of(request, leader.as_screened(results), leader.screening(results))
         try:
-            _repair(leader, group, results, found)
-        except Unanswered as unanswered:
-            jobs.extend(unanswered.jobs)
-            messages += [f"Repairing {leader.trial.name}. {said}" for said in unanswered.messages]
-    if jobs:
-        raise Unanswered(jobs, *messages)
-    return found
-
-
-def _repair(
-    leader: PlannedTrial, group: list[PlannedTrial], results: Results, found: SweepRepairs
-) -> None:
-    name, prefix = leader.trial.name, f"{leader.trial.name} / repair: "
-    request = with_options(leader.request, without=("energy", "energy_window"))
-    terms = RepairTerms.of(request, leader.as_screened(results), leader.screening(results))
-    try:
-        outcome = RepairReplay(terms, results, prefix).conclude()
-    except JobFailure as failure:
-        reason = failure.message
-    else:
-        reason = outcome.reason
-        if outcome.outcome == "repaired":
-            found.trials += [_repaired(each, outcome) for each in group]
-    found.notes.append(f"Repair of {name}: {reason}")
-    cells = {job.cell for job in results.run.jobs if job.cell.startswith(prefix)}
-    for cell in sorted(cells):
-        if why := why_cut_short(Evidence(cell, jobs=tuple(results.cell(cell)))):
-            found.cut_short[name] = why
+            outcome = RepairReplay(terms, results, prefix).conclude()
+        except Unanswered as asked:
+            return Unanswered(asked.jobs, *(f"Repairing {name}. {said}" for said in asked.messages))
+        except JobFailure as failure:
+            self.notes.append(f"Repair of {name}: {failure.message}")
+        else:
+            self.notes.append(f"Repair of {name}: {outcome.reason}")
+            if outcome.outcome == "repaired":
+                self.trials += [_repaired(each, outcome) for each in group]
+        for cell in sorted({job.cell for job in results.run.jobs if job.cell.startswith(prefix)}):
+            if why := why_cut_short(Evidence(cell, jobs=tuple(results.cell(cell)))):
+                self.cut_short[name] = why
+        return None
 
 
 def _repaired(planned: PlannedTrial, outcome: Repair) -> PlannedTrial:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
+from trtq.service.decisions.sweep.result import Trial
 from trtq.service.planning.checks import without_unused_calibration
 from trtq.service.planning.draft import Shaping
 from trtq.service.planning.requests import Planner, Request
@@ -37,15 +38,9 @@ class Axes:
     """Each engine takes any batch from 1 up to its size."""
 
 
-class Variant(NamedTuple):
-    labels: list[str]
-    batch: int
-    options: Json
-    """What sets it apart from the others."""
-    request: Request
-
-
-def variants(planner: Planner, model: PathLike, options: Options, axes: Axes) -> Iterator[Variant]:
+def variants(
+    planner: Planner, model: PathLike, options: Options, axes: Axes
+) -> Iterator[tuple[Trial, Request]]:
     about = planner.open(model).model
     precisions, notes = _precisions(about, options, axes)
     varied = {name: values for name, values in axes.vary.items() if name != "precision"}
@@ -76,7 +71,8 @@ def variants(planner: Planner, model: PathLike, options: Options, axes: Axes) ->
         if axes.dynamic_batch:
             request = _from_batch_one(request)
         shown = Options.of(own | shaping).model_dump(mode="json", exclude_unset=True)
-        yield Variant([f"batch {batch}", *labels], batch, shown, request)
+        name = " / ".join([f"batch {batch}", *labels])
+        yield Trial(name=name, options=shown, batch=batch), request
 
 
 def _precisions(model: Model, options: Options, axes: Axes) -> tuple[list[str], tuple[str, ...]]:
@@ -130,8 +126,8 @@ def _from_batch_one(request: Request) -> Request:
         for each in profiles
     ]
     asked = Options.of(ranges[0] if len(ranges) == 1 else {"profiles": ranges}).given()
-    kept = {name: value for name, value in request.spec.requested.items() if name != "dim"}
-    changes = {"plan": plan.model_copy(update={"profiles": profiles}), "requested": kept | asked}
+    rest = {name: value for name, value in request.spec.requested.items() if name != "dim"}
+    changes = {"plan": plan.model_copy(update={"profiles": profiles}), "requested": rest | asked}
     return replace(request, spec=Spec.model_validate(dict(request.spec) | changes))
 
 

@@ -22,6 +22,30 @@ def test_a_side_whose_engine_was_found_wrong_cannot_pass(replay, model, side, ve
         assert found.verdict == verdict and f"job {checker} found" in found.reason
 
 
+@pytest.mark.parametrize("wrong_at_once", [False, True])
+def test_a_remeasurement_cannot_pass_before_it_reaches_the_wrong_engine(
+    replay, model, wrong_at_once
+):
+    client = replay.client
+    baseline = client.submit(model, rounds=12)
+    replay.script = lambda spec, version: {"verified": not wrong_at_once or replay.builds != 24}
+    candidate = client.submit(model, rounds=12)
+    replay.script = lambda spec, version: {}
+    if not wrong_at_once:
+        find_wrong(replay, candidate.jobs[-1].engine_id)
+    assert client.remeasure(baseline.id, candidate.id).verdict == "broken"
+
+
+def test_a_saved_comparison_is_no_success_once_an_engine_of_it_is_found_wrong(replay, model):
+    client = replay.client
+    runs = [client.submit(model, rounds=6) for _ in "ab"]
+    saved = client.compare(runs[0].id, runs[1].id)
+    assert client.wait(saved.id).exit_code == 0
+    checker = find_wrong(replay, runs[1].engine.id)
+    run = client.wait(saved.id)
+    assert run.exit_code == 1 and f"Job {checker} has since found" in run.decision["notes"][-1]
+
+
 def test_a_sweep_drops_a_trial_whose_engine_was_found_wrong_meanwhile(replay, model):
     client = replay.client
     run_id = client.sweep(model, batches=[1, 8], precision="fp32", detach=True).id
