@@ -66,7 +66,7 @@ COMMANDS = {
         "gc": ("maintenance", "Free space in the artifact store."),
         "db": ("maintenance", "Upgrade the database."),
         "doctor": ("fleet", "Check this installation."),
-        "completion": ("completion", "Print the script for shell completion."),
+        "completion": ("maintenance", "Print the script for shell completion."),
     },
 }
 _BY_NAME = {name: entry for section in COMMANDS.values() for name, entry in section.items()}

@@ -126,7 +126,7 @@ def settings_folder(home: PathLike | None) -> Path:
     return folder
 
 
-def keep_login(home: PathLike | None, settings: Settings) -> None:
+def save_login(home: PathLike | None, settings: Settings) -> None:
     login = {"server_url": settings.server_url, "token": settings.token or ""}
     with replacing(private_folder(settings_folder(home)) / LOGIN_FILE) as draft:
         draft.touch(0o600)
@@ -154,7 +154,7 @@ def _check_folder_file(
         key for key in values if key not in _FOR_ANY_FOLDER and values[key] != allowed.get(key)
     ]
     if options:
-        from trtq.shared.options.trust import needing_trust
+        from trtq.shared.options import needing_trust
 
         refused += needing_trust(options)
     if refused:
@@ -171,11 +171,11 @@ def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not os.path.isfile(path):  # noqa: PTH113
         return {}, {}
     values = read_toml(path)
-    known = [*_PARSERS, "options"]
+    keys = [*_PARSERS, "options"]
     for key in values:
-        if key not in known:
+        if key not in keys:
             raise BadInput(
-                f"'{path}' has an unknown setting '{key}'.{suggest(key, known)}",
+                f"'{path}' has an unknown setting '{key}'.{suggest(key, keys)}",
                 "build and benchmark options belong under [options]",
             )
     if not isinstance(options := values.pop("options", {}), dict):

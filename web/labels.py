@@ -32,27 +32,27 @@ def labels(names: Sequence[str]) -> list[str]:
 
 def _shortened(parts: list[str], everyone: Sequence[list[str]]) -> str:
     """Keeps each part at which another name branches off, and then as much of the end as fits."""
-    kept = {
+    shown = {
         next(index for index, (own, its) in enumerate(zip_longest(parts, other)) if own != its)
         for other in everyone
         if other != parts
     }
     if len(whole := "".join(parts)) <= MOST:
         return whole
-    kept.discard(len(parts))
+    shown.discard(len(parts))
     # A fused kernel's name ends in one long word, of which a piece says more than nothing.
     last = len(parts) - 1
-    if (room := MOST - len(_joined([*parts[:last], ""], kept | {last}))) >= _SHORTEST_END:
+    if (room := MOST - len(_joined([*parts[:last], ""], shown | {last}))) >= _SHORTEST_END:
         parts = [*parts[:last], _cut(parts[last], room)]
     for index in reversed(range(len(parts))):
-        if kept and len(_joined(parts, kept | {index})) > MOST:
+        if shown and len(_joined(parts, shown | {index})) > MOST:
             break
-        kept.add(index)
-    return _cut(_joined(parts, kept), MOST)
+        shown.add(index)
+    return _cut(_joined(parts, shown), MOST)
 
 
-def _joined(parts: list[str], kept: set[int]) -> str:
-    runs = groupby(enumerate(parts), lambda part: part[0] in kept)
+def _joined(parts: list[str], shown: set[int]) -> str:
+    runs = groupby(enumerate(parts), lambda part: part[0] in shown)
     return "".join("".join(part for _, part in run) if keep else "…" for keep, run in runs)
 
 

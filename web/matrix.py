@@ -26,14 +26,14 @@ class Entry:
 
     @cached_property
     def _standing(self) -> list[tuple[AnyRow, EntryFacts]]:
-        known = [(row, EntryFacts.model_validate(row.entry_facts)) for row in self.rows]
+        with_facts = [(row, EntryFacts.model_validate(row.entry_facts)) for row in self.rows]
         timed = [
             TimedRound(row.id, row.round, row.verified is not False and not facts.disturbed)
-            for row, facts in known
+            for row, facts in with_facts
             if row.median_ms
         ]
         chosen = standing(timed, entry_of(self.last.run_kind).screening_rounds)
-        return [(row, facts) for row, facts in known if row.id in chosen]
+        return [(row, facts) for row, facts in with_facts if row.id in chosen]
 
     @cached_property
     def facts(self) -> EntryFacts:

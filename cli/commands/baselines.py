@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from trtq.cli.commands.deciding import threshold_flag
-from trtq.cli.commands.suite import rebuild_flag, webhook_flag
+from trtq.cli.commands.suite import cells_flag, rebuild_flag, webhook_flag
 from trtq.cli.common import FILE, Call, Group, command
 from trtq.cli.render.terminal import Row, line, ms, percent, span, status, table, text
 from trtq.service.suites.history import open_alarm
@@ -34,13 +34,7 @@ def set_baseline(call: Call, name: str, id: str, note: str) -> None:
     "promote", "trtq baseline promote nightly", "trtq baseline promote 3f9a --cell 'bert fp16'"
 )
 @click.argument("id", default="last")
-@click.option(
-    "--cell",
-    "cells",
-    metavar="NAME",
-    multiple=True,
-    help="Only the cells with these words; repeat it.",
-)
+@cells_flag
 @_note_flag
 def promote(call: Call, id: str, cells: tuple[str, ...], note: str) -> None:
     """Make a suite's run the baseline of its cells.

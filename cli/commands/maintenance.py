@@ -1,8 +1,9 @@
-"""The commands about toolchains, caches and the store."""
+"""The commands about toolchains, caches, the store and shell completion."""
 
 import click
+from click.shell_completion import get_completion_class
 
-from trtq.cli.common import AGE, FILE, Call, Group, Parsed, command
+from trtq.cli.common import AGE, FILE, Call, Group, Parsed, command, examples
 from trtq.cli.render.terminal import size, table
 from trtq.shared.text import counted
 from trtq.shared.units import parse_size
@@ -107,3 +108,19 @@ def upgrade(call: Call) -> None:
     before, after = call.client.upgrade_database()
     change = f"already has schema {after}" if before == after else f"now has schema {after}"
     call.say({"before": before, "after": after}, f"The database {change}.")
+
+
+@click.command(
+    epilog=examples(
+        "trtq completion bash >> ~/.bashrc",
+        "trtq completion zsh >> ~/.zshrc",
+        "trtq completion fish > ~/.config/fish/completions/trtq.fish",
+    )
+)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that completes commands, flags and ids in SHELL."""
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(completer(context.find_root().command, {}, "trtq", "_TRTQ_COMPLETE").source())

@@ -29,8 +29,9 @@ webhook_flag = click.option(
 rebuild_flag = click.option(
     "--rebuild", is_flag=True, help="Build every cell anew, even one that has not changed."
 )
-
-
+cells_flag = click.option(
+    "--cell", "cells", metavar="NAME", multiple=True, help="Only cells with these words; repeat it."
+)
 _ENDING_FLAGS = [
     click.Option(
         ["--max-wait"],
@@ -59,13 +60,7 @@ _ENDING_FLAGS = [
     help="Judge against the baselines, by no looser rules than theirs, and change neither them "
     "nor the history.",
 )
-@click.option(
-    "--cell",
-    "cells",
-    metavar="NAME",
-    multiple=True,
-    help="Run only the cells with these words; repeat it.",
-)
+@cells_flag
 @rebuild_flag
 @click.option(
     "--dry-run", is_flag=True, help="Only say what would be built, why, and for how long."

@@ -15,7 +15,7 @@ from trtq.shared.files import PathLike
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import Worker
 from trtq.shared.model.self_test import SelfTest
-from trtq.shared.settings import LOGIN_FILE, Settings, keep_login, settings_folder
+from trtq.shared.settings import LOGIN_FILE, Settings, save_login, settings_folder
 from trtq.shared.text import counted
 from trtq.workers.host import toolchains
 from trtq.workers.host.doctor import Finding, examine, examine_server, versions
@@ -150,7 +150,7 @@ class HostMethods(ClientBase):
         self.settings = replace(self.settings, token=token or self.settings.token)
         self.close()
         greeting = self._remote.greet()
-        keep_login(self._flags["home"], self.settings)
+        save_login(self._flags["home"], self.settings)
         return greeting
 
     def logout(self) -> None:

@@ -62,13 +62,13 @@ class Uploads:
         return name
 
     def _add(self, name: str, path: Path) -> None:
-        known = self.paths.get(key := posixpath.normpath(name), _EMPTY)
-        if _EMPTY not in (known, path) and not known.samefile(path):
+        earlier = self.paths.get(key := posixpath.normpath(name), _EMPTY)
+        if _EMPTY not in (earlier, path) and not earlier.samefile(path):
             raise BadInput(
-                f"'{known}' and '{path}' are different files that a server would take for one.",
+                f"'{earlier}' and '{path}' are different files that a server would take for one.",
                 "name them by their absolute paths",
             )
-        self.paths[key] = path if known == _EMPTY else known
+        self.paths[key] = path if earlier == _EMPTY else earlier
         if len(self.paths) > MOST_FILES:
             raise BadInput(
                 f"a request to a server may name {MOST_FILES:,} files.",

@@ -119,6 +119,14 @@ class Options(
 
 GROUPS: tuple[type[Group], ...] = Options.__bases__
 DECLARATIONS = dict(declared())
+# By group, so that a new option about checks or files needs trust until it is listed as harmless.
+_GUARDED = {
+    *dict(declared(VerifyOptions, AccuracyOptions, OutputOptions)),
+    *(name for name, option in DECLARATIONS.items() if option.code or option.metavar == "URL"),
+    "unmark_outputs",
+    "ignore_cache_mismatch",
+} - {"inputs", "raw_inputs", "seed", "labels"}
+_ADD_A_CHECK = (("verify", True), ("verify_range", True))
 
 
 def _key(key: str) -> str:
@@ -128,8 +136,8 @@ def _key(key: str) -> str:
 def layered(*layers: Mapping[str, Any]) -> Json:
     """Later layers win. But `keep_fp32` adds up, so that naming one more node undoes no repair."""
     given = [(_key(key), value) for layer in layers for key, value in layer.items()]
-    if len(kept := [value for key, value in given if key == "keep_fp32" and value]) > 1:
-        nodes = (node for each in kept for node in Options.of({"keep_fp32": each}).keep_fp32)
+    if len(lists := [value for key, value in given if key == "keep_fp32" and value]) > 1:
+        nodes = (node for each in lists for node in Options.of({"keep_fp32": each}).keep_fp32)
         given.append(("keep_fp32", list(dict.fromkeys(nodes))))
     return dict(given)
 
@@ -153,3 +161,11 @@ def anchored(values: Mapping[str, Any], folder: Path) -> Json:
         if key in DECLARATIONS and DECLARATIONS[key].path:
             result[key] = anchor(value)
     return result
+
+
+def needing_trust(options: Mapping[str, object]) -> list[str]:
+    """The options that a file which nobody named, such as a checkout's trtq.toml, may not set.
+
+    They write a file, run code, open a connection or may loosen a check.
+    """
+    return [n for n, value in options.items() if n in _GUARDED and (n, value) not in _ADD_A_CHECK]

@@ -108,13 +108,13 @@ def member_name(text: str) -> str:
 
 
 def one_of(*choices: str, **aliases: str) -> BeforeValidator:
-    known = {member_name(choice): choice for choice in choices}
-    known |= {member_name(alias.lstrip("_")): choice for alias, choice in aliases.items()}
+    by_spelling = {member_name(choice): choice for choice in choices}
+    by_spelling |= {member_name(alias.lstrip("_")): choice for alias, choice in aliases.items()}
 
     def convert(value: Any) -> str | None:
-        if value is not None and member_name(str(value)) not in known:
+        if value is not None and member_name(str(value)) not in by_spelling:
             raise ValueError(f"'{value}' is not one of {', '.join(choices)}")
-        return None if value is None else known[member_name(str(value))]
+        return None if value is None else by_spelling[member_name(str(value))]
 
     return BeforeValidator(convert)
 

@@ -201,7 +201,7 @@ def test_report_of_a_real_run_has_its_rounds_layers_outputs_and_phases(client, c
         "The slowest layers",
         "The phases on a timeline",
     ]
-    assert page.text.index("succeeded verified") < page.text.index("logits passed")
+    assert page.text.index("succeeded verified") < page.text.index("logits 1x10 passed")
     links = [
         value for _, given in page.elements for k, value in given.items() if k in ("href", "src")
     ]

@@ -117,11 +117,9 @@ class Endpoint:
                 context.local.keep_going(left.run_id)
             about = given["id"] if self.result_type is not Run else left.run_id
             return {"result": runs.show(context, about), "log_position": left.after}
-        written: Json = {}
-        for name, use in self.operation.uses.items():
-            if use is Use.OUTPUT and arguments.get(name):
-                written |= Outgoing(context).offer(Path(arguments[name]).parent)
-        return {"result": result} | ({"files": written} if written else {})
+        if self.operation.uses.get("output") is Use.OUTPUT and (output := arguments.get("output")):
+            return {"result": result, "files": Outgoing(context).offer(Path(output).parent)}
+        return {"result": result}
 
     def _with_our_paths(self, received: Received, given: Json) -> Json:
         arguments = {

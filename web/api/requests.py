@@ -83,15 +83,15 @@ def read_arguments(operation: ApiOperation, model: type[BaseModel]) -> Json:
     return {name: value for name, value in checked if name in checked.model_fields_set}
 
 
-def _explained(invalid: ValidationError, known: list[str]) -> BadInput:
+def _explained(invalid: ValidationError, accepted: list[str]) -> BadInput:
     problem, hint = invalid.errors()[0], "GET /api/v1/openapi.json describes each request"
     name = str(problem["loc"][0])[:200] if problem["loc"] else "the body"
     if problem["type"] == "extra_forbidden":
-        if "options" in known and (option := name.lstrip("-").replace("-", "_")) in DECLARATIONS:
+        if "options" in accepted and (option := name.lstrip("-").replace("-", "_")) in DECLARATIONS:
             return BadInput(f"'{name}' is an option.", f'give it as "options": {{"{option}": …}}')
         return BadInput(
-            f"there is no argument '{name}'.{suggest(name, known)}",
-            f"one of {', '.join(known)}" if known else "leave it out",
+            f"there is no argument '{name}'.{suggest(name, accepted)}",
+            f"one of {', '.join(accepted)}" if accepted else "leave it out",
         )
     return BadInput(f"'{name}': {problem['msg'][0].lower()}{problem['msg'][1:]}.", hint)
 
