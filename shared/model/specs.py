@@ -112,10 +112,10 @@ class Spec(Value):
     @property
     def recipe(self) -> tuple[object, ...]:
         """All that a build is given, apart from its toolchain and GPU."""
+        revision = {"conversion": REVISION} if self.converts_to else {}
         return (
             self.model and self.model.digest,
-            self.options.given(*BUILD_GROUPS) | {"precision": self.converts_to},
-            self.converts_to and REVISION,
+            self.options.given(*BUILD_GROUPS) | {"precision": self.converts_to} | revision,
             self.plan and self.plan.profiles,
             self.files_in("calibration/", "plugins/", "caches/"),
         )
