@@ -179,7 +179,7 @@ def command(
     return decorate
 
 
-class Group(click.Group):
+class CommandGroup(click.Group):
     """The commands under one word, such as `trtq token`. Its help has an example of each."""
 
     def subcommand(self, name: str, *lines: str, **how: Any) -> Callable[[Any], None]:

@@ -8,14 +8,14 @@ import click
 
 from trtq.cli.commands.deciding import threshold_flag
 from trtq.cli.commands.suite import cells_flag, rebuild_flag, webhook_flag
-from trtq.cli.common import FILE, Call, Group, command
+from trtq.cli.common import FILE, Call, CommandGroup, command
 from trtq.cli.render.terminal import Row, line, ms, percent, span, status, table, text
 from trtq.service.suites.history import open_alarm
 from trtq.shared.model.suites import Baseline, History, Schedule
 from trtq.shared.text import counted
 
-baseline = Group("baseline", help="Set, promote and list baselines.")
-schedule = Group("schedule", help="Run a suite on a cron expression.")
+baseline = CommandGroup("baseline", help="Set, promote and list baselines.")
+schedule = CommandGroup("schedule", help="Run a suite on a cron expression.")
 _note_flag = click.option("--note", default="", help="Why, for the history.")
 
 

@@ -3,14 +3,14 @@
 import click
 from click.shell_completion import get_completion_class
 
-from trtq.cli.common import AGE, FILE, Call, Group, Parsed, command, examples
+from trtq.cli.common import AGE, FILE, Call, CommandGroup, Parsed, command, examples
 from trtq.cli.render.terminal import size, table
 from trtq.shared.text import counted
 from trtq.shared.units import parse_size
 
-toolchain = Group("toolchain", help="Add, list and remove the TensorRT versions of this host.")
-cache = Group("cache", help="List, import, export and clear the caches that workers share.")
-db = Group("db", help="Look after the database.")
+toolchain = CommandGroup("toolchain", help="Add, list and remove this host's TensorRT versions.")
+cache = CommandGroup("cache", help="List, import, export and clear the caches that workers share.")
+db = CommandGroup("db", help="Look after the database.")
 
 
 @toolchain.subcommand(

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from trtq.cli.common import Call, Group, id_argument
+from trtq.cli.common import Call, CommandGroup, id_argument
 from trtq.cli.render.terminal import Row, table
 from trtq.shared.model.names import NameMove
 
-name = Group(
+name = CommandGroup(
     "name", help="A name stands for an engine wherever an id does. --name on a run moves it."
 )
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude
-from trtq.cli.common import DURATION, FILE, Call, Group, detach_flag
+from trtq.cli.common import DURATION, FILE, Call, CommandGroup, detach_flag
 from trtq.cli.flags import arguments, option_flags
 from trtq.cli.render.decisions import renderer
 from trtq.cli.render.terminal import Row, facts, line, ms, notes, percent, span, status, table, text
@@ -19,7 +19,7 @@ from trtq.shared.text import counted
 
 _MOST_EXPLAINED = 20
 
-suite = Group("suite", help="Judge many models against their baselines.")
+suite = CommandGroup("suite", help="Judge many models against their baselines.")
 webhook_flag = click.option(
     "--webhook",
     metavar="URL",

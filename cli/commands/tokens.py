@@ -5,11 +5,11 @@ import sys
 
 import click
 
-from trtq.cli.common import AGE, Call, Group, command
+from trtq.cli.common import AGE, Call, CommandGroup, command
 from trtq.cli.render.terminal import Row, text
 from trtq.shared.model.access import Role, Token
 
-token = Group("token", help="Add, list and remove the tokens that `trtq serve` accepts.")
+token = CommandGroup("token", help="Add, list and remove the tokens that `trtq serve` accepts.")
 
 
 @token.subcommand(

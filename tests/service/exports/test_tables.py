@@ -87,10 +87,10 @@ def test_password_in_a_url_is_not_exported(client):
     ],
 )
 def test_wrong_request_is_explained_and_leaves_the_file_alone(client, tmp_path, options, message):
-    (target := tmp_path / "out.csv").write_text("kept")
+    (target := tmp_path / "out.csv").write_text(earlier := "job_id\nfirst\n")
     with pytest.raises(BadInput, match=message):
         client.export(output=target, **options)
-    assert target.read_text() == "kept"
+    assert target.read_text() == earlier
 
 
 def test_empty_store_exports_a_header_and_has_no_last_run(client):

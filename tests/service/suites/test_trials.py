@@ -90,7 +90,7 @@ def test_repro_is_of_the_side_that_regressed(replay, suite, model):
 
 
 def test_a_model_is_not_taken_for_a_suite_in_another_encoding(replay, model):
-    with pytest.raises(BadInput, match="is not a TOML file"):
+    with pytest.raises(BadInput, match="is not UTF-8 text, which TOML must be"):
         replay.client.run_suite(model)
 
 
