@@ -22,10 +22,11 @@ from trtq.storage.queue import ReadyJobs
 from trtq.workers.admission import Admitted, read_spec
 from trtq.workers.attempt import Attempt
 from trtq.workers.handlers import HANDLERS, files_for
+from trtq.workers.head_start import runners_for
 from trtq.workers.health import Fault, Health
 from trtq.workers.heartbeat import Abandoned, Heartbeat, abandon_if
 from trtq.workers.host.device_lock import DeviceLock, gpu_beside, sharing
-from trtq.workers.process import Installation, Runners, installation_for
+from trtq.workers.process import Installation, installation_for
 from trtq.workers.references import References
 from trtq.workers.scratch import scratch
 from trtq.workers.turns import Turns
@@ -44,19 +45,13 @@ class Handled(NamedTuple):
 
 
 class Executor:
-    def __init__(
-        self,
-        context: Context,
-        offer: Offer,
-        runners: Runners | None = None,
-        health: Health | None = None,
-    ) -> None:
+    def __init__(self, context: Context, offer: Offer, health: Health | None = None) -> None:
         """The foreground has no `health`, since it has no other worker to hand a job to."""
         self.context, self._health = context, health
         self.store, self.settings = context.store, context.settings
         self.stopping = threading.Event()
         self._gpu = gpu_beside(offer)
-        self.runners = runners or Runners(offer.gpu)
+        self.runners = runners_for(offer.gpu)
         self._references = References(self.store, self.settings, self.runners, self._gpu)
         self._background = ThreadPoolExecutor(1, "trtq-ahead")
 

@@ -18,7 +18,6 @@ from trtq.shared.model.routing import Offer
 from trtq.shared.settings import Settings
 from trtq.workers.admission import Admission, Admitted, Refusal
 from trtq.workers.executor import Executor
-from trtq.workers.head_start import runners_for
 from trtq.workers.host.offers import local_offers, with_toolchains
 from trtq.workers.host.processes import start_detached
 from trtq.workers.scratch import remove_abandoned
@@ -32,14 +31,12 @@ class _Slots:
 
     def __init__(self, context: Context, offer: Offer) -> None:
         self._context, self.offer = context, offer
-        self.first_runners = runners_for(offer.gpu)
         self._executors: list[Executor] = []
 
     def _free_executor(self, busy: Collection[Executor], stopping: threading.Event) -> Executor:
         """The one that was used last, whose spare runner and reference suit the next job."""
         if (executor := next((e for e in self._executors if e not in busy), None)) is None:
-            runners = None if self._executors else self.first_runners
-            self._executors.append(executor := Executor(self._context, self.offer, runners))
+            self._executors.append(executor := Executor(self._context, self.offer))
         executor.stopping = stopping
         return executor
 
@@ -83,7 +80,6 @@ class _Slots:
     def close(self) -> None:
         for executor in self._executors:
             executor.close()
-        self.first_runners.close()
 
 
 class Foreground:
@@ -109,27 +105,18 @@ class Foreground:
     @contextmanager
     def working_on(self, run_id: str, idle: threading.Event) -> Iterator[Callable[[], None]]:
         stopping = threading.Event()
-        failures: list[Exception] = []
-
-        def serve(worker: _Slots) -> None:
-            try:
-                worker.serve(run_id, stopping, idle)
-            except Exception as error:
-                failures.append(error)
 
         def check() -> None:
-            if failures:
-                raise failures[0]
+            for future in served:
+                if future.done():
+                    future.result()
 
-        threads = [threading.Thread(target=serve, args=[w], daemon=True) for w in self._workers]
-        for thread in threads:
-            thread.start()
-        try:
-            yield check
-        finally:
-            stopping.set()
-            for thread in threads:
-                thread.join()
+        with ThreadPoolExecutor(len(self._workers), "trtq-gpu") as threads:
+            try:
+                served = [threads.submit(w.serve, run_id, stopping, idle) for w in self._workers]
+                yield check
+            finally:
+                stopping.set()
 
     def close(self) -> None:
         for worker in vars(self).get("_workers", ()):

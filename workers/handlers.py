@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +106,7 @@ def build(attempt: Attempt) -> Ending:
         "build",
         # TensorRT-RTX times no tactics: it takes a timing cache and leaves it empty.
         None if toolchain.family == "rtx" else CacheName.timing(toolchain, gpu),
-        _combiner(attempt),
+        partial(_combine_caches, attempt),
         # Timings from another kind of GPU, or edited ones, must not reach everyone's builds.
         publish=not (options.ignore_cache_mismatch or options.editable_timing_cache),
         describe_engine=bool(gpu) and not spec.benchmark_follows,
@@ -143,19 +144,14 @@ def _reusable(attempt: Attempt, key: str) -> Engine | None:
     return engine
 
 
-def _combiner(attempt: Attempt) -> Callable[[Path, Path], Path]:
-    """Only TensorRT can join two timing caches, so that takes a runner."""
-
-    def combine(theirs: Path, ours: Path) -> Path:
-        folder = attempt.folder
-        (folder / CACHE_IN).unlink(missing_ok=True)
-        shutil.copyfile(ours, folder / CACHE_IN)
-        shutil.copyfile(theirs, folder / CACHE_OTHER)
-        if error := attempt.run("merge").error:
-            raise JobFailure(error.kind, error.message)
-        return folder / CACHE_OUT
-
-    return combine
+def _combine_caches(attempt: Attempt, theirs: Path, ours: Path) -> Path:
+    """Joins two timing caches. Only TensorRT can, so that takes a runner."""
+    (attempt.folder / CACHE_IN).unlink(missing_ok=True)
+    shutil.copyfile(ours, attempt.folder / CACHE_IN)
+    shutil.copyfile(theirs, attempt.folder / CACHE_OTHER)
+    if error := attempt.run("merge").error:
+        raise JobFailure(error.kind, error.message)
+    return attempt.folder / CACHE_OUT
 
 
 def benchmark(attempt: Attempt) -> Ending:

@@ -45,12 +45,12 @@ class Housekeeping:
     def _catch_up(self) -> None:
         worker, slot = self._worker, self._open_slot()
         slot.catch_up()
-        if worker.draining or math.isinf(worker.leaving.when_idle):
+        if worker.draining or math.isinf(worker.idle_seconds):
             return
         # It looks twice, since a decision has no job between two steps, or until it sees a worker.
         had_work, self._had_work = self._had_work, slot.has_work()
         if worker.idle_for_too_long and not (had_work or self._had_work):
-            logger.info("Leaving: no job for %g s.", worker.leaving.when_idle)
+            logger.info("Leaving: no job for %g s.", worker.idle_seconds)
             with worker.messages.edit() as last:
                 last["left_unhealthy"] = None if slot.health.fit else slot.health.problem
             worker.drain()

@@ -17,22 +17,10 @@ from trtq.workers.shared_state import SharedState
 _TOLD_TO_STOP, _HAND_BACK, _WORKED = range(3)
 
 
-@dataclass(frozen=True)
-class Leaving:
-    """How many seconds a worker may idle, and how many its jobs get once it is told to stop."""
-
-    when_idle: float = math.inf
-    drain_time: float = math.inf
-
-    @classmethod
-    def of(cls, exit_when_idle: float | None, drain_time: float | None) -> "Leaving":
-        for name, seconds in (("exit_when_idle", exit_when_idle), ("drain_time", drain_time)):
-            if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
-                raise BadInput(f"{name} cannot be {seconds!r}.", "seconds, from 0 up")
-        if drain_time is None:
-            # Slurm's SIGKILL follows its SIGTERM within seconds.
-            drain_time = 0 if os.environ.get("SLURM_JOB_ID") else math.inf
-        return cls(math.inf if exit_when_idle is None else exit_when_idle, drain_time)
+def _seconds(name: str, given: float | None, default: float) -> float:
+    if given is not None and not (isinstance(given, int | float) and given >= 0):
+        raise BadInput(f"{name} cannot be {given!r}.", "seconds, from 0 up")
+    return default if given is None else given
 
 
 class Deadline(threading.Event):
@@ -59,10 +47,15 @@ class Identity:
     settings: Settings
     offer: Offer
     events: bool = False
-    leaving: Leaving = Leaving()
+    exit_when_idle: float | None = None
+    drain_time: float | None = None
     state_file: Path | None = None
 
     def __post_init__(self) -> None:
+        self.idle_seconds = _seconds("exit_when_idle", self.exit_when_idle, math.inf)
+        # Slurm's SIGKILL follows its SIGTERM within seconds.
+        usual = 0 if os.environ.get("SLURM_JOB_ID") else math.inf
+        self.drain_seconds = _seconds("drain_time", self.drain_time, usual)
         self.pid = os.getpid()
         self.node = f"{self.offer.name}@{self.offer.host}"
         """Celery's name for the worker."""
@@ -86,7 +79,7 @@ class Identity:
 
     def drain(self, at_once: bool = False) -> None:
         self._moments[_TOLD_TO_STOP] = now = time.monotonic()
-        end = now if at_once else now + self.leaving.drain_time
+        end = now if at_once else now + self.drain_seconds
         self._moments[_HAND_BACK] = min(end, self._moments[_HAND_BACK])
 
     def note_work(self) -> None:
@@ -94,7 +87,7 @@ class Identity:
 
     @property
     def idle_for_too_long(self) -> bool:
-        return time.monotonic() - self._moments[_WORKED] >= self.leaving.when_idle
+        return time.monotonic() - self._moments[_WORKED] >= self.idle_seconds
 
     def show_state(self, state: str) -> None:
         """Writes the state file. Probes read its one word and its age."""

@@ -85,15 +85,14 @@ class HostMethods(ClientBase):
         probes.
         """
         from trtq.workers.host.offers import worker_offer
-        from trtq.workers.identity import Identity, Leaving
+        from trtq.workers.identity import Identity
         from trtq.workers.worker import serve
 
         slots = self.settings.with_slots(slots).slots
         offer = worker_offer(self.settings.home, name, gpu, labels or {}, allow_code, slots)
         self.close()  # The worker forks, and opens connections of its own.
-        leaving = Leaving.of(exit_when_idle, drain_time)
         path = Path(state_file) if state_file else None
-        serve(Identity(self.settings, offer, events, leaving, path))
+        serve(Identity(self.settings, offer, events, exit_when_idle, drain_time, path))
 
     @route("GET /workers", Role.READ)
     def workers(self, *, offline: bool = False) -> list[Worker]:

@@ -12,7 +12,9 @@ from support.processes import descendants, is_alive, wait_until
 from support.servers import send_signal
 from trtq.client import Client
 from trtq.shared.errors import BadInput
-from trtq.workers.identity import Leaving
+from trtq.shared.model.routing import Offer
+from trtq.shared.settings import Settings
+from trtq.workers.identity import Identity
 
 
 @pytest.fixture
@@ -105,17 +107,23 @@ def test_an_unhealthy_worker_that_leaves_when_idle_does_not_exit_0(client, trtq)
     assert client.run(run.id).status == "queued"
 
 
+def limits(exit_when_idle, drain_time):
+    offer = Offer(name="w1", host="here")
+    worker = Identity(Settings.load(), offer, False, exit_when_idle, drain_time)
+    return worker.idle_seconds, worker.drain_seconds
+
+
 def test_the_drain_time_is_0_in_a_slurm_job_unless_it_is_given(monkeypatch):
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
-    assert Leaving.of(None, None) == Leaving(math.inf, math.inf)
+    assert limits(None, None) == (math.inf, math.inf)
     monkeypatch.setenv("SLURM_JOB_ID", "7")
-    assert (Leaving.of(600, None), Leaving.of(None, 20).drain_time) == (Leaving(600, 0), 20)
+    assert (limits(600, None), limits(None, 20)[1]) == ((600, 0), 20)
 
 
 @pytest.mark.parametrize("seconds", [-1, math.nan, "10m"])
 def test_a_time_that_is_no_number_of_seconds_is_refused(seconds):
     with pytest.raises(BadInput, match="exit_when_idle cannot be"):
-        Leaving.of(seconds, None)
+        limits(seconds, None)
 
 
 @pytest.mark.slow

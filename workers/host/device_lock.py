@@ -38,8 +38,8 @@ class DeviceLock:
 
     def __init__(self, folder: Path, gpu: str | None) -> None:
         self.cpu = LockFile(folder, "cpu")
-        self.gpu = LockFile(folder, gpu) if gpu else None
-        self._files = [self.cpu, *filter(None, [self.gpu])]
+        self._files = [self.cpu, LockFile(folder, gpu)] if gpu else [self.cpu]
+        self._device = self._files[-1]
         self.held = False
         self.alone = False
 
@@ -74,7 +74,7 @@ class DeviceLock:
     ) -> None:
         """`lined_up` is called once no later job of this priority can overtake this one."""
         self.leave()
-        device = self.gpu if on_gpu and self.gpu else self.cpu
+        device = self._device if on_gpu else self.cpu
         start = (10 - priority) * _PLACES
         ahead = device.marks(Topic.LINE, start, start + _PLACES)
         place = ahead[-1].position + 1 if ahead else start
@@ -116,22 +116,21 @@ class DeviceLock:
 
     def count_context(self, exists: bool) -> None:
         """Says whether this job's runner has the GPU open."""
-        if self.gpu:
-            self.gpu.unmark(Topic.CONTEXT)
-        if self.gpu and exists:
-            self.gpu.mark(Topic.CONTEXT, int.from_bytes(os.urandom(6)))
+        self._device.unmark(Topic.CONTEXT)
+        if exists:
+            self._device.mark(Topic.CONTEXT, int.from_bytes(os.urandom(6)))
 
     def other_contexts(self) -> int:
         """How many other runners of trtq's have the GPU open. It is exact during a turn."""
-        return len(self.gpu.marks(Topic.CONTEXT)) if self.gpu else 0
+        return len(self._device.marks(Topic.CONTEXT))
 
     def mark_switch(self) -> None:
-        if self.gpu:
-            self.gpu.mark(Topic.SWITCH, int.from_bytes(os.urandom(6)))
+        """Spares the jobs in line the 0.2 s that switching the GPU's state takes."""
+        self._device.mark(Topic.SWITCH, int.from_bytes(os.urandom(6)))
 
     def switches(self) -> set[Mark]:
         """Those by other jobs that have not yet ended. None is added while this lock is held."""
-        return set(self.gpu.marks(Topic.SWITCH)) if self.gpu else set()
+        return set(self._device.marks(Topic.SWITCH))
 
     def close(self) -> None:
         self.leave()

@@ -176,8 +176,7 @@ def _await(service: Service, ready: Callable[[Service], bool]) -> None:
         if not service.running or time.monotonic() > deadline:
             tail = Path(service.log).read_text(errors="replace").splitlines()[-4:]
             raise TrtqError(
-                lines(f"{service.name} did not start:", *tail),
-                "fix that and trtq up, or trtq down",
+                lines(f"{service.name} did not start:", *tail), "fix that and trtq up, or trtq down"
             )
         time.sleep(0.05)
 

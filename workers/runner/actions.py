@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
-from trtq.shared.model.protocol import Task
+from trtq.shared.model.protocol import Report, Task
+from trtq.shared.options import Options
 from trtq.workers.runner.work import Work
 
 
@@ -21,7 +22,15 @@ def preload(package: str, on_gpu: bool) -> Iterator[None]:
         with ThreadPoolExecutor(1) as thread:
             started = thread.submit(cuda.start_driver)
             import trtq.workers.runner.tensorrt.session  # noqa: F401
+
+            _compile_validators()
         started.result()
+    _compile_validators()
+
+
+def _compile_validators() -> None:
+    for value in (Task, Options, Report):
+        value.model_rebuild()
 
 
 def action_of(task: Task) -> Callable[[Work], None]:

@@ -13,7 +13,7 @@ from trtq.workers.runner.work import Work
 
 
 def pieces(work: Work, fit: Fit, phase: str) -> Iterator[Piece]:
-    """Reports its progress under `phase`."""
+    """Reads the data set piece by piece, and reports its progress under `phase`."""
     path = work.folder / BATCHES_FILE
 
     def batches() -> Iterator[Batch]:

@@ -11,16 +11,8 @@ from contextlib import suppress
 from trtq.shared.errors import JobFailure, TrtqError
 from trtq.shared.files import explain
 from trtq.shared.model.complaints import complaints_in
-from trtq.shared.model.protocol import (
-    Clearance,
-    Report,
-    ReportEvent,
-    StageEvent,
-    Task,
-    Turn,
-)
+from trtq.shared.model.protocol import ReportEvent, StageEvent, Task
 from trtq.shared.model.results import Error
-from trtq.shared.options import Options
 from trtq.workers.runner.actions import action_of, preload
 from trtq.workers.runner.work import Channel, Work
 
@@ -63,17 +55,15 @@ def serve(events: int, package: str, on_gpu: bool) -> None:
 
 def get_ready(stages: Iterator[None]) -> bool:
     """Uses the time until the task comes. Returns whether this process is fit to run one."""
-    for value in (Task, Options, Clearance, Turn, Report, ReportEvent):
-        value.model_rebuild()
-    # An import that fails is reported when the task repeats it.
-    with suppress(StopIteration, Exception):
-        try:
-            while not _task_has_come():
-                next(stages)
-        except JobFailure:
-            # CUDA would give this process the same error for ever, though the GPU may recover.
-            # The worker replaces a spare that has ended.
-            return _task_has_come()
+    try:
+        while not _task_has_come():
+            next(stages)
+    except JobFailure:
+        # CUDA would give this process the same error for ever, though the GPU may recover.
+        # The worker replaces a spare that has ended.
+        return _task_has_come()
+    except Exception:
+        pass  # The stages have ended, or an import failed, which the task will repeat and report.
     return True
 
 

@@ -67,10 +67,10 @@ class Session(ABC):
             done += len(self.launch())
         return done
 
-    @abstractmethod
     def timed_outputs(self) -> list[Outputs]:
         """What the last timed launch left on each stream, if the runtime keeps that."""
+        return []
 
     @abstractmethod
     def time_layers(self, timing: Timing) -> LayerTimes:
-        """Nothing may be run after this."""
+        """Times each layer in a pass of its own. Nothing may be run after this."""

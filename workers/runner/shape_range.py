@@ -31,7 +31,7 @@ def range_cases(spec: Spec) -> Iterator[tuple[ShapeCheck, dict[str, Array]]]:
 
 
 def write_range_reference(work: Work, expect: Callable[[Feed], Expected]) -> None:
-    """Where the reference cannot run a shape, its entry is empty, and is named by the reason."""
+    """Packs the outputs at each shape. One that cannot run has no arrays, and the reason as name."""
 
     def entries() -> Iterator[Batch]:
         for _, feed in range_cases(work.spec):

@@ -91,8 +91,8 @@ class _Cutter:
         timed = _shapes(inputs, self._edges.values)
         at_ends = [[_shapes(inputs, values) for values in each] for each in ends]
         plan = plan_for_cut(about, timed, at_ends, self._work.options.use_profile if ends else 0)
-        kept = [new for old, new in nodes.items() if old in whole.kept_fp32]
-        requested = options_for_cut(self._work.spec, about, plan, tensors, nodes, kept)
+        in_fp32 = [new for old, new in nodes.items() if old in whole.kept_fp32]
+        requested = options_for_cut(self._work.spec, about, plan, tensors, nodes, in_fp32)
         renamed = *tensors.items(), *nodes.items(), *operators.items()
         return CutModel(
             spec=Spec(kind="build", requested=requested, model=about, plan=plan),

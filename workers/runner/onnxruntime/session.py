@@ -69,9 +69,6 @@ class CpuSession(Session):
             load_seconds=self._load_seconds,
         )
 
-    def timed_outputs(self) -> list[Outputs]:
-        return []
-
     def time_layers(self, timing: Timing) -> LayerTimes:
         del self._model  # Two copies of a large model may not fit.
         prefix = str(self._work.folder / "profile")

@@ -7,7 +7,7 @@ from trtq.shared.errors import JobFailure
 from trtq.shared.model.compatibility import Obstacle, cannot_refit, refuses_gpu
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import ShapePlan, plan_shapes
-from trtq.shared.model.protocol import ENGINE_OUT, RESULT_FILES, Facts
+from trtq.shared.model.protocol import CACHE_OUT, ENGINE_OUT, RESULT_FILES, Facts
 from trtq.shared.options import BUILD_GROUPS
 from trtq.shared.options.conflicts import with_implied
 from trtq.workers.runner.conversion.result import assigning_blame, model_to_run
@@ -60,7 +60,7 @@ def build(work: Work) -> None:
     with work.phase("Saving the engine"):
         (work.folder / ENGINE_OUT).write_bytes(serialized)
         if cache is not None:
-            timing_cache.save(work, draft.config)
+            (work.folder / CACHE_OUT).write_bytes(draft.config.get_timing_cache().serialize())
     if work.task.describe_engine:
         from trtq.workers.runner.tensorrt.engines import describe_built
 

@@ -1,14 +1,14 @@
-"""The CUDA driver calls that trtq makes. Nothing is freed: the process ends with its task."""
+"""The CUDA driver calls that trtq makes. Nothing is freed: the process ends with its task.
 
-import ctypes
+It imports no NumPy, so that the driver can start while that is imported.
+"""
+
 from functools import cache
 from typing import Any
 
-import numpy as np
 from cuda.bindings import driver
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.arrays import Array
 
 __all__ = ["driver"]
 
@@ -72,20 +72,3 @@ def free_bytes() -> int:
 
 def device_memory(size: int) -> int:
     return int(call(driver.cuMemAlloc(max(size, 1))))
-
-
-def pinned_memory(size: int) -> Array:
-    """Zeroed, page-locked bytes that the GPU can address too."""
-    address = call(driver.cuMemHostAlloc(max(size, 1), driver.CU_MEMHOSTALLOC_DEVICEMAP))
-    raw = (ctypes.c_char * max(size, 1)).from_address(int(address))
-    memory: Array = np.frombuffer(memoryview(raw), np.uint8)
-    memory[:] = 0
-    return memory[:size]
-
-
-def read_device(address: int, size: int, stream: Any) -> Array:
-    memory = np.empty(size, np.uint8)
-    call(driver.cuStreamSynchronize(stream))
-    if size:
-        call(driver.cuMemcpyDtoH(memory.ctypes.data, address, size))
-    return memory

@@ -1,5 +1,6 @@
 """One execution context with its stream, buffers and CUDA graph."""
 
+import ctypes
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -36,6 +37,23 @@ class Buffer:
             return unpack(self.host, self.dtype, self.shape)
         values: Array = self.host.view(self.dtype)[self.offsets]
         return values
+
+
+def pinned_memory(size: int) -> Array:
+    """Zeroed, page-locked bytes that the GPU can address too."""
+    address = call(driver.cuMemHostAlloc(max(size, 1), driver.CU_MEMHOSTALLOC_DEVICEMAP))
+    raw = (ctypes.c_char * max(size, 1)).from_address(int(address))
+    memory: Array = np.frombuffer(memoryview(raw), np.uint8)
+    memory[:] = 0
+    return memory[:size]
+
+
+def read_device(address: int, size: int, stream: Any) -> Array:
+    memory = np.empty(size, np.uint8)
+    call(driver.cuStreamSynchronize(stream))
+    if size:
+        call(driver.cuMemcpyDtoH(memory.ctypes.data, address, size))
+    return memory
 
 
 def _on_device(buffers: Mapping[str, Buffer]) -> list[Buffer]:
@@ -157,7 +175,7 @@ class Execution:
         """Memory is never freed, so a tensor keeps what it has, and at least doubles it to grow."""
         held = self._memory.get(name)
         if held is None or held[0].size < size:
-            host = cuda.pinned_memory(max(size, 2 * held[0].size) if held else size)
+            host = pinned_memory(max(size, 2 * held[0].size) if held else size)
             on_host = self.loaded.engine.get_tensor_location(name).name == "HOST"
             held = self._memory[name] = host, None if on_host else cuda.device_memory(host.size)
         return held[0][:size], held[1]
@@ -204,7 +222,7 @@ class Execution:
         for name, allocator in self.allocators.items():
             dtype = numpy_type(self.loaded.dtype(name))
             size = stored_size(math.prod(allocator.shape), dtype)
-            data = cuda.read_device(allocator.address, size, self.stream)
+            data = read_device(allocator.address, size, self.stream)
             outputs[name] = unpack(data, dtype, allocator.shape)
         return {name: outputs[name] for name in self.loaded.names if name in outputs}
 

@@ -13,9 +13,8 @@ import numpy as np
 from trtq.shared.formats.arrays import Array, numpy_type
 from trtq.shared.model.measurements import LayerTime
 from trtq.shared.stats.kernels import TracedKernel, Untraceable
-from trtq.workers.runner.tensorrt import cuda
 from trtq.workers.runner.tensorrt.adapter import DTYPES
-from trtq.workers.runner.tensorrt.execution import Execution
+from trtq.workers.runner.tensorrt.execution import Execution, read_device
 
 _PASS_SECONDS = 0.05
 _MOST_REPLAYS = 200
@@ -80,7 +79,7 @@ def make_listener(trt: Any, values: dict[str, Array]) -> Any:
             if location.name == "HOST":
                 data = np.frombuffer(ctypes.string_at(addr, size), np.uint8)
             else:
-                data = cuda.read_device(addr, size, stream)
+                data = read_device(addr, size, stream)
             values[name] = data.view(dtype).reshape(tuple(shape))
             return True
 

@@ -15,7 +15,7 @@ from trtq.shared.options import Options
 from trtq.shared.stats.latency import StoppingRule, warm_up
 from trtq.workers.runner.tensorrt import cuda
 from trtq.workers.runner.tensorrt.cuda import call, driver
-from trtq.workers.runner.tensorrt.execution import Execution
+from trtq.workers.runner.tensorrt.execution import Execution, pinned_memory
 
 _BATCH_MS = 10.0
 _MOST_PER_BATCH = 128
@@ -86,7 +86,7 @@ class _Hold:
 
     def __init__(self, executions: Sequence[Execution]) -> None:
         self._executions = executions
-        self._flag = cuda.pinned_memory(4).view("u4")
+        self._flag = pinned_memory(4).view("u4")
         self._address = call(driver.cuMemHostGetDevicePointer(self._flag.ctypes.data, 0))
 
     def __enter__(self) -> None:

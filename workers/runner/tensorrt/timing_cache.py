@@ -38,10 +38,6 @@ def attach(adapter: TensorRT, config: Any, brought: Sequence[Path]) -> Any:
     return cache
 
 
-def save(work: Work, config: Any) -> None:
-    (work.folder / CACHE_OUT).write_bytes(config.get_timing_cache().serialize())
-
-
 def merge(work: Work) -> None:
     """Adds a job's entries to the store's, which come in as the other cache and so stand."""
     adapter = TensorRT(work)
