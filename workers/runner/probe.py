@@ -9,26 +9,25 @@ import json
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
 from trtq.shared.errors import TrtqError
 from trtq.shared.model.routing import Toolchain
+from trtq.workers.runner.tensorrt.loading import create, device_uuids, implement, import_toolchain
 
 
 def _try_toolchain(toolchain: Toolchain) -> None:
-    from trtq.workers.runner.tensorrt.adapter import make_logger
-    from trtq.workers.runner.tensorrt.loading import create, import_toolchain
-
     on_gpu = bool(os.environ["CUDA_VISIBLE_DEVICES"])
     trt = import_toolchain(toolchain, on_gpu)
     errors: list[str] = []
 
-    def log(severity: str, message: str) -> None:
-        if severity.endswith("ERROR"):
+    def log(severity: Any, message: str) -> None:
+        if severity.name.endswith("ERROR"):
             errors.append(message)
 
     # Only this loads the builder's libraries.
     if on_gpu or toolchain.family == "rtx":
-        create(trt.Builder, make_logger(trt, log), errors)
+        create(trt.Builder, implement(trt.ILogger, log=log), errors)
 
 
 def _try(subject: str, version: str | None = None) -> None:
@@ -37,8 +36,6 @@ def _try(subject: str, version: str | None = None) -> None:
 
         cuda.start()
     elif subject == "devices":
-        from trtq.workers.runner.tensorrt.libcuda import device_uuids
-
         print(*device_uuids())
     elif version is None:
         import_module(subject)

@@ -14,7 +14,7 @@ from trtq.shared.model.protocol import TextEvent
 from trtq.shared.options import DECLARATIONS, flag_of
 from trtq.shared.options.declare import member_name
 from trtq.shared.text import quoted
-from trtq.workers.runner.tensorrt.loading import OUT_OF_MEMORY, create, import_toolchain
+from trtq.workers.runner.tensorrt.loading import OUT_OF_MEMORY, create, implement, import_toolchain
 from trtq.workers.runner.work import Work
 
 DTYPES = {
@@ -35,15 +35,15 @@ class TensorRT:
         self.trt: Any = import_toolchain(self.toolchain, on_gpu=bool(work.task.gpu))
         self.errors: list[str] = []
         self.muted = False
-        self.logger = make_logger(self.trt, self._log)
+        self.logger = implement(self.trt.ILogger, log=self._log)
 
-    def _log(self, severity: str, message: str) -> None:
+    def _log(self, severity: Any, message: str) -> None:
         if self.muted or _NOISE.search(message):
             return
-        if severity.endswith("ERROR"):
+        if severity.name.endswith("ERROR"):
             self.errors.append(message.strip())
-        if severity != "VERBOSE" or self.work.options.verbose:
-            self.work.channel.send(TextEvent(event="log", text=f"[{severity[0]}] {message}"))
+        if severity.name != "VERBOSE" or self.work.options.verbose:
+            self.work.channel.send(TextEvent(event="log", text=f"[{severity.name[0]}] {message}"))
 
     def new_builder(self) -> Any:
         return create(self.trt.Builder, self.logger, self.errors)
@@ -121,28 +121,3 @@ class TensorRT:
             file = str(self.work.folder / path)
             if path not in embedded and not owner.get_plugin_registry().load_library(file):
                 raise self.failure("bad_input", f"the plugin '{path}' does not load", "rebuild it")
-
-
-def make_logger(trt: Any, log: Any) -> Any:
-    class Logger(trt.ILogger):  # type: ignore[misc]
-        def log(self, severity: Any, message: str) -> None:
-            log(severity.name, message)
-
-    return Logger()
-
-
-def make_monitor(trt: Any, work: Work) -> Any:
-    class Monitor(trt.IProgressMonitor):  # type: ignore[misc]
-        def phase_start(self, phase_name: str, parent_phase: str | None, num_steps: int) -> None:
-            work.begin(phase_name, num_steps)
-
-        def phase_finish(self, phase_name: str) -> None:
-            work.end(phase_name)
-
-        def step_complete(self, phase_name: str, step: int) -> bool:
-            work.step(phase_name, step)
-            # Anything but True cancels the build. Cancelling is the worker's job: it kills the
-            # runner, which also works in the long stretches that report no step.
-            return True
-
-    return Monitor()

@@ -12,9 +12,9 @@ from trtq.shared.options import BUILD_GROUPS
 from trtq.shared.options.conflicts import with_implied
 from trtq.workers.runner.conversion.result import assigning_blame, model_to_run
 from trtq.workers.runner.tensorrt import timing_cache
-from trtq.workers.runner.tensorrt.adapter import TensorRT, make_monitor
+from trtq.workers.runner.tensorrt.adapter import TensorRT
 from trtq.workers.runner.tensorrt.config import build_knobs, configure, read_back
-from trtq.workers.runner.tensorrt.loading import load_lean_runtime
+from trtq.workers.runner.tensorrt.loading import implement, load_lean_runtime
 from trtq.workers.runner.tensorrt.network import (
     describe_network,
     edit_network,
@@ -49,7 +49,7 @@ def build(work: Work) -> None:
     cache = timing_cache.attach(adapter, draft.config, brought) if caching else None
     no_lean_runtime = load_lean_runtime(adapter.trt) if work.options.version_compatible else None
     with work.phase("Building"):
-        draft.config.progress_monitor = monitor = make_monitor(adapter.trt, work)
+        draft.config.progress_monitor = monitor = _monitor(adapter.trt, work)
         adapter.errors.clear()
         started = time.monotonic()
         serialized = draft.builder.build_serialized_network(draft.network, draft.config)
@@ -65,6 +65,20 @@ def build(work: Work) -> None:
         from trtq.workers.runner.tensorrt.engines import describe_built
 
         describe_built(adapter, serialized)
+
+
+def _monitor(trt: Any, work: Work) -> Any:
+    def begin(phase: str, parent: str | None, steps: int) -> None:
+        work.begin(phase, steps)
+
+    def step(phase: str, index: int) -> bool:
+        work.step(phase, index)
+        # Anything but True cancels the build. Cancelling is the worker's job: it kills the
+        # runner, which also works in the long stretches that report no step.
+        return True
+
+    monitor = trt.IProgressMonitor
+    return implement(monitor, phase_start=begin, step_complete=step, phase_finish=work.end)
 
 
 def _plan(work: Work, network: Any) -> ShapePlan:

@@ -1,19 +1,19 @@
-"""Imports a toolchain and starts it, or says what is wrong with the installation."""
+"""Imports a toolchain and starts it, or says what is wrong with it or with the driver."""
 
 import ctypes
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
-from trtq.shared.errors import JobFailure
+from trtq.shared.errors import JobFailure, TrtqError
 from trtq.shared.formats.distributions import Distribution, distributions_in
 from trtq.shared.model.compatibility import OLDEST_DRIVER, Obstacle, old_driver
 from trtq.shared.model.routing import Toolchain, without_suffix
-from trtq.workers.runner.tensorrt import libcuda
 
 # Where TensorRT cannot create its CUDA context, it gives only the number of CUDA's error.
 OUT_OF_MEMORY = re.compile(
@@ -49,11 +49,17 @@ def import_toolchain(toolchain: Toolchain, on_gpu: bool) -> Any:
         on_gpu
         and (installed := _distribution_of(trt))
         and installed.cuda
-        and (driver := libcuda.newest_cuda())
+        and (driver := _newest_cuda())
         and (obstacle := old_driver(toolchain, installed.cuda, driver))
     ):
         raise JobFailure("toolchain", f"{obstacle.cause}.", obstacle.hint)
     return trt
+
+
+def implement(interface: Any, **methods: Callable[..., object]) -> Any:
+    """An object of one of TensorRT's callback interfaces, with these functions as its methods."""
+    members = {name: staticmethod(method) for name, method in methods.items()}
+    return type(f"Own{interface.__name__}", (interface,), members)()
 
 
 def create(factory: Any, logger: Any, errors: Sequence[str]) -> Any:
@@ -96,3 +102,39 @@ def load_lean_runtime(trt: Any) -> Obstacle | None:
         f"--version-compatible needs the lean runtime ({name}), which pip's tensorrt leaves out",
         f"on that worker: {shlex.join([*pip, package])}",
     )
+
+
+def _driver() -> ctypes.CDLL | None:
+    """The CUDA driver through ctypes, since cuda-python may be what does not fit it."""
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def _newest_cuda() -> tuple[int, int] | None:
+    """The newest CUDA that the driver runs. Unlike its own number, this counts cuda-compat."""
+    version = ctypes.c_int()
+    if not (library := _driver()) or library.cuDriverGetVersion(ctypes.byref(version)):
+        return None
+    return (version.value // 1000, version.value % 1000 // 10) if version.value else None
+
+
+def device_uuids() -> list[str]:
+    """Of the GPUs and MIG instances that this process sees, in CUDA's order."""
+    if not (library := _driver()):
+        raise TrtqError("the driver's libcuda.so.1 does not load")
+
+    def call(name: str, *arguments: object) -> None:
+        if status := getattr(library, name)(*arguments):
+            raise TrtqError(f"{name} failed with CUDA error {status}")
+
+    count, device, uuid = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+    call("cuInit", 0)
+    call("cuDeviceGetCount", ctypes.byref(count))
+    found = []
+    for ordinal in range(count.value):
+        call("cuDeviceGet", ctypes.byref(device), ordinal)
+        call("cuDeviceGetUuid_v2", uuid, device)  # The first version names an instance's parent.
+        found.append(str(UUID(bytes=uuid.raw)))
+    return found

@@ -4,7 +4,7 @@ import ctypes
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
@@ -15,6 +15,7 @@ from trtq.shared.model.measurements import LayerTime
 from trtq.shared.stats.kernels import TracedKernel, Untraceable
 from trtq.workers.runner.tensorrt.adapter import DTYPES
 from trtq.workers.runner.tensorrt.execution import Execution, read_device
+from trtq.workers.runner.tensorrt.loading import implement
 
 _PASS_SECONDS = 0.05
 _MOST_REPLAYS = 200
@@ -22,14 +23,6 @@ _TRACED_MS = 20.0
 _FEWEST_TRACED = 5
 _MOST_TRACED = 30
 _BUFFER_BYTES = 8 << 20
-
-
-def make_profiler(trt: Any, report: Callable[[str, float], None]) -> Any:
-    class Profiler(trt.IProfiler):  # type: ignore[misc]
-        def report_layer_time(self, layer_name: str, ms: float) -> None:
-            report(layer_name, ms)
-
-    return Profiler()
 
 
 def layer_times(
@@ -44,7 +37,8 @@ def layer_times(
     def report(name: str, ms: float) -> None:
         passes[-1][name] += ms
 
-    execution.context.profiler = profiler = make_profiler(execution.adapter.trt, report)
+    profiler = implement(execution.adapter.trt.IProfiler, report_layer_time=report)
+    execution.context.profiler = profiler
     execution.context.enqueue_emits_profile = False
     enqueue_ms: list[float] = []
     deadline = time.perf_counter() + _PASS_SECONDS
@@ -69,26 +63,20 @@ def layer_times(
     return layers, len(passes)
 
 
-def make_listener(trt: Any, values: dict[str, Array]) -> Any:
-    class Listener(trt.IDebugListener):  # type: ignore[misc]
-        def process_debug_tensor(
-            self, addr: int, location: Any, type: Any, shape: Any, name: str, stream: int
-        ) -> bool:
-            dtype = numpy_type(DTYPES[type.name])
-            size = math.prod(shape) * dtype.itemsize
-            if location.name == "HOST":
-                data = np.frombuffer(ctypes.string_at(addr, size), np.uint8)
-            else:
-                data = read_device(addr, size, stream)
-            values[name] = data.view(dtype).reshape(tuple(shape))
-            return True
-
-    return Listener()
-
-
 def debug_tensors(execution: Execution) -> dict[str, Array]:
     values: dict[str, Array] = {}
-    listener = make_listener(execution.adapter.trt, values)
+
+    def read(address: int, location: Any, kind: Any, shape: Any, name: str, stream: int) -> bool:
+        dtype = numpy_type(DTYPES[kind.name])
+        size = math.prod(shape) * dtype.itemsize
+        if location.name == "HOST":
+            data = np.frombuffer(ctypes.string_at(address, size), np.uint8)
+        else:
+            data = read_device(address, size, stream)
+        values[name] = data.view(dtype).reshape(tuple(shape))
+        return True
+
+    listener = implement(execution.adapter.trt.IDebugListener, process_debug_tensor=read)
     execution.context.set_debug_listener(listener)
 
     def listen(on: bool) -> None:

@@ -27,8 +27,7 @@ _FALSE = re.compile(r"(Assertion failed: )?\(?false\)?(\s*&&\s*|:\s*|$)")
 
 def parser_errors(parser: Any) -> tuple[NodeError, ...]:
     errors = []
-    for index in range(parser.num_errors):
-        error = parser.get_error(index)
+    for error in map(parser.get_error, range(parser.num_errors)):
         at_node = error.node() >= 0
         name = (error.node_name() or f"#{error.node()}") if at_node else None
         op = error.node_operator() if at_node else None
