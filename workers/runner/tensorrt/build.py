@@ -23,7 +23,12 @@ from trtq.workers.runner.tensorrt.network import (
     network_text,
     read_input,
 )
-from trtq.workers.runner.tensorrt.parsing import Draft, define_in_python, new_draft, parse_onnx
+from trtq.workers.runner.tensorrt.parsing import (
+    NetworkDraft,
+    define_in_python,
+    new_draft,
+    parse_onnx,
+)
 from trtq.workers.runner.work import Work
 
 _DATA_DEPENDENT = ("NON_ZERO", "NMS")
@@ -94,7 +99,7 @@ def _plan(work: Work, network: Any) -> ShapePlan:
     return plan
 
 
-def _describe(adapter: TensorRT, draft: Draft, plan: ShapePlan) -> None:
+def _describe(adapter: TensorRT, draft: NetworkDraft, plan: ShapePlan) -> None:
     work, knobs = adapter.work, build_knobs(draft.config)
     ends = "min", "opt", "max"
     builder = {

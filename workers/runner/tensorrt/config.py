@@ -14,7 +14,7 @@ from trtq.shared.units import parse_size
 from trtq.shared.values import Json
 from trtq.workers.runner.tensorrt.adapter import TensorRT
 from trtq.workers.runner.tensorrt.network import inputs_of, layers_of, pick
-from trtq.workers.runner.tensorrt.parsing import Draft
+from trtq.workers.runner.tensorrt.parsing import NetworkDraft
 
 _Confirm = Callable[[str, object, Callable[[], object]], None]
 """Takes an option, the value that was set, and how to read it back."""
@@ -27,7 +27,7 @@ def _confirm(wanted: object, found: object, problem: str = "it was ignored") -> 
         raise ValueError(f"{problem}, and reads back as {getattr(found, 'name', repr(found))}")
 
 
-def configure(adapter: TensorRT, draft: Draft, plan: ShapePlan) -> None:
+def configure(adapter: TensorRT, draft: NetworkDraft, plan: ShapePlan) -> None:
     options = with_implied(adapter.work.options)
     _refuse_missing_dla(adapter, draft, options)
     made: list[tuple[str, object, Callable[[], object]]] = []
@@ -89,7 +89,7 @@ def _check_knobs(route: str, knobs: Mapping[str, str]) -> None:
             )
 
 
-def _refuse_missing_dla(adapter: TensorRT, draft: Draft, options: Options) -> None:
+def _refuse_missing_dla(adapter: TensorRT, draft: NetworkDraft, options: Options) -> None:
     for name in ("dla_core", "default_device_type", "layer_device_types"):
         value = getattr(options, name)
         devices = value.values() if isinstance(value, dict) else [value]
@@ -102,7 +102,9 @@ def _uses_source(config: Any, bit: int) -> bool:
     return bool(config.get_tactic_sources() & bit)
 
 
-def _set_tables(adapter: TensorRT, draft: Draft, options: Options, confirm: _Confirm) -> None:
+def _set_tables(
+    adapter: TensorRT, draft: NetworkDraft, options: Options, confirm: _Confirm
+) -> None:
     config = draft.config
     for name, enabled in options.tactic_sources.items():
         with adapter.applying(option := "tactic_sources"):
@@ -144,7 +146,7 @@ def _set_tables(adapter: TensorRT, draft: Draft, options: Options, confirm: _Con
             confirm("profile_stream", stream, lambda: config.profile_stream)
 
 
-def _add_profiles(adapter: TensorRT, draft: Draft, plan: ShapePlan) -> None:
+def _add_profiles(adapter: TensorRT, draft: NetworkDraft, plan: ShapePlan) -> None:
     shape_inputs = {t.name for t in inputs_of(draft.network) if t.is_shape_tensor}
     profiles = []
     for bounds_by_name in plan.profiles:

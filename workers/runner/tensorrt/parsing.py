@@ -20,7 +20,7 @@ from trtq.workers.runner.work import Work
 
 
 @dataclass
-class Draft:
+class NetworkDraft:
     """A network on its way to an engine. The parser owns the weights, so it must live as long."""
 
     builder: Any
@@ -29,7 +29,7 @@ class Draft:
     parser: Any = None
 
 
-def new_draft(adapter: TensorRT) -> Draft:
+def new_draft(adapter: TensorRT) -> NetworkDraft:
     trt, options = adapter.trt, adapter.work.options
     adapter.refuse_foreign_options()
     builder = adapter.new_builder()
@@ -38,10 +38,10 @@ def new_draft(adapter: TensorRT) -> Draft:
     strong = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = builder.create_network(0 if options.needs_weak_typing else strong)
     adapter.errors.clear()
-    return Draft(builder, network, builder.create_builder_config())
+    return NetworkDraft(builder, network, builder.create_builder_config())
 
 
-def attach_parser(adapter: TensorRT, draft: Draft) -> None:
+def attach_parser(adapter: TensorRT, draft: NetworkDraft) -> None:
     trt, work = adapter.trt, adapter.work
     draft.parser = parser = trt.OnnxParser(draft.network, adapter.logger)
     for name, option in declared(ParserOptions):
@@ -65,13 +65,13 @@ def attach_parser(adapter: TensorRT, draft: Draft) -> None:
     )
 
 
-def parse_onnx(adapter: TensorRT, draft: Draft, path: Path) -> None:
+def parse_onnx(adapter: TensorRT, draft: NetworkDraft, path: Path) -> None:
     attach_parser(adapter, draft)
     if not draft.parser.parse_from_file(str(path)):
         raise unsupported(adapter, path, draft.parser)
 
 
-def define_in_python(adapter: TensorRT, draft: Draft, path: Path, function: str) -> None:
+def define_in_python(adapter: TensorRT, draft: NetworkDraft, path: Path, function: str) -> None:
     """Calls the function with those of `network`, `trt`, `builder` and `config` that it names."""
     offered = {"network": draft.network, "trt": adapter.trt, **vars(draft)}
     # So that one file serves every flavour with a plain `import tensorrt`.

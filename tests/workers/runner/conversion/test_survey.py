@@ -5,7 +5,7 @@ from support import conversion_cases as cases
 from support.models import const, model, node
 from support.tasks import task
 from trtq.shared.model.protocol import SURVEY
-from trtq.shared.model.repairs import Survey
+from trtq.shared.model.survey import Survey
 from trtq.workers.runner.conversion.survey import survey
 
 
