@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from trtq.service.planning.datasets import DataSet
-from trtq.service.planning.draft import Draft, Shaping
+from trtq.service.planning.draft import Shaping, SpecDraft
 from trtq.shared.datasets.rows import Fit, count_rows, resized, row_inputs
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array, all_shapes, as_batch, shapes_of, write_arrays
@@ -18,7 +18,7 @@ from trtq.storage.artifacts import Artifacts
 
 
 def add_batches(
-    draft: Draft, data: DataSet, shaping: Shaping | None, artifacts: Artifacts, runs: bool
+    draft: SpecDraft, data: DataSet, shaping: Shaping | None, artifacts: Artifacts, runs: bool
 ) -> None:
     asked, timed, more = draft.options, data.first.arrays, data.batches > 1
     draft.notes, draft.originals = tuple(data.notes), data.originals
@@ -42,7 +42,7 @@ def add_batches(
 
 
 def _fit_first_batch(
-    draft: Draft, data: DataSet, shaping: Shaping, resize: bool
+    draft: SpecDraft, data: DataSet, shaping: Shaping, resize: bool
 ) -> Mapping[str, Array]:
     """Returns the batch to time. With `resize`, it has the batch size that other options fix."""
     options = draft.options
@@ -100,7 +100,7 @@ def _allowed_rows(tensor: Tensor, options: Options, built: ShapePlan | None) -> 
     return None
 
 
-def _fit_all_batches(draft: Draft, data: DataSet, asked: Options, shaping: Shaping) -> None:
+def _fit_all_batches(draft: SpecDraft, data: DataSet, asked: Options, shaping: Shaping) -> None:
     """Widens the ranges that the user left open, and refuses a batch that still cannot run."""
     plan = draft.plan
     assert plan
@@ -121,7 +121,7 @@ def _fit_all_batches(draft: Draft, data: DataSet, asked: Options, shaping: Shapi
         )
 
 
-def _widened(draft: Draft, data: DataSet, asked: Options, plan: ShapePlan) -> ShapePlan:
+def _widened(draft: SpecDraft, data: DataSet, asked: Options, plan: ShapePlan) -> ShapePlan:
     index, inputs = asked.use_profile, data.inputs
     request = asked.profiles[index] if asked.profiles else asked
     given = (asked.shapes, request.min_shapes, request.opt_shapes, request.max_shapes)

@@ -29,7 +29,7 @@ class Shaping:
 
 
 @dataclass
-class Draft:
+class SpecDraft:
     options: Options
     plan: ShapePlan | None = None
     files: Files = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Draft:
 
 
 def attach_files(
-    draft: Draft, put: Callable[[Path], str], inputs: Sequence[Tensor], calibrate: bool
+    draft: SpecDraft, put: Callable[[Path], str], inputs: Sequence[Tensor], calibrate: bool
 ) -> None:
     """`put` stores a file, and returns its hash."""
     options, renamed = draft.options, draft.renamed

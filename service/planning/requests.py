@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trtq.service.planning.checks import check_precision, check_values
-from trtq.service.planning.draft import Draft, Shaping, attach_files
+from trtq.service.planning.draft import Shaping, SpecDraft, attach_files
 from trtq.service.planning.metrics import check_coverage, check_requirements
 from trtq.service.planning.models import LocalModel, open_model
 from trtq.shared.errors import BadInput
@@ -125,14 +125,14 @@ class Planner:
 
     def draft(
         self, options: Options, model: Model | None, shaping: Shaping | None, runs: bool = True
-    ) -> Draft:
+    ) -> SpecDraft:
         """Plans what a job runs on and is judged by: its batches, their shapes, labels and metrics.
 
         `shaping` is None where only TensorRT knows the inputs. A build alone `runs` nothing.
         """
         _check_energy(options)
         check_requirements(options, model)
-        draft, labels = Draft(options), None
+        draft, labels = SpecDraft(options), None
         if options.inputs and options.raw_inputs:
             raise BadInput("--inputs and --raw-inputs were both given.", "use one of them")
         if options.inputs:

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn
 
+from trtq.service.rounds.stopping import LARGEST_BUDGET
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import PathLike, read_toml
 from trtq.shared.options import DECLARATIONS, Options, anchored, layered
@@ -100,8 +101,9 @@ class _Reader:
                 Options.of({name: value}, origin=f"'{self.path}'")
                 found[name] = value
             elif name == "min_rounds":
-                if type(value) is not int or not 1 <= value <= 1000:
-                    self.refuse(key, "must be a whole number from 1 to 1000.", "min_rounds = 3")
+                if type(value) is not int or not 1 <= value <= LARGEST_BUDGET:
+                    problem = f"must be a whole number from 1 to {LARGEST_BUDGET}."
+                    self.refuse(key, problem, "min_rounds = 3")
                 found[name] = value
             elif name == "threshold":
                 try:

@@ -166,12 +166,12 @@ def test_baseline_from_before_the_gpus_state_was_controlled_is_measured_again(re
     first, *_ = night()
     replay.script = lambda spec, version: {}
     result, cell, (builds, _) = night()
-    # The old rounds teach nothing of the spread either, so it takes all six.
-    assert (cell.verdict, cell.basis, cell.drift, builds) == ("same", "interleaved", None, 6)
+    # The old rounds teach nothing of the spread either, so it takes the four pairs of a first look.
+    assert (cell.verdict, cell.basis, cell.drift, builds) == ("same", "interleaved", None, 4)
     assert "another state of the GPU" in result.notes[0]
     history = replay.client.history(CELL)
     assert ([p.state for p in history.points], history.shifts, history.drift) == (
-        [None, "switched"],
+        ["not controlled", "switched"],
         (),
         None,
     )
