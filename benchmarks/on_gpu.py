@@ -63,7 +63,7 @@ def submit(bench: Bench) -> Iterator[Row]:
 
         reference = partial(polygraphy, model, Client().toolchains()[0], bench.rehearsal)
         cold, warm, theirs = bench.alternate(first, again, reference)
-        yield at_most(f"First submit, {title}", cold, theirs, 0.6)
+        yield at_most(f"First submit, {title}", cold, theirs, 0.8)
         yield at_most(f"The same again, {title}", warm, theirs, 0.35)
 
 

@@ -107,7 +107,7 @@ def _out_of_range(flow: Flow, tensors: OutOfRange) -> set[ir.Node]:
     carrying = ops.MOVING | ops.ARITHMETIC | {"LogSoftmax"}
 
     def carries_small(node: ir.Node, value: ir.Value) -> bool:
-        return op_of(node) in carrying and (node.op_type != "Div" or value is node.inputs[0])
+        return op_of(node) in carrying and not _divides_by(node, value)
 
     def carries_large(node: ir.Node, value: ir.Value) -> bool:
         # Exporters write the largest float for a bound that is not there.
@@ -117,6 +117,13 @@ def _out_of_range(flow: Flow, tensors: OutOfRange) -> set[ir.Node]:
     kept = flow.downstream(large, carries_large)[0] | flow.downstream(small, carries_small)[0]
     kept.update(*map(flow.readers, calibrated))
     return kept.union(*map(flow.writers, large + small + calibrated))
+
+
+def _divides_by(node: ir.Node, value: ir.Value) -> bool:
+    if node.op_type == "Div":
+        return value is not node.inputs[0]
+    writer = value.producer()
+    return node.op_type == "Mul" and writer is not None and writer.op_type == "Reciprocal"
 
 
 def _can_narrow(node: ir.Node, to: NumberFormat, opset: int) -> bool:

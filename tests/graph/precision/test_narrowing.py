@@ -127,6 +127,18 @@ def test_an_epsilon_that_fp16_would_lose_reaches_its_division():
     assert Converted(guarded, "bf16").kept == {}
 
 
+def test_an_epsilon_ends_at_the_product_with_its_reciprocal_and_keeps_no_matrix_product():
+    guarded = chain(
+        node("Relu", ["a"], ["r"]),
+        node("Add", ["r", "epsilon"], ["safe"]),
+        node("Reciprocal", ["safe"], ["inverse"]),
+        node("Mul", ["r", "inverse"], ["b"]),
+        weights=[const("epsilon", 1e-12)],
+    )
+    converted = Converted(guarded, "fp16", on_cpu=True)
+    assert converted.kept == {"range": {"safe", "inverse", "b"}} and converted.error() < 2e-3
+
+
 def test_an_open_bound_of_a_clip_keeps_nothing_after_it():
     bounds = [const("low", 0), const("high", np.finfo("f").max)]
     proto = chain(node("Clip", ["a", "low", "high"], ["b"]), weights=bounds)
