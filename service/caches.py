@@ -45,15 +45,12 @@ def _timing_cache_for(context: Context, toolchain: str, gpu: str) -> CacheName:
         and installed.family != "rtx"
         and (not gpu or (offer.gpu and offer.gpu.matches(gpu)))
     }
-    if not names:
+    if len(names) != 1:
+        choices = quoted(sorted(name.description for name in names)) or "no worker's"
         raise BadInput(
-            "no worker has a TensorRT 10 or 11 that matches, and TensorRT-RTX has no use "
-            "for a timing cache.",
-            "trtq workers; to replace a runtime cache, give its --key",
+            f"a timing cache is for one TensorRT 10 or 11 on one GPU, and this could be {choices}.",
+            "choose with --toolchain and --gpu (see trtq workers), or replace a cache by its --key",
         )
-    if len(names) > 1:
-        choices = quoted(sorted(name.description for name in names))
-        raise BadInput(f"the cache could be for: {choices}.", "choose with --toolchain and --gpu")
     return names.pop()
 
 

@@ -93,16 +93,12 @@ class Context:
 
     def fleet(self) -> FleetView:
         if self.foreground:
-            offers = self.local.offers()
-            return FleetView(
-                offers, offers, foreground=True, this_machine_only=True, served=self.serving
-            )
-        workers = self.store.fleet.workers()
-        live = [worker for worker in workers if worker.live]
-        private = self.settings.private_broker and bool(live)
-        return FleetView(
-            live, workers, foreground=False, this_machine_only=private, served=self.serving
-        )
+            live = registered = self.local.offers()
+        else:
+            registered = workers = self.store.fleet.workers()
+            live = [worker for worker in workers if worker.live]
+        only_here = self.foreground or (self.settings.private_broker and bool(live))
+        return FleetView(live, registered, self.foreground, only_here, served=self.serving)
 
     def options(self, *layers: Mapping[str, Any], for_engine: bool = False) -> Options:
         """Lays options over the defaults of trtq.toml. Those about building skip a built engine."""
@@ -123,11 +119,6 @@ class Context:
         except (KeyError, OSError):
             name = str(os.getuid())
         return Caller.model_construct(name=printable(name), role=Role.ADMIN)
-
-    @property
-    def actor(self) -> str:
-        """The name to record with what is done: this machine's user, or over HTTP the token's."""
-        return self.caller.name
 
     def for_caller(self, caller: Caller, observer: Observer | None = None) -> "Context":
         """A context for one request to a server. It shares this one's store, so do not close it."""
@@ -167,7 +158,9 @@ class Context:
     ) -> NewRun:
         """`name` is for a run that has no --label."""
         name, request, notes = self.as_given([options.label or name, dict(request), notes])
-        run = NewRun(kind, name, self.actor, dict(request), notes, options.commit, options.tag)
+        run = NewRun(
+            kind, name, self.caller.name, dict(request), notes, options.commit, options.tag
+        )
         return replace(run, id=self.run_id) if self.run_id else run
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ def require_own(context: Context, run_id: str) -> None:
     """Only an admin may stop or restart a run that somebody else started."""
     if not context.caller.may_steer(owner := context.store.records.owner(run_id)):
         raise NotAllowed(
-            f"run {run_id[:8]} was started by '{owner}', and '{context.actor}' may cancel and "
+            f"run {run_id[:8]} was started by '{owner}', and '{context.caller.name}' may cancel and "
             "retry only its own.",
             f"ask '{owner}' or an admin",
         )

@@ -53,17 +53,12 @@ def detach(context: Context, run_id: str) -> None:
     if context.foreground:
         context.local.detach(run_id)
     else:
-        for warning in why_stranded(context, run_id).values():
+        for warning in why_stranded(context, run_id):
             context.observer.message(warning)
 
 
-def why_stranded(context: Context, run_id: str) -> dict[str, str]:
-    """A warning for each route of a run's waiting jobs that no live worker admits, by its key."""
-    if not (keys := context.store.records.waiting_routes(run_id)):
-        return {}
-    fleet = context.fleet()
-    return {
-        key: fleet.lacks(route, "Queued, but ")
-        for key in keys
-        if not any(map((route := parse_route(key)).admits, fleet.live))
-    }
+def why_stranded(context: Context, run_id: str) -> list[str]:
+    """A warning for each route of a run's waiting jobs that no live worker admits."""
+    routes, fleet = map(parse_route, context.store.records.waiting_routes(run_id)), context.fleet()
+    stranded = (route for route in routes if not any(map(route.admits, fleet.live)))
+    return [fleet.lacks(route, "Queued, but ") for route in stranded]

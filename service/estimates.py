@@ -4,14 +4,13 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from statistics import median
 from typing import NamedTuple
 
 from trtq.service.context import Context
 from trtq.shared.model.estimates import WorkEstimate
 from trtq.shared.model.results import Job
-from trtq.shared.model.routing import Offer, Toolchain
+from trtq.shared.model.routing import Offer
 from trtq.storage.leases import parse_route
 from trtq.storage.queue import NewJob
 from trtq.storage.records import Activity, JobType, Records
@@ -38,15 +37,12 @@ def estimate_work(context: Context, jobs: Sequence[NewJob], most_builds: int = 0
         for job in jobs
         if not job.skipped
     )
-    builds, measurements = (
-        sum(count for each, count in types.items() if each.kind == kind)
-        for kind in ("build", "benchmark")
-    )
+    kinds = Counter(each.kind for each in types.elements())
     live, routes = context.fleet().live, {each.route for each in types}
     return WorkEstimate(
-        builds=builds,
-        measurements=measurements,
-        most_builds=max(most_builds, builds),
+        builds=kinds["build"],
+        measurements=kinds["benchmark"],
+        most_builds=max(most_builds, kinds["build"]),
         seconds=seconds_for(context.store.records, types, live),
         stranded=not all(any(map(parse_route(route).admits, live)) for route in routes),
     )
@@ -57,30 +53,18 @@ def seconds_for(
 ) -> float | None:
     """Until the busiest worker is done, if the able workers share each type of job evenly."""
 
-    @cache
-    def history(model: str, kind: str, precision: str, runtime: str) -> list[Job]:
-        like = {"kind": kind, "model": model, "precision": precision, "runtime": runtime}
-        return records.jobs(_JOBS_OF_HISTORY, status="succeeded", **like)
-
-    shares: list[tuple[Offer, JobType, float, Cost | None]] = []
-    for each, count in types.items():
-        route = parse_route(each.route)
-        if not (able := [offer for offer in offers if route.admits(offer)]):
-            return None
-        past = history(each.model, each.kind, each.precision, each.runtime)
-        for offer in able:
-            toolchain = route.toolchains(offer)[0] if route.tensorrt else None
-            shares.append((offer, each, count / len(able), _usual_cost(past, toolchain)))
-    # A model with no history is taken to cost what the run's others do.
-    usual = {
-        kind: _middle([cost for _, each, _, cost in shares if cost and each.kind == kind])
-        for kind in {each.kind for each in types}
-    }
+    able = {each: list(filter(parse_route(each.route).admits, offers)) for each in types}
+    if not all(able.values()):
+        return None
+    costs = {each: _usual_cost(records, each, able[each][0]) for each in types}
     work: dict[tuple[str, int], list[tuple[str, float, Cost]]] = defaultdict(list)
-    for offer, each, share, own in shares:
-        if (cost := own or usual[each.kind]) is None:
+    for each, count in types.items():
+        # A model with no history is taken to cost what the run's others do.
+        others = (cost for other, cost in costs.items() if cost and other.kind == each.kind)
+        if (cost := costs[each] or _middle(list(others))) is None:
             return None
-        work[offer.name, offer.slots].append((each.kind, share, cost))
+        for offer in able[each]:
+            work[offer.name, offer.slots].append((each.kind, count / len(able[each]), cost))
     return max((_on_one_worker(jobs, slots) for (_, slots), jobs in work.items()), default=0)
 
 
@@ -95,9 +79,12 @@ def _on_one_worker(jobs: Sequence[tuple[str, float, Cost]], slots: int) -> float
     )
 
 
-def _usual_cost(past: Sequence[Job], toolchain: Toolchain | None) -> Cost | None:
+def _usual_cost(records: Records, like: JobType, offer: Offer) -> Cost | None:
     """A build takes seconds on TensorRT-RTX and minutes on the others, so families are not mixed."""
-    family = toolchain and toolchain.family
+    route = parse_route(like.route)
+    family = route.toolchains(offer)[0].family if route.tensorrt else None
+    same = {name: getattr(like, name) for name in ("kind", "model", "precision", "runtime")}
+    past = records.jobs(_JOBS_OF_HISTORY, status="succeeded", **same)
     alike = [job for job in past if (job.toolchain and job.toolchain.family) == family]
     return _middle([_cost(job) for job in alike if not (job.engine and job.engine.reused)])
 

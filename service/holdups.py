@@ -44,9 +44,9 @@ class Holdups:
 
     def of(self, job: AnyRow) -> Holdup | None:
         """Takes a live job's row. None if it only waits for its turn."""
-        if job.status == "running":
-            return self._silent(job) if job.silent else None
-        if not job.ready:
+        if job.status == "running" and job.silent:
+            return Holdup("silent", "Its worker no longer reports.", self._cure(job))
+        if job.status == "running" or not job.ready:
             return None
         if (key := (job.run_id, job.route)) not in self._of_queued:
             self._of_queued[key] = self._queued(job)
@@ -55,14 +55,6 @@ class Holdups:
     def in_run(self, run_id: str) -> dict[str, Holdup]:
         """By job."""
         return {job.id: found for job in self._overview.live_in(run_id) if (found := self.of(job))}
-
-    def _silent(self, job: AnyRow) -> Holdup:
-        hint = "A live worker will take it back, and it will run again."
-        return Holdup(
-            "silent",
-            "Its worker no longer reports.",
-            hint if self.live_workers else self._cure(job),
-        )
 
     def _queued(self, job: AnyRow) -> Holdup | None:
         route = parse_route(job.route)
@@ -79,6 +71,8 @@ class Holdups:
         return Holdup("stranded", "No worker is up, and no command is running it.", self._cure(job))
 
     def _cure(self, job: AnyRow) -> str:
+        if self.live_workers:
+            return "A live worker will take it back, and it will run again."
         if self._context.foreground:
             return f"trtq wait {job.run_id[:8]} runs it, and so does trtq up."
         return "It runs again once a worker is up."

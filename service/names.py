@@ -62,12 +62,9 @@ def set_name(context: Context, name: str, id: str, give_to: str | None) -> NameM
 def roll_back(context: Context, name: str, to: int | None) -> NameMove:
     store = context.store
     version = store.names.history(name)[0].replaces if to is None else to
-    if version is None:
-        raise BadInput(
-            f"'{name}' has no earlier version to go back to.", f"trtq name history {name}"
-        )
-    if (old := store.names.find(f"{name}@{version}")) is None:
-        raise BadInput(f"'{name}' has no version {version}.", f"trtq name history {name}")
+    if version is None or (old := store.names.find(f"{name}@{version}")) is None:
+        wanted = "earlier version to go back to" if version is None else f"version {version}"
+        raise BadInput(f"'{name}' has no {wanted}.", f"trtq name history {name}")
     hint = f"a later version: gc keeps the engines of a name's last {PROTECTED_VERSIONS} versions"
     _hold_files(store, old.engines, hint)
     return store.names.roll_back(name, version, context.caller)

@@ -3,8 +3,8 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.conversion import QUANTIZED
@@ -15,11 +15,10 @@ from trtq.shared.stats.headline import level_of
 from trtq.shared.stats.policy import THRESHOLD
 from trtq.storage.records import Records
 
-_MOST_LOOKED_AT = 200
+_MOST_JOBS = 200
 
 
-@dataclass(frozen=True)
-class _Result:
+class _Result(NamedTuple):
     """The rounds of one cell."""
 
     job: Job
@@ -38,9 +37,7 @@ def _notes(records: Records, run: Run) -> Iterator[str]:
 
     @cache
     def stored(**where: str) -> list[_Result]:
-        return _results(
-            records.jobs(_MOST_LOOKED_AT, status="succeeded", kind="benchmark", **where)
-        )
+        return _results(records.jobs(_MOST_JOBS, status="succeeded", kind="benchmark", **where))
 
     def alike(one: _Result, other: _Result) -> bool:
         if (other.conditions, other.job.precision) != (one.conditions, _rival(one.job)):

@@ -24,6 +24,7 @@ from trtq.shared.text import Lines
 from trtq.storage.artifacts import Artifacts
 
 _LONGEST_NAME = 2048
+_IN_NO_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for bytes.
 _LONGEST_PART = 255
 _DEEPEST = 100
 
@@ -68,9 +69,7 @@ class Received:
     def path(self, name: str) -> Path:
         """Where a name of the client's is, in a folder that exists. No name leads out of `root`."""
         parts = [part for part in posixpath.normpath(name).split("/") if part not in ("", ".")]
-        if re.search(
-            "[\0\ud800-\udc7f\udd00-\udfff]", name
-        ):  # The other surrogates stand for bytes.
+        if _IN_NO_NAME.search(name):
             raise BadInput(f"{name!r:.200} is not a file name.", "check the path")
         sizes = [len(os.fsencode(part)) + 1 for part in parts]
         if len(parts) > _DEEPEST or sum(sizes) > _LONGEST_NAME or max([0, *sizes]) > _LONGEST_PART:

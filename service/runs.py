@@ -37,12 +37,10 @@ def noted_decision(store: Store, run: Run) -> Json | None:
 
 
 def read_run(context: Context, run_id: str) -> Run:
-    run = context.store.records.run(run_id, snapshots=True)
-    changes = {
-        "jobs": tuple(_as_they_stand(context, run.jobs)),
-        "decision": noted_decision(context.store, run),
-    }
-    run = run.model_copy(update=changes | {"notes": notes_on(context.store, run)})
+    store = context.store
+    run = store.records.run(run_id, snapshots=True)
+    jobs, decision = tuple(_as_they_stand(context, run.jobs)), noted_decision(store, run)
+    run = run.model_copy(update={"jobs": jobs, "decision": decision, "notes": notes_on(store, run)})
     if run.kind in PLAIN_KINDS or run.status in LIVE:
         return run
     from trtq.service.decisions.driver import as_it_stands

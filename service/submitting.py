@@ -6,9 +6,10 @@ from typing import Any
 from trtq.service import dispatch, names, runs
 from trtq.service.context import Context
 from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS, write_part
+from trtq.service.planning.checks import refuse_given
 from trtq.service.planning.engines import engine_requests
 from trtq.service.planning.placement import FleetView, for_rounds, places, round_jobs
-from trtq.service.planning.requests import Request, refuse_given
+from trtq.service.planning.requests import Request
 from trtq.service.waiting import follow
 from trtq.shared.errors import WrongEngine
 from trtq.shared.files import PathLike

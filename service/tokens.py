@@ -76,7 +76,9 @@ def add(context: Context, name: str, role: str, expires_in: float | None) -> New
     # The prefix lets a scanner for leaked secrets tell what this is.
     secret = f"trtq_{secrets.token_hex(32)}"
     stored = _stored_form(cookie_for(secret))
-    token = Tokens(context.store.database).add(name, Role(role), stored, context.actor, expires_in)
+    token = Tokens(context.store.database).add(
+        name, Role(role), stored, context.caller.name, expires_in
+    )
     if token is None:
         raise BadInput(
             f"there is already a token '{name}'.", f"another name, or trtq token remove {name}"

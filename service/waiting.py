@@ -8,11 +8,14 @@ from trtq.service.context import Context
 from trtq.service.dispatch import why_stranded
 from trtq.service.estimates import TimeLeft
 from trtq.shared.errors import SchemaMismatch, TrtqError, Unreachable
+from trtq.shared.model.results import LogLine
+from trtq.shared.text import Lines, shown
+from trtq.shared.values import Value, fingerprint
 from trtq.storage.plans import STEP_LINE
 from trtq.storage.records import Activity
 
 _OUTAGE_SECONDS = 60
-_FLEET_CHECK_SECONDS = 2
+_STAND_IN_SECONDS = 3
 
 
 class WaitTimeout(TrtqError):
@@ -27,6 +30,19 @@ class LeftToCaller(Exception):
     def __init__(self, run_id: str, after: int) -> None:
         super().__init__(run_id, after)
         self.run_id, self.after = run_id, after
+
+
+class RunProgress(Value):
+    run_id: str
+    id: str
+    """The whole id of the run or job."""
+    ended: bool
+    activity: Activity
+    lines: tuple[LogLine, ...]
+    warnings: tuple[str, ...]
+    """Why it is not running, if no live worker can take it."""
+    state: str
+    """Give it back as `seen` to be answered only when something has changed."""
 
 
 def follow(
@@ -44,21 +60,32 @@ def follow(
     """
     if context.serving:
         raise LeftToCaller(run_id, after)
-    watch, idle = _Watch(context, run_id, job_id, after), threading.Event()
-    local = work and context.foreground and not watch.activity().ended
+    watch, idle, observer = Watch(context, run_id), threading.Event(), context.observer
+    warned: set[str] = set()
+    local = work and context.foreground and not context.store.records.activity(run_id, job_id).ended
     started = answered = time.monotonic()
     try:
         with context.local.working_on(run_id, idle) if local else nullcontext() as check:
             while True:
                 now = time.monotonic()
                 try:
-                    if watch.has_ended():
+                    found = watch.look(context, job_id, after, observer.wants_log)
+                    for line in found.lines:
+                        (observer.step if line.kind == STEP_LINE else observer.line)(line)
+                        after = line.seq
+                    if found.ended:
                         return
+                    observer.activity(found.activity)
+                    for warning in found.warnings:
+                        if (needs := warning.partition("\n")[0]) not in warned:
+                            warned.add(needs)
+                            observer.message(Lines(warning))
+                    watch.stand_in(context, found.activity)
                     answered = now
                 except Unreachable as error:
                     if isinstance(error, SchemaMismatch) or now - answered > _OUTAGE_SECONDS:
                         raise
-                    watch.stand_in.wait_anew()  # The workers could not reach it either.
+                    watch.waiting_since = time.monotonic()  # The workers could not reach it either.
                 if check:
                     check()
                 if timeout is not None and now - started >= timeout:
@@ -68,56 +95,50 @@ def follow(
                 idle.wait(0.1 if local else min(0.05 + (now - started) / 100, 0.5))
                 idle.clear()
     finally:
-        context.observer.activity(None)
+        observer.activity(None)
 
 
-class _Watch:
-    def __init__(self, context: Context, run_id: str, job_id: str | None, after: int) -> None:
-        self._context, self._run_id, self._job_id, self._after = context, run_id, job_id, after
-        self._warned: set[str] = set()
-        self._time_left = TimeLeft(context, run_id)
-        self.stand_in, self._next_fleet_check = StandIn(context, run_id), time.monotonic()
-
-    def activity(self) -> Activity:
-        return self._context.store.records.activity(self._run_id, self._job_id)
-
-    def has_ended(self) -> bool:
-        """Takes one look, and tells the observer what is new."""
-        observer, records = self._context.observer, self._context.store.records
-        activity = self.activity()
-        for line in records.log(self._run_id, self._job_id, self._after, not observer.wants_log):
-            (observer.step if line.kind == STEP_LINE else observer.line)(line)
-            self._after = line.seq
-        if activity.ended:
-            return True
-        observer.activity(activity if self._job_id else self._time_left.added_to(activity))
-        if time.monotonic() >= self._next_fleet_check:
-            self._next_fleet_check = time.monotonic() + _FLEET_CHECK_SECONDS
-            stranded = {} if activity.running else why_stranded(self._context, self._run_id)
-            for route in stranded.keys() - self._warned:
-                self._warned.add(route)
-                observer.message(stranded[route])
-            if activity.deciding:
-                self.stand_in.look()
-        return False
-
-
-class StandIn:
-    """With the whole fleet gone, nobody else could end a run that has waited long enough."""
+class Watch:
+    """Looks at one run again and again, for a command or for the clients of a server."""
 
     def __init__(self, context: Context, run_id: str) -> None:
-        self._context, self._run_id = context, run_id
-        self.wait_anew()
+        self._run_id, self._time_left = run_id, TimeLeft(context, run_id)
+        self.looked_at = self._stood_in_at = self.waiting_since = time.monotonic()
+        self._lock = threading.Lock()
 
-    def wait_anew(self) -> None:
-        """Gives the workers a whole lease to show that they live."""
-        self._since = time.monotonic()
+    def look(self, context: Context, job_id: str | None, after: int, log: bool) -> RunProgress:
+        """The lines are those from the position `after`. With `log`, TensorRT's own are too."""
+        records, run_id, warnings = context.store.records, self._run_id, []
+        self.looked_at = time.monotonic()
+        # In this order, so that the log of a run that has ended is whole.
+        activity = records.activity(run_id, job_id)
+        lines = records.log(run_id, job_id, after, brief=not log)
+        if activity.running and not job_id:
+            activity = self._time_left.added_to(activity)
+        if activity.live and not activity.running:
+            warnings = sorted(map(shown, why_stranded(context, run_id)))
+        return RunProgress(
+            run_id=run_id,
+            id=job_id or run_id,
+            ended=activity.ended,
+            activity=activity,
+            lines=tuple(lines),
+            warnings=tuple(warnings),
+            state=fingerprint(repr(activity), warnings)[:16],
+        )
 
-    def look(self) -> None:
-        if self._context.fleet().live:
-            self.wait_anew()
-        elif time.monotonic() - self._since > self._context.settings.lease:
+    def stand_in(self, context: Context, activity: Activity) -> None:
+        """With the whole fleet gone for a lease, nobody else could end a run that decides."""
+        with self._lock:
+            if (now := time.monotonic()) - self._stood_in_at < _STAND_IN_SECONDS:
+                return
+            self._stood_in_at = now
+        if context.foreground and context.serving:
+            context.local.keep_going(self._run_id)
+        elif not activity.deciding or context.fleet().live:
+            self.waiting_since = now
+        elif now - self.waiting_since > context.settings.lease:
             from trtq.service.decisions.driver import advance_due
 
-            self._context.store.leases.reap()
-            advance_due(self._context, self._run_id)
+            context.store.leases.reap()
+            advance_due(context, self._run_id)

@@ -194,11 +194,6 @@ class Records(Queries):
         query = select(func.max(EventRow.seq))
         return self._first(query.where(EventRow.run_id == run_id) if run_id else query) or 0
 
-    def runs_logged(self, after: int) -> dict[str, int]:
-        """The runs with lines after a place, TensorRT's own aside, and the last place of each."""
-        query = select(EventRow.run_id, EventRow.seq).where(EventRow.seq > after)
-        return dict(self._rows(query.where(EventRow.kind != "log").order_by(col(EventRow.seq))))
-
     def log(
         self, run_id: str, job_id: str | None = None, after: int = 0, brief: bool = False
     ) -> list[LogLine]:

@@ -4,8 +4,7 @@ import time
 
 from trtq.client.remote.connection import OUTAGE_SECONDS, Connection
 from trtq.service.observer import Observer
-from trtq.service.progress import RunProgress
-from trtq.service.waiting import WaitTimeout
+from trtq.service.waiting import RunProgress, WaitTimeout
 from trtq.shared.api.messages import LONGEST_POLL_SECONDS, as_lines
 from trtq.shared.errors import SchemaMismatch, Unreachable
 from trtq.storage.plans import STEP_LINE

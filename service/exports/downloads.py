@@ -63,12 +63,10 @@ def trtexec_profile(benchmark: Benchmark) -> list[Json]:
 
 def _content(store: Store, job: Job, part: str) -> object:
     """An artifact's hash, a graph, a JSON document, or None if the job has no such part."""
-    if part in ("times", "profile"):
-        if not job.benchmark or (part == "profile" and not job.benchmark.layers):
-            return None
-        if part == "profile":
-            return trtexec_profile(job.benchmark)
-        return trtexec_times(read_samples(store, job.id))
+    if part == "times":
+        return trtexec_times(read_samples(store, job.id)) if job.benchmark else None
+    if part == "profile":
+        return trtexec_profile(job.benchmark) if job.benchmark and job.benchmark.layers else None
     if part not in ("engine", "wrong-engine", "layer-info", "onnx"):
         return job.files.get(part)
     engine_id = job.engine.id if job.engine else job.engine_id if job.kind == "benchmark" else None

@@ -75,9 +75,8 @@ def _reproduce(store: Store, jobs: Sequence[Job], output: PathLike | None, cut: 
         files = {name: digest for name, digest in files.items() if name not in unused}
         notes.append("trtexec runs only the timed batch, and computes no metrics.")
     if first.kind in ("benchmark", "refit") and RUNTIMES[first.runtime].builds_engines:
-        files |= (
-            {ENGINE_FILE: store.records.engine(spec.engine_id).sha256} if spec.engine_id else {}
-        )
+        if spec.engine_id:
+            files[ENGINE_FILE] = store.records.engine(spec.engine_id).sha256
         source = f"--loadEngine={ENGINE_FILE}"
         if first.kind == "refit":
             notes.append("This loads the engine as it was before the refit.")
@@ -114,12 +113,8 @@ def _reproduce(store: Store, jobs: Sequence[Job], output: PathLike | None, cut: 
                     notes.append(f"Left out: {error.message}")
             for index, data in enumerate(raw.values()):
                 bundle.writestr(f"inputs/{index}.bin", data)
-            lines = [
-                one_line(line.text)
-                for job in jobs
-                for line in store.records.log(job.run_id, job.id)
-            ]
-            bundle.writestr("log.txt", "\n".join(lines) + "\n")
+            log = (line for job in jobs for line in store.records.log(job.run_id, job.id))
+            bundle.writestr("log.txt", "".join(f"{one_line(line.text)}\n" for line in log))
             bundle.writestr("jobs.json", json.dumps([job.to_json() for job in jobs], indent=1))
             snapshots = engine.snapshots if engine else first.snapshots
             bundle.writestr("snapshots.json", json.dumps(snapshots, indent=1))

@@ -71,20 +71,14 @@ def _name_from_file(engine: Engine) -> str:
 
 
 def _files_by_capability(engines: Sequence[Engine]) -> dict[str, str]:
-    gpus: dict[str, str | None] = {}
-    for engine in engines:
-        if not (capability := engine.compute_capability):
-            raise BadInput(
-                f"the compute capability of the engine {engine.id[:8]} is unknown.", _ONE_AT_A_TIME
-            )
-        if capability in gpus:
-            raise BadInput(
-                f"Triton picks a plan by compute capability, and {gpus[capability]} and "
-                f"{engine.gpu} both have {capability}.",
-                _ONE_AT_A_TIME,
-            )
-        gpus[capability] = engine.gpu
-    return {capability: f"model-sm{capability.replace('.', '')}.plan" for capability in gpus}
+    capabilities = {engine.compute_capability for engine in engines if engine.compute_capability}
+    if len(capabilities) < len(engines):
+        found = ", ".join(f"{each.gpu} {each.compute_capability or 'unknown'}" for each in engines)
+        raise BadInput(
+            f"Triton picks a plan by compute capability, so each needs its own: {found}.",
+            _ONE_AT_A_TIME,
+        )
+    return {each: f"model-sm{each.replace('.', '')}.plan" for each in capabilities}
 
 
 def _stored_profiles(engine: Engine) -> tuple[Json, ...]:
@@ -93,11 +87,8 @@ def _stored_profiles(engine: Engine) -> tuple[Json, ...]:
 
 def _profiles(engine: Engine) -> list[Profile]:
     return [
-        {
-            name: (tuple(ends["min"]), tuple(ends["opt"]), tuple(ends["max"]))
-            for name, ends in profile.items()
-        }
-        for profile in _stored_profiles(engine)
+        {name: (tuple(at["min"]), tuple(at["opt"]), tuple(at["max"])) for name, at in each.items()}
+        for each in _stored_profiles(engine)
     ]
 
 

@@ -45,7 +45,7 @@ def write_repository(
             )
         present = (folder / CONFIG).read_bytes() if (folder / CONFIG).exists() else None
         draft.mkdir(parents=True)
-        exports = _exports(folder)
+        exports = [_manifest(path) for _, path in sorted(_versions(folder).items(), reverse=True)]
         write_config, note = _settle_config(model, folder, exports, present, config)
         for plan in model.plans:
             fetch(plan.sha256, draft / plan.file)
@@ -64,7 +64,8 @@ def write_repository(
         with suppress(OSError):
             folder.rmdir()  # Only if it is empty: Triton would not start with a model like that.
     notes = model.notes
-    if exports and exports[0] and _hashes(exports[0]) == _hashes(model):
+    before = exports[0].plans if exports and exports[0] else ()
+    if {plan.sha256 for plan in before} == {plan.sha256 for plan in model.plans}:
         notes += ("The version before holds the same engine.",)
     if note:
         notes += (note.format(version=version),)
@@ -78,7 +79,10 @@ def _settle_config(
     present: bytes | None,
     choice: ConfigChoice | None,
 ) -> tuple[bool, str | None]:
-    """Whether to write config.pbtxt, which all versions share, and what to say about it."""
+    """Whether to write config.pbtxt, which all versions share, and what to say about it.
+
+    `exports` are the earlier versions, the newest first.
+    """
     if present is None or present == model.config_text.encode():
         return present is None, None
     replaced = (
@@ -110,25 +114,17 @@ def _settle_config(
     )
 
 
-def _hashes(model: TritonModel) -> set[str]:
-    return {plan.sha256 for plan in model.plans}
-
-
 def _versions(folder: Path) -> dict[int, Path]:
     # Triton reads a name's leading digits, so to it `2-old` is version 2.
     numbered = ((re.match("[0-9]+", path.name), path) for path in folder.iterdir())
     return {int(number[0]): path for number, path in numbered if number}
 
 
-def _exports(folder: Path) -> list[TritonModel | None]:
-    """The versions, the newest first. None is one that trtq did not write."""
-
-    def read(version: Path) -> TritonModel | None:
-        with suppress(OSError, ValueError):
-            return TritonModel.model_validate_json((version / MANIFEST).read_bytes())
-        return None
-
-    return [read(path) for _, path in sorted(_versions(folder).items(), reverse=True)]
+def _manifest(version: Path) -> TritonModel | None:
+    """None for a version that trtq did not write."""
+    with suppress(OSError, ValueError):
+        return TritonModel.model_validate_json((version / MANIFEST).read_bytes())
+    return None
 
 
 def _publish(draft: Path) -> int:

@@ -1,6 +1,6 @@
-"""Checks the options about precision and input values, against each other and the model."""
+"""Checks options, such as those about precision, against each other and the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from trtq.service.planning.models import LocalModel
 from trtq.shared.errors import BadInput, suggest
@@ -9,35 +9,37 @@ from trtq.shared.formats.onnx.patterns import node_names, select
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import ShapePlan
 from trtq.shared.model.tensors import Tensor, describe
-from trtq.shared.options import Options, flag_of
+from trtq.shared.options import DECLARATIONS, Options, flag_of, negated
 
 _CALIBRATION = ("calibration_data", "calibration_method", "calibration_percentile")
 
 
+def refuse_given(options: Options, names: Iterable[str], reason: str) -> None:
+    """Names them all at once, since a line from trtexec may hold many."""
+    given = options.given()
+    if not (refused := [name for name in dict.fromkeys(names) if name in given]):
+        return
+    first, *rest = flags = [
+        negated(flag_of(name)) if given[name] is False else flag_of(name) for name in refused
+    ]
+    also = f" The same goes for {', '.join(rest)}." * bool(rest)
+    theirs = [flag for name in refused if (flag := DECLARATIONS[name].trtexec) not in ("", *flags)]
+    pasted = f" (in trtexec's spelling: {', '.join(theirs)})" * bool(theirs)
+    raise BadInput(f"{first} {reason}.{also}", f"leave {'them' if rest else 'it'} out{pasted}")
+
+
 def check_precision(local: LocalModel, options: Options) -> tuple[str, ...]:
     """Returns the notes for the request."""
-    given, own = options.given(), local.model.precision
-    for name in _CALIBRATION:
-        if name in given and options.precision not in QUANTIZED:
-            raise BadInput(
-                f"{flag_of(name)} is for --precision int8 or fp8.", "add one, or leave it out"
-            )
-    if "calibration_percentile" in given and options.calibration_method != "percentile":
-        raise BadInput(
-            f"--calibration-percentile does not apply to the method {options.calibration_method}.",
-            "add --calibration-method percentile",
-        )
+    own = local.model.precision
+    if options.precision not in QUANTIZED:
+        refuse_given(options, _CALIBRATION, "is for --precision int8 or fp8")
+    if options.calibration_method != "percentile":
+        refuse_given(options, ["calibration_percentile"], "is for --calibration-method percentile")
     if options.keep_fp32:
-        if not options.precision or local.outline is None:
+        if not options.precision or local.outline is None or own != "fp32":
             raise BadInput(
-                "--keep-fp32 applies to a conversion, and none was asked for.",
-                "add --precision fp16, bf16, int8 or fp8",
-            )
-        if own != "fp32":
-            raise BadInput(
-                f"--keep-fp32 cannot apply: the model already computes in {own}, and is not "
-                "converted.",
-                "submit the FP32 model that it was made from",
+                f"--keep-fp32 applies to a conversion, and this {own} model is not converted.",
+                "submit an FP32 model, with --precision fp16, bf16, int8 or fp8",
             )
         select(options.keep_fp32, node_names(local.outline), "--keep-fp32")
     if options.precision and own != "fp32":

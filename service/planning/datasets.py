@@ -1,7 +1,7 @@
 """Reads what --inputs and --labels name, one batch at a time, and stores it."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -12,7 +12,7 @@ import numpy as np
 from trtq.shared.datasets.coverage import LabelKind
 from trtq.shared.datasets.rows import count_rows
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.arrays import Array, all_shapes, as_batch, overflowed
+from trtq.shared.formats.arrays import Array, all_shapes, as_batch
 from trtq.shared.formats.batches import Batch, list_batches, read_batches, write_pack
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.tensors import Tensor
@@ -76,7 +76,7 @@ def read_data_set(
             )
         if others:
             data.notes.append(f"In '{path}', these are not read as batches: {quoted(others, 3)}.")
-    batches = _surveyed(data, _each_batch(path, data, progress), inputs is not None)
+    batches = _surveyed(data, _each_batch(path, data, progress))
     opening = list(islice(batches, 2))
     data.first = opening[0]
     if artifacts and len(opening) > 1:
@@ -120,13 +120,15 @@ def _each_batch(path: Path, data: DataSet, progress: Callable[[str], None]) -> I
             told = time.monotonic()
 
 
-def _surveyed(data: DataSet, batches: Iterable[Batch], known: bool) -> Iterator[Batch]:
+def _surveyed(data: DataSet, batches: Iterable[Batch]) -> Iterator[Batch]:
     """Checks each batch, casts it to the inputs' types, and counts it."""
     casts: list[str] = []
     for file, arrays in batches:
         name = printable(file)
-        if not known and not data.batches:
-            data.inputs = _inputs_like(arrays)
+        data.inputs = data.inputs or [
+            Tensor(name=each or "arr_0", dtype=array.dtype.name, shape=(None,) * array.ndim)
+            for each, array in arrays.items()
+        ]
         batch = as_batch(arrays, data.inputs, name, casts.append, any_rows=True)
         shapes = all_shapes(batch, data.inputs)
         data.shapes.setdefault(tuple(shapes.values()), name)
@@ -141,17 +143,6 @@ def _surveyed(data: DataSet, batches: Iterable[Batch], known: bool) -> Iterator[
         data.notes.append(f"The same happened in {counted(len(casts) - 3, 'more array')}.")
 
 
-def _inputs_like(arrays: Mapping[str, Array]) -> list[Tensor]:
-    return [
-        Tensor(name=name or "arr_0", dtype=array.dtype.name, shape=(None,) * array.ndim)
-        for name, array in arrays.items()
-    ]
-
-
 def _beyond_fp16(array: Array) -> bool:
-    if array.dtype.kind != "f" or not array.size:
-        return False
-    if max(array.max(), -array.min()) <= np.finfo(np.float16).max:
-        return False
-    with np.errstate(over="ignore"):
-        return bool(overflowed(array, array.astype(np.float16)))
+    largest = np.finfo(np.float16).max
+    return array.dtype.kind == "f" and bool(np.isfinite(array[abs(array) > largest]).any())

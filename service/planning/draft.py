@@ -7,9 +7,10 @@ from pathlib import Path
 from trtq.shared.errors import BadInput
 from trtq.shared.files import check_writable, readable
 from trtq.shared.model.profiles import ShapePlan
-from trtq.shared.model.specs import Files
+from trtq.shared.model.results import Engine
+from trtq.shared.model.specs import Files, Kind, Model, Spec
 from trtq.shared.model.tensors import Tensor, describe
-from trtq.shared.options import Options, OutputOptions
+from trtq.shared.options import BUILD_GROUPS, Options, OutputOptions
 from trtq.shared.text import printable
 from trtq.shared.values import Json
 
@@ -38,9 +39,25 @@ class SpecDraft:
     """The new values of the options that named paths on the client."""
     notes: tuple[str, ...] = ()
 
-    @property
-    def requested(self) -> Json:
-        return self.options.given() | self.renamed
+    def spec(self, kind: Kind, model: Model | None, engine: Engine | None = None) -> Spec:
+        """A job on a stored `engine` also has the options and files that it was built with."""
+        requested, files = self.options.given() | self.renamed, self.files
+        if engine:
+            built = engine.spec.options
+            inherited = built.given(*BUILD_GROUPS)
+            if inherited.pop("strip_weights", None) and not built.takes_other_weights:
+                inherited["refit_identical"] = True
+            requested = inherited | requested
+            files = engine.spec.files_in("plugins/", "calibration/") | files
+        return Spec(
+            kind=kind,
+            requested=requested,
+            model=model,
+            plan=self.plan,
+            files=files,
+            originals=self.originals,
+            engine_id=engine.id if engine else None,
+        )
 
 
 def attach_files(

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from trtq.service.planning.checks import refuse_given
 from trtq.service.planning.draft import Shaping, attach_files
-from trtq.service.planning.requests import Planner, Request, refuse_given
+from trtq.service.planning.requests import Planner, Request
 from trtq.service.targets import only_one, stored_engines
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
@@ -18,7 +19,7 @@ from trtq.shared.model.names import NameQuery, is_id
 from trtq.shared.model.profiles import ShapePlan, plan_for_engine, plan_shapes
 from trtq.shared.model.results import Engine
 from trtq.shared.model.routing import Route
-from trtq.shared.model.specs import ENGINE_FILE, Kind, Model, Spec
+from trtq.shared.model.specs import ENGINE_FILE, Kind, Model
 from trtq.shared.options import BUILD_GROUPS, TENSORRT_GROUPS, Options, declared
 from trtq.shared.text import counted, printable, quoted
 from trtq.storage.leases import parse_route
@@ -110,33 +111,17 @@ def _request(
             shaping = Shaping(model.inputs, partial(plan_shapes, model.inputs), ShapePlan())
     draft = planner.draft(options, model, shaping)
     attach_files(draft, planner.put, model.inputs if model else (), calibrate=False)
-    requested, files = draft.requested, draft.files
     if weights:
-        files["weights/arrays"] = planner.put(weights)
+        draft.files["weights/arrays"] = planner.put(weights)
     route = Route(on=options.on, gpu=True, code=bool(options.plugin_files or options.metric))
-    if isinstance(engine, Engine):
-        inherited = engine.spec.options.given(*BUILD_GROUPS)
-        if inherited.pop("strip_weights", None) and _identical_only(engine):
-            inherited["refit_identical"] = True
-        requested = inherited | requested
-        files = engine.spec.files_in("plugins/", "calibration/") | files
-        route = where_it_loads(engine, route)
-        planner.store.artifacts.touch(
-            [engine.sha256, *files.values(), *(model.files.values() if model else ())]
-        )
-        name, engine_id = model.name if model else f"engine {engine.id[:8]}", engine.id
+    if isinstance(engine, Path):
+        draft.files[ENGINE_FILE] = planner.put(engine)
+        name, spec = printable(engine.name), draft.spec(kind, model)
     else:
-        files[ENGINE_FILE] = planner.put(engine)
-        name, engine_id = printable(engine.name), None
-    spec = Spec(
-        kind=kind,
-        requested=requested,
-        model=model,
-        plan=draft.plan,
-        files=files,
-        originals=draft.originals,
-        engine_id=engine_id,
-    )
+        name = model.name if model else f"engine {engine.id[:8]}"
+        spec, route = draft.spec(kind, model, engine), where_it_loads(engine, route)
+        files = spec.files | (model.files if model else {})
+        planner.store.artifacts.touch([engine.sha256, *files.values()])
     return Request(name, spec, (kind,), route, notes + draft.notes)
 
 
@@ -150,12 +135,6 @@ def where_it_loads(engine: Engine, route: Route) -> Route:
             "submit its model on that toolchain instead",
         )
     return route.narrowed(loads)
-
-
-def _identical_only(engine: Engine) -> bool:
-    options = engine.spec.options
-    implied = options.strip_weights and not options.takes_other_weights
-    return bool(options.refit_identical or implied)
 
 
 def bench_request(
@@ -181,25 +160,25 @@ def refit_request(
     refuse_given(options, _NOT_FOR_A_REFIT, "is not for a refit")
     if not options.verify:
         raise BadInput("TensorRT reports success for wrong refits.", "leave out --no-verify")
-    own_model, graph = None, None
+    own_model, graph = engine.spec.model if isinstance(engine, Engine) else None, None
+    by_name = Path(source).suffix.lower() in (".npz", ".safetensors")
+    weights = readable(source, "weights file") if by_name else None
+    model = own_model if weights else planner.stored(source)
     if isinstance(engine, Engine):
-        if not (engine.spec.options.takes_other_weights or _identical_only(engine)):
-            raise BadInput(
-                f"the engine {engine.id[:8]} is not refittable.", "build it with --refittable"
-            )
+        built = engine.spec.options
+        other_model = own_model and model and own_model.digest != model.digest
+        identical = built.refit_identical or built.strip_weights
+        if not built.takes_other_weights and (weights or other_model or not identical):
+            why = "refit-identical, and takes only its own model" if identical else "not refittable"
+            raise BadInput(f"the engine {engine.id[:8]} is {why}.", "build it with --refittable")
         refuse_second_refit(planner.store, engine)
-        if (own_model := engine.spec.model) and not own_model.function:
-            file = planner.store.artifacts.fetch(own_model.files[own_model.entry], "engine's model")
-            graph = read_outline(file, own_model.name)
-    if Path(source).suffix.lower() in (".npz", ".safetensors"):
-        model, weights = own_model, readable(source, "weights file")
-        _refuse_if_identical_only(engine)
+    if own_model and not own_model.function:
+        file = planner.store.artifacts.fetch(own_model.files[own_model.entry], "engine's model")
+        graph = read_outline(file, own_model.name)
+    if weights:
         notes = _check_named_weights(engine, graph, weights)
     else:
         notes = _check_graph(graph, planner.open(source).outline, source)
-        model, weights = planner.stored(source), None
-        if own_model and own_model.digest != model.digest:
-            _refuse_if_identical_only(engine)
     return _request(planner, "refit", engine, model, options, weights, notes)
 
 
@@ -214,14 +193,6 @@ def refuse_second_refit(store: Store, engine: Engine) -> None:
             f"the engine {engine.id[:8]} is a refit of a stripped engine, which TensorRT leaves "
             f"refittable only from 10.14 on, and it was made with {engine.toolchain.name}.",
             f"trtq refit {parent[:8]} MODEL, which is that stripped engine",
-        )
-
-
-def _refuse_if_identical_only(engine: Engine | Path) -> None:
-    if isinstance(engine, Engine) and _identical_only(engine):
-        raise BadInput(
-            f"the engine {engine.id[:8]} was built refit-identical, and takes only its own model.",
-            "refit it with that model, or build with --refittable --strip-weights",
         )
 
 

@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+from trtq.service.planning.checks import refuse_given
 from trtq.shared.datasets.coverage import LabelKind, Unmeasurable, covered_outputs
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import readable
@@ -12,7 +13,6 @@ from trtq.shared.model.requirements import (
     NEED_A_REFERENCE,
     NEED_LABELS,
     OWN_METRIC_ARGUMENTS,
-    Requirement,
 )
 from trtq.shared.model.specs import Model
 from trtq.shared.model.tensors import Tensor
@@ -24,10 +24,8 @@ def check_requirements(options: Options, model: Model | None) -> None:
     """What can be told without reading the data."""
     if options.labels and not options.inputs:
         raise BadInput("--labels needs the samples that it labels.", "add --inputs DIR")
-    if options.require and not options.verify:
-        raise BadInput("--require and --no-verify were both given.", "leave out one of them")
-    if options.verify_range and not options.verify:
-        raise BadInput("--verify-range and --no-verify were both given.", "leave out one of them")
+    if not options.verify and (options.require or options.verify_range):
+        refuse_given(options, ["require", "verify_range"], "and --no-verify were both given")
     onnx = model if model and not model.function else None
     names = [*BUILT_IN, *options.own_metrics]
     for wanted in options.requirements:
@@ -36,7 +34,8 @@ def check_requirements(options: Options, model: Model | None) -> None:
                 f"there is no metric '{wanted.metric}'.{suggest(wanted.metric, names)}",
                 f"one of {', '.join(names)}; --metric FILE.py:FUNCTION adds your own",
             )
-        if _taken_for_percent(wanted):
+        beyond_one = wanted.bound > 1 or (wanted.bound == 1 and wanted.operator == "<=")
+        if wanted.metric in FRACTIONS and beyond_one:
             raise BadInput(
                 f"{wanted.metric} is a fraction of 1, so '{wanted}' "
                 f"{'always' if wanted.holds(0) else 'never'} holds.",
@@ -56,11 +55,6 @@ def check_requirements(options: Options, model: Model | None) -> None:
         _check_output_names(options, onnx)
     for name, file in options.own_metrics.items():
         _check_function(readable(file, "metric's file"), name, options, bool(onnx))
-
-
-def _taken_for_percent(wanted: Requirement) -> bool:
-    beyond = wanted.bound > 1 or (wanted.bound == 1 and wanted.operator == "<=")
-    return wanted.metric in FRACTIONS and beyond
 
 
 def _check_output_names(options: Options, model: Model) -> None:

@@ -37,8 +37,9 @@ def open_model(given: PathLike, max_size: int) -> LocalModel:
                 f"the input '{tensor.name}' is not a tensor of known rank, which TensorRT needs.",
                 "export the model with a shape for every input; its sizes may be dynamic",
             )
-    if outside := sorted(filter(_climbs, outline.locations)):
-        raise _outside_its_folder(outside[0])
+    for location in sorted(outline.locations):
+        if location.startswith("/") or ".." in re.split(r"[/\\]", location):
+            raise _outside_its_folder(location)
     paths = dict(_external_file(path, *item) for item in outline.external.items())
     # The entry has a fixed name, so that renaming a model does not make it a new one.
     entry = "model/model.onnx"
@@ -74,10 +75,6 @@ def _python_network(path: Path, function: str | None) -> LocalModel:
     return LocalModel(model, {entry: path})
 
 
-def _climbs(location: str) -> bool:
-    return location.startswith("/") or ".." in re.split(r"[/\\]", location)
-
-
 def _outside_its_folder(location: str) -> BadInput:
     return BadInput(
         f"the model keeps weights at '{location}', which is outside its folder, and is not read.",
@@ -87,29 +84,26 @@ def _outside_its_folder(location: str) -> BadInput:
 
 def _external_file(model: Path, location: str, least_size: int) -> tuple[str, Path]:
     relative = PurePosixPath(location)
-    climbs = _climbs(location)
-    path = model.parent / relative
-    if not climbs and "\0" not in location and not os.path.lexists(path):
+    if not relative.parts or "\0" in location:
+        raise _outside_its_folder(location)
+    if not os.path.lexists(model.parent / relative):
         # A link to a model has the weights beside what it points to.
         model = model.resolve()
-        path = model.parent / relative
-    if climbs or not relative.parts or "\0" in location or not _belongs(path, model):
+    if not _belongs(path := model.parent / relative, model):
         raise _outside_its_folder(location)
     if not os.path.exists(path):  # noqa: PTH110
         raise BadInput(
             f"the model keeps weights at '{location}', and '{path}' does not exist.",
             "copy the weights there, beside the model",
         )
-    if (size := readable(path, "weights file").stat().st_size) < least_size or size < 200:
-        with path.open("rb") as file:
-            pointer = file.read(23) == b"version https://git-lfs"
-        if pointer:
+    with readable(path, "weights file").open("rb") as file:
+        if file.read(23) == b"version https://git-lfs":
             raise BadInput(f"the weights at '{location}' are a Git LFS pointer.", "git lfs pull")
-        if size < least_size:
-            raise BadInput(
-                f"the weights at '{location}' are cut short: {size:,} of {least_size:,} bytes.",
-                "copy or download them again",
-            )
+    if (size := path.stat().st_size) < least_size:
+        raise BadInput(
+            f"the weights at '{location}' are cut short: {size:,} of {least_size:,} bytes.",
+            "copy or download them again",
+        )
     return f"model/{relative}", path
 
 

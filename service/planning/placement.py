@@ -48,37 +48,39 @@ class Place:
 
 def places(request: Request, fleet: FleetView, patient: bool = False) -> list[Place]:
     """One place, or one for each value of --each. A `patient` run may wait for workers to come."""
-    found = _places(request, fleet, patient)
-    for place in found if request.spec.options.require else ():
-        if skipped := _reason_to_skip(request, place):
-            raise BadInput(
-                "--require cannot be evaluated: "
-                + ("there is no GPU to run the engine on." if place.no_gpu else skipped.message),
-                skipped.hint or "leave out --require",
-            )
-    return found
-
-
-def _places(request: Request, fleet: FleetView, patient: bool) -> list[Place]:
     route, each = request.route, request.spec.options.each
     measures = route.tensorrt and "benchmark" in request.steps
-    if request.steps == ("benchmark",) and measures and not _has_gpu(fleet, patient):
-        return [Place("", route, no_gpu=True)]
-    if fleet.foreground:
-        route = _on_this_machine(route, each, fleet)
+    others_may_come = not fleet.this_machine_only and (patient or not fleet.live)
+    has_gpu = others_may_come or any(offer.gpu for offer in fleet.registered)
+    if request.steps == ("benchmark",) and measures and not has_gpu:
+        return [_place(request, "", route, no_gpu=True)]
+    if fleet.foreground and (here := next(filter(route.admits, fleet.live), None)):
+        # This keeps the job from other users' workers, and the rounds of a run on one GPU.
+        spread = "gpu" in each or "worker" in each
+        route = route.narrowed(Route(on={"host": here.host} if spread else {"worker": here.name}))
     with_gpu = route.model_copy(update={"gpu": True})
     # The build goes where its engine can then be measured.
     if measures and any(map(with_gpu.admits, fleet.registered)):
         route = with_gpu
     routes = fan_out(route, each, fleet.live) if each else {"": route}
-    hopeless = not any(map(route.admits, fleet.registered))
-    if not routes or (hopeless and (fleet.this_machine_only or (fleet.live and not patient))):
+    if not routes or not (others_may_come or any(map(route.admits, fleet.registered))):
         wanted = with_gpu if "gpu" in each else route
         raise BadInput(fleet.lacks(wanted, _why_a_gpu(request, fleet)), _advice(wanted, fleet))
-    return [
-        Place(label, pinned, measures and not _may_get_gpu(pinned, fleet, patient))
-        for label, pinned in routes.items()
-    ]
+    found = []
+    for label, pinned in routes.items():
+        # A GPU that the route rules out is no reason to leave its benchmark waiting.
+        one_worker = any(offer.name == pinned.on.get("worker") for offer in fleet.registered)
+        may_get_gpu = pinned.gpu or (others_may_come and not one_worker)
+        found.append(_place(request, label, pinned, no_gpu=measures and not may_get_gpu))
+    return found
+
+
+def _place(request: Request, label: str, route: Route, no_gpu: bool) -> Place:
+    place = Place(label, route, no_gpu)
+    if request.spec.options.require and (skipped := _reason_to_skip(request, place)):
+        hint = skipped.hint or "leave out --require"
+        raise BadInput(f"--require cannot be evaluated: {skipped.message}", hint)
+    return place
 
 
 def for_rounds(place: Place, fleet: FleetView, preferred_gpu: str | None = None) -> Place:
@@ -94,29 +96,6 @@ def for_rounds(place: Place, fleet: FleetView, preferred_gpu: str | None = None)
         newest = max(defaults, key=lambda toolchain: toolchain.order)
         route = route.narrowed(Route(on={"toolchain": newest.name}))
     return replace(place, route=route)
-
-
-def _others_may_come(fleet: FleetView, patient: bool) -> bool:
-    return not fleet.this_machine_only and (patient or not fleet.live)
-
-
-def _has_gpu(fleet: FleetView, patient: bool) -> bool:
-    return _others_may_come(fleet, patient) or any(offer.gpu for offer in fleet.registered)
-
-
-def _may_get_gpu(route: Route, fleet: FleetView, patient: bool) -> bool:
-    """A GPU that the route rules out is no reason to leave its benchmark waiting."""
-    one_known_worker = any(offer.name == route.on.get("worker") for offer in fleet.registered)
-    return route.gpu or (_others_may_come(fleet, patient) and not one_known_worker)
-
-
-def _on_this_machine(route: Route, each: Sequence[str], fleet: FleetView) -> Route:
-    """Keeps the job from other users' workers, and the rounds of a run on one GPU."""
-    able = [offer for offer in fleet.live if route.admits(offer)]
-    if not able:
-        return route
-    spread = {"gpu", "worker"} & set(each)
-    return route.narrowed(Route(on={"host": able[0].host} if spread else {"worker": able[0].name}))
 
 
 def _why_a_gpu(request: Request, fleet: FleetView) -> str:

@@ -1,13 +1,13 @@
 """Turns a request into the spec of its work. Whatever can be refused here is refused here."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtq.service.planning.checks import check_precision, check_values
+from trtq.service.planning.checks import check_precision, check_values, refuse_given
 from trtq.service.planning.draft import Shaping, SpecDraft, attach_files
 from trtq.service.planning.metrics import check_coverage, check_requirements
 from trtq.service.planning.models import LocalModel, open_model
@@ -20,13 +20,10 @@ from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Kind, Model, Spec
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options import (
-    DECLARATIONS,
     TENSORRT_GROUPS,
     AccuracyOptions,
     Options,
     OutputOptions,
-    flag_of,
-    negated,
 )
 from trtq.shared.options.conflicts import refuse_conflicts
 from trtq.shared.settings import Settings
@@ -59,36 +56,9 @@ class Request:
         return replace(self, spec=self.spec.model_copy(update=changes))
 
 
-def refuse_given(options: Options, names: Iterable[str], reason: str) -> None:
-    """Names them all at once, since a line from trtexec may hold many."""
-    given = options.given()
-    if not (refused := [name for name in dict.fromkeys(names) if name in given]):
-        return
-    first, *rest = flags = [
-        negated(flag_of(name)) if given[name] is False else flag_of(name) for name in refused
-    ]
-    also = f" The same goes for {', '.join(rest)}." * bool(rest)
-    theirs = [flag for name in refused if (flag := DECLARATIONS[name].trtexec) not in ("", *flags)]
-    pasted = f" (in trtexec's spelling: {', '.join(theirs)})" * bool(theirs)
-    raise BadInput(f"{first} {reason}.{also}", f"leave {'them' if rest else 'it'} out{pasted}")
-
-
-def _check_energy(options: Options) -> None:
-    if not options.energy:
-        refuse_given(options, ["energy_window"], "has no effect without --energy")
-    elif not RUNTIMES[options.runtime].on_gpu:
-        raise BadInput(
-            f"--energy reads a GPU's counter, and --runtime {options.runtime} uses the CPU.",
-            "leave out --energy",
-        )
-
-
 def refuse_output_files(options: Options) -> None:
     """For a run that decides, and so has many results."""
-    if any(getattr(options, name) for name in OutputOptions.model_fields):
-        refuse_given(
-            options, OutputOptions.model_fields, "needs one result; trtq download writes a job's"
-        )
+    refuse_given(options, OutputOptions.model_fields, "needs one result; see trtq download")
 
 
 class Planner:
@@ -130,7 +100,8 @@ class Planner:
 
         `shaping` is None where only TensorRT knows the inputs. A build alone `runs` nothing.
         """
-        _check_energy(options)
+        if not options.energy:
+            refuse_given(options, ["energy_window"], "has no effect without --energy")
         check_requirements(options, model)
         draft, labels = SpecDraft(options), None
         if options.inputs and options.raw_inputs:
@@ -166,14 +137,7 @@ class Planner:
         draft = self.draft(options, about, shaping, runs="benchmark" in steps)
         calibrate = options.precision in QUANTIZED and about.precision == "fp32"
         attach_files(draft, self.put, about.inputs, calibrate)
-        spec = Spec(
-            kind=steps[0],
-            requested=draft.requested,
-            model=self.stored(model),
-            plan=draft.plan,
-            files=draft.files,
-            originals=draft.originals,
-        )
+        spec = draft.spec(steps[0], self.stored(model))
         route = Route(
             on=options.on,
             tensorrt=RUNTIMES[options.runtime].builds_engines,
@@ -218,6 +182,7 @@ def _steps(action: str, model: Model, options: Options) -> tuple[Kind, ...]:
             f"{inputs}, and trtq feeds only numbers.",
             "export the model from its first numeric tensors",
         )
+    refuse_given(options, ["energy"], f"reads a GPU's counter, and {runtime.title} uses the CPU")
     foreign = [name for name in options.given(*TENSORRT_GROUPS) if name != "mark_outputs"]
     refuse_given(options, [*foreign, *_GPU_ONLY], f"is for TensorRT, not --runtime {runtime.name}")
     if "toolchain" in options.on or "toolchain" in options.each:

@@ -9,8 +9,8 @@ from itertools import chain, groupby, takewhile
 from typing import Any, Literal, NamedTuple
 
 from trtq.service.context import Context
-from trtq.service.planning.checks import without_unused_calibration
-from trtq.service.planning.requests import Planner, Request, refuse_given, refuse_output_files
+from trtq.service.planning.checks import refuse_given, without_unused_calibration
+from trtq.service.planning.requests import Planner, Request, refuse_output_files
 from trtq.service.results import Results
 from trtq.service.rounds.comparison import weigh
 from trtq.service.rounds.evidence import Evidence, evidence_of

@@ -17,6 +17,7 @@ from trtq.shared.units import format_ms, format_size
 from trtq.shared.values import Json
 
 _BRIEFLY = {"warmup_ms": 10, "iterations": 100}
+_EXPORTED = "classifier.cache"
 
 
 class NotChecked(TrtqError):
@@ -118,16 +119,12 @@ def _build_timing_nothing(subject: Subject, model: Path, **options: Any) -> None
     _require_warm(_succeeded(*run.jobs), "timing")
 
 
-def _exported_cache(subject: Subject) -> Path:
-    return subject.context.settings.home / "classifier.cache"
-
-
 def timing_cache(subject: Subject) -> str:
     """Leaves the classifier's cache in a file, and only the narrower model's in the store."""
     context = subject.context
     if not (stored := [c for c in context.store.caches.listed() if c.kind == "timing"]):
         raise TrtqError("the builds left no timing cache.", "--no-cache")
-    first = caches.export_cache(context, stored[0].key, _exported_cache(subject))
+    first = caches.export_cache(context, stored[0].key, context.settings.home / _EXPORTED)
     caches.clear(context, None, "timing")
     _succeeded(*subject.start("build", subject.samples.narrower).jobs)
     if (size := _timing_cache_bytes(subject)) == first.bytes:
@@ -139,7 +136,7 @@ def timing_cache(subject: Subject) -> str:
 
 
 def timing_cache_merge(subject: Subject) -> str:
-    file, samples = _exported_cache(subject), subject.samples
+    file, samples = subject.context.settings.home / _EXPORTED, subject.samples
     sizes = (file.stat().st_size, _timing_cache_bytes(subject))
     _build_timing_nothing(subject, samples.classifier, timing_cache_file=file)
     if (merged := _timing_cache_bytes(subject)) <= max(sizes):

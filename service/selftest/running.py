@@ -20,8 +20,6 @@ from trtq.shared.settings import Settings
 from trtq.storage.records import Activity
 
 _JOB_TIMEOUT_SECONDS = 300
-Outcome = tuple[CheckStatus, str, str]
-"""With its detail and hint."""
 
 
 class _Interruptible(Observer):
@@ -48,8 +46,9 @@ def self_test(
 
     def examine(offer: Offer) -> list[FeatureCheck]:
         found: list[FeatureCheck] = []
+        where = _describe(offer.gpu) if offer.gpu else "no GPU"
         for toolchain in offer.toolchains:
-            observer.message(f"Trying {toolchain.name} on {_describe(offer.gpu) or 'no GPU'}.")
+            observer.message(f"Trying {toolchain.name} on {where}.")
             own = _private(settings, Path(tempfile.mkdtemp(dir=folder)))
             with closing(Context(own, _Interruptible(interrupted), local_workers)) as context:
                 subject = _subject_for(context, samples, offer, toolchain)
@@ -90,26 +89,21 @@ def _subject_for(context: Context, samples: Samples, offer: Offer, toolchain: To
     return Subject(context, samples, {"on": there, "timeout": _JOB_TIMEOUT_SECONDS}, build_options)
 
 
-def _describe(gpu: Gpu | None) -> str | None:
-    if gpu is None:
-        return None
-    return (
-        f"GPU {gpu.index}, {gpu.name} (compute capability {gpu.compute_capability}, driver "
-        f"{gpu.driver}, CUDA {gpu.cuda})"
-    )
+def _describe(gpu: Gpu) -> str:
+    facts = f"compute capability {gpu.compute_capability}, driver {gpu.driver}, CUDA {gpu.cuda}"
+    return f"GPU {gpu.index}, {gpu.name} ({facts})"
 
 
 def check_all(subject: Subject, toolchain: Toolchain, gpu: Gpu | None) -> Iterator[FeatureCheck]:
     passed: set[str | None] = {None}
     for feature in FEATURES:
         started = time.monotonic()
-        skipped = _reason_to_skip(feature, toolchain, gpu, passed)
-        status, detail, hint = skipped or _try(feature, subject, toolchain, gpu)
+        status, detail, hint = _try(feature, subject, toolchain, gpu, passed)
         if status == "passed":
             passed.add(feature.name)
         yield FeatureCheck(
             toolchain=toolchain.name,
-            gpu=_describe(gpu),
+            gpu=_describe(gpu) if gpu else None,
             name=feature.name,
             status=status,
             detail=detail,
@@ -118,9 +112,14 @@ def check_all(subject: Subject, toolchain: Toolchain, gpu: Gpu | None) -> Iterat
         )
 
 
-def _reason_to_skip(
-    feature: Feature, toolchain: Toolchain, gpu: Gpu | None, passed: set[str | None]
-) -> Outcome | None:
+def _try(
+    feature: Feature,
+    subject: Subject,
+    toolchain: Toolchain,
+    gpu: Gpu | None,
+    passed: set[str | None],
+) -> tuple[CheckStatus, str, str]:
+    """Returns the status, with its detail and hint."""
     if toolchain.family not in feature.only:
         lacking = "TensorRT-RTX has" if toolchain.family == "rtx" else "TensorRT 10 and 11 have"
         return "unsupported", f"{lacking} no such feature", ""
@@ -128,10 +127,6 @@ def _reason_to_skip(
         return "not_checked", "it needs a GPU", ""
     if feature.after not in passed:
         return "not_checked", f"the check '{feature.after}' must pass first", ""
-    return None
-
-
-def _try(feature: Feature, subject: Subject, toolchain: Toolchain, gpu: Gpu | None) -> Outcome:
     try:
         return "passed", feature.check(subject), ""
     except NotChecked as reason:

@@ -28,7 +28,7 @@ def _baseline(
         run_id=run_id,
         job_id=job_id,
         set_at=datetime.fromtimestamp(context.store.database.time(), UTC),
-        user=context.actor,
+        user=context.caller.name,
         note=printable(note),
     )
 

@@ -122,7 +122,7 @@ def test_the_conversions_fault_is_not_blamed_on_the_model(client):
             "'frist' matches no node. Did you mean 'first'",
         ),
         ({"precision": "bf16", "keep_fp32": ["first", "op:Conv"]}, "'op:Conv' matches no node"),
-        ({"keep_fp32": "first"}, "none was asked for"),
+        ({"keep_fp32": "first"}, "this fp32 model is not converted"),
         ({"precision": "fp8"}, "fp8 needs sample inputs"),
         ({"precision": "fp16", "calibration_method": "entropy"}, "is for --precision int8 or fp8"),
         (

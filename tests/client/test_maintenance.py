@@ -27,6 +27,6 @@ def test_caches_are_listed_exported_imported_and_cleared(client, trtq, cases):
     assert Path("saved").stat().st_size == cache["bytes"]
     assert client.import_cache("saved", key=cache["key"]).sha256 == cache["sha256"]
     assert sorted(each.kind for each in client.caches()) == ["reference", "set-aside"]
-    with pytest.raises(BadInput, match="TensorRT-RTX has no use for a timing cache"):
+    with pytest.raises(BadInput, match="a timing cache is for one TensorRT 10 or 11"):
         client.import_cache("saved")
     assert len(client.clear_caches()) == 2 and client.caches() == []

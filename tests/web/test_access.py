@@ -21,7 +21,9 @@ def bearer(secret):
 def buttons(client):
     """A site with one action that declares its role, and one that forgets to."""
     app = create_app(client.context)
-    app.add_url_rule("/act", "act", needs(Role.SUBMIT)(lambda: acting().actor), methods=["POST"])
+    app.add_url_rule(
+        "/act", "act", needs(Role.SUBMIT)(lambda: acting().caller.name), methods=["POST"]
+    )
     app.add_url_rule("/forgot", "forgot", lambda: "done", methods=["POST"])
     return app.test_client()
 

@@ -100,7 +100,7 @@ class Endpoint:
         """A repeat asks for the same id, and the database takes an id only once."""
         if not (self.operation.starts_run and (key := request.headers.get(IDEMPOTENCY_KEY))):
             return None
-        return fingerprint(context.actor, key, self.operation.name, arguments)[:16]
+        return fingerprint(context.caller.name, key, self.operation.name, arguments)[:16]
 
     def _reply(self, context: Context, received: Received, given: Json) -> Json:
         if context.run_id and context.store.records.owner(context.run_id) is not None:

@@ -8,8 +8,9 @@ from pydantic import Field
 from trtq.service.context import Context
 from trtq.service.control import require_own
 from trtq.service.decisions.running import decision_json
-from trtq.service.progress import Followers, RunProgress
+from trtq.service.progress import Followers
 from trtq.service.suites.runs import cut_short, suite_run_id
+from trtq.service.waiting import RunProgress
 from trtq.shared.api.messages import LONGEST_POLL_SECONDS, MOST_FILES, Sha256
 from trtq.shared.api.operations import ApiOperation, Method
 from trtq.shared.errors import BadInput

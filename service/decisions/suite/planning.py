@@ -109,7 +109,7 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
         suite=suite.name,
         whole=not asked.cells,
         left_out=_left_out(suite, asked.cells, past.judged_cells()) if asked.trial else (),
-        sets_baselines=context.caller.may_steer(owner or context.actor),
+        sets_baselines=context.caller.may_steer(owner or context.caller.name),
     )
     shown = {*_OF_THE_FILE, "skipped"}
     stored = {

@@ -109,7 +109,7 @@ def test_each_kind_of_gpu_gets_its_plan_with_what_was_measured_of_it(replayed, r
 def test_two_gpus_that_triton_cannot_tell_apart_are_refused(replayed, replay, model):
     replay.workers.append(replay.offer("gpu1", "NVIDIA H100"))
     replayed.build(model, name="prod", each=["gpu"])
-    with pytest.raises(BadInput, match=r"both have 9\.0"):
+    with pytest.raises(BadInput, match=r"needs its own: .* 9\.0, .* 9\.0"):
         replayed.download_triton("prod", "repo")
     assert replayed.download_triton("prod:H100", "repo").model.plans[0].file == "model.plan"
 
