@@ -2,15 +2,17 @@
 
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from trtq.cli.common import FILE, Command, Sectioned
+from trtq.cli.common import FILE, Command, Sectioned, command, detach_flag
 from trtq.shared.errors import BadInput
 from trtq.shared.files import read_toml, refuse_to_replace
 from trtq.shared.formats.grammar import split_list, unquote
+from trtq.shared.formats.trtexec_flags import translate
 from trtq.shared.options import (
     DECLARATIONS,
     GROUPS,
@@ -30,8 +32,6 @@ class RunCommand(Command):
     """A command that also takes trtexec's spellings."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        from trtq.shared.formats.trtexec_flags import translate
-
         if ctx.resilient_parsing:
             return super().parse_args(ctx, args)
         own = {
@@ -45,6 +45,11 @@ class RunCommand(Command):
         for note in translated.notes:
             print(one_line(note), file=sys.stderr)
         return super().parse_args(ctx, translated.arguments)
+
+
+def run_command(*lines: str, **how: Any) -> Callable[[Callable[..., int]], click.Command]:
+    """As `command`, for one that starts a run: it also takes --detach and trtexec's spellings."""
+    return lambda function: command(*lines, cls=RunCommand, **how)(detach_flag(function))
 
 
 def option_flags(*shown: type[Group], without: tuple[str, ...] = ()) -> list[click.Parameter]:

@@ -15,7 +15,7 @@ from trtq.service.exports.downloads import OUTPUT_OPTIONS, PARTS
 from trtq.shared.api.named_files import map_argument
 from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.errors import BadInput
-from trtq.shared.files import STDOUT, PathLike, readable, refuse_to_replace, trying_to
+from trtq.shared.files import STDOUT, PathLike, refuse_to_replace, trying_to
 from trtq.shared.values import Json
 from trtq.storage.artifacts import hash_file
 
@@ -27,7 +27,6 @@ _STARTS = {
     "outputs": r".{8}\{",
     "debug": r".{8}\{",
     "network": "network ",
-    "markdown": "# Suite ",
 }
 """How each output starts that may have such a suffix."""
 
@@ -52,7 +51,7 @@ def check_outputs(client: Any, operation: ApiOperation, given: Json) -> None:
     defaults = client.settings.options if "options" in operation.parameters else {}
     options = defaults | given.get("options", {})
     outputs = {part: options.get(option) for part, option in PARTS.items()}
-    outputs |= {report: given.get(report) for report in ("markdown", "junit")}
+    outputs |= {report: given.get(report) for report in operation.reports}
     written = given.get("part", "engine") if operation.name == "download" else operation.name
     outputs[written] = given.get("output")
     engine, places = given.get("engine"), set()
@@ -66,7 +65,7 @@ def check_outputs(client: Any, operation: ApiOperation, given: Json) -> None:
         if _is_file(output):
             read = {name: value for name, value in options.items() if name not in OUTPUT_OPTIONS}
             _refuse_if_read(client, operation, given | {"options": read}, output)
-            check_output(client, output, what, id, _STARTS.get(what))
+            check_output(client, output, what, id, operation.reports.get(what, _STARTS.get(what)))
 
 
 def check_output(
@@ -77,7 +76,7 @@ def check_output(
 
     if not _is_file(output) or not (path := Path(output).expanduser()).stat().st_size:
         return
-    if id and what in PARTS and entry_of(client.show(id).kind).checks_output(what, path):
+    if id and entry_of(client.show(id).kind).checks_output(what, path):
         return
     with trying_to(f"read '{output}'"), path.open(encoding="latin-1", newline="") as file:
         earlier_output = start and re.match(start, file.read(1 << 14), re.DOTALL)
@@ -96,15 +95,8 @@ def _refuse_if_read(client: Any, operation: ApiOperation, given: Json, output: P
     """The files that a call reads are those that it would send to a server."""
     from trtq.client.remote.transfers import Uploads
 
-    with Staging() as staging:
-        files = Uploads(client.settings.max_model_size, staging)
-
-        def visit(name: str, use: Use) -> str:
-            if use is Use.SUITE:
-                refuse_to_replace(output, [readable(name, "configuration file")])
-            return name if use in (Use.URL, Use.OUTPUT) else files.visit(name, use)
-
-        for name, value in given.items():
-            if (use := operation.uses.get(name)) and use is not Use.NOT_SENT:
-                map_argument(use, value, visit)
-        refuse_to_replace(output, files.paths.values())
+    files = Uploads(client.settings.max_model_size)
+    for name, value in given.items():
+        if (use := operation.uses.get(name)) and use is not Use.NOT_SENT:
+            map_argument(use, value, files.visit)
+    refuse_to_replace(output, files.paths.values())

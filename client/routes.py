@@ -1,16 +1,17 @@
 """Says of each method of `Client` what it does when the settings name a server."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
 from trtq.client.outputs import check_outputs, is_downloaded_already
 from trtq.client.staging import Staging
-from trtq.shared.api.operations import ApiOperation, Method, Use
+from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.errors import BadInput
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import Run
 
+Method = TypeVar("Method", bound=Callable[..., Any])
 P = ParamSpec("P")
 Answer = TypeVar("Answer", covariant=True)
 
@@ -20,7 +21,8 @@ def route(
     role: Role,
     *,
     starts_run: bool = False,
-    filters: Callable[[], Iterable[str]] = tuple,
+    filters: Iterable[str] = (),
+    reports: Mapping[str, str] = {},
     remotely: Callable[..., Any] | None = None,
     **uses: Use,
 ) -> Callable[[Method], Method]:
@@ -31,7 +33,7 @@ def route(
     """
 
     def declare(method: Method) -> Method:
-        operation = ApiOperation(method, route, role, uses, starts_run, filters)
+        operation = ApiOperation(method, route, role, uses, starts_run, filters, reports)
 
         @wraps(method)
         def here_or_there(self: Any, /, *arguments: Any, **named: Any) -> Any:
@@ -49,7 +51,8 @@ def route(
                     return remotely(self._remote, operation, given)
                 return self._remote.call(operation, given)
 
-        return operation.marks(cast("Method", here_or_there))
+        vars(here_or_there)["operation"] = operation
+        return cast("Method", here_or_there)
 
     return declare
 

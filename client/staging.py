@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -125,12 +125,10 @@ def _save_model(model: ModelProto, path: Path) -> None:
             "the ModelProto keeps its weights in other files, and does not say in which folder.",
             "give the model's path, or load it with onnx.load(PATH)",
         )
-    try:
+    with suppress(EncodeError, ValueError):  # Some builds of protobuf cannot even measure 2 GiB.
         if model.ByteSize() < onnx.checker.MAXIMUM_PROTOBUF:
             path.write_bytes(model.SerializeToString())
             return
-    except (EncodeError, ValueError):
-        pass  # Some builds of protobuf cannot even measure a message of 2 GiB.
     copy = onnx.ModelProto()
     copy.CopyFrom(model)  # Saving in this way takes the weights out of the model that is saved.
     onnx.save(copy, path, save_as_external_data=True, location="weights")

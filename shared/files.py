@@ -2,18 +2,21 @@
 
 import errno
 import os
+import re
 import shutil
 import stat
+import subprocess
 import sys
 import tempfile
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from trtq.shared.errors import BadInput, DiskFull, TrtqError
+from trtq.shared.text import printable
 from trtq.shared.units import format_size
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -179,3 +182,19 @@ def is_full(folder: Path) -> bool:
     # A file system with no fixed number of inodes reports none at all.
     no_inodes = status.f_files > 0 and status.f_favail == 0
     return no_inodes or free < min(_LEAST_FREE_BYTES, size // 10)
+
+
+def project_of(file: PathLike) -> str:
+    """The file's folder: `acme/vision/ci` in any clone of `acme/vision`, or else its whole path."""
+    folder = Path(file).expanduser().parent.resolve()
+
+    def git(*words: str) -> str:
+        done = subprocess.run(["git", "-C", folder, *words], capture_output=True, check=True)
+        return done.stdout.decode(errors="replace").strip().rstrip("/")
+
+    with suppress(OSError, subprocess.CalledProcessError):
+        # The scheme, the credentials and the host differ among clones.
+        path = re.sub(r"^\w+://[^/]*|^[^/]*:|\.git$", "", git("remote", "get-url", "origin"))
+        repository = "/".join(path.lower().split("/")[-2:])
+        return printable(f"{repository}/{git('rev-parse', '--show-prefix')}".strip("/"))
+    return printable(str(folder))

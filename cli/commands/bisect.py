@@ -5,18 +5,16 @@ from typing import Any
 import click
 
 from trtq.cli.commands import deciding
-from trtq.cli.common import FILE, Call, command, detach_flag
-from trtq.cli.flags import RunCommand, arguments, option_flags
+from trtq.cli.common import FILE, Call
+from trtq.cli.flags import arguments, option_flags, run_command
 from trtq.cli.render.comparisons import causes
-from trtq.cli.render.decisions import renderer
 from trtq.cli.render.terminal import Row, line, percent, span, status, table, text
 from trtq.service.decisions.bisect.result import Bisection
 
 
-@command(
+@run_command(
     "trtq bisect model.onnx --toolchain 1.3 --toolchain 1.4 --toolchain 1.5",
     "trtq bisect model.onnx --toolchain 10.8,10.12,10.16,11.0 --precision fp16",
-    cls=RunCommand,
     options=option_flags(*deciding.SHOWN_GROUPS),
 )
 @click.argument("model", type=FILE)
@@ -29,7 +27,6 @@ from trtq.service.decisions.bisect.result import Bisection
 )
 @deciding.threshold_flag
 @deciding.max_rounds_flag
-@detach_flag
 def bisect(call: Call, **flags: Any) -> int:
     """Find the first toolchain at which MODEL is slower than at the first one, or wrong.
 
@@ -39,7 +36,7 @@ def bisect(call: Call, **flags: Any) -> int:
     return deciding.conclude(call, call.client.bisect(**arguments(flags)))
 
 
-@renderer.register
+@deciding.renderer.register
 def _render(result: Bisection) -> None:
     probes = {probe.toolchain: probe for probe in result.probes}
     rows: list[Row] = [[result.toolchains[0], "reference", "", "", "", ""]]

@@ -1,27 +1,26 @@
 """The command that compares two sides."""
 
+from itertools import cycle, islice
 from typing import Any
 
 import click
 
 from trtq.cli.commands import deciding
-from trtq.cli.common import Call, command, detach_flag
-from trtq.cli.flags import RunCommand, given_options, option_flags, read_config
+from trtq.cli.common import Call
+from trtq.cli.flags import given_options, option_flags, read_config, run_command
 from trtq.cli.render.comparisons import comparison
-from trtq.cli.render.decisions import renderer
 from trtq.shared.errors import BadInput
 
-renderer.register(comparison)
+deciding.renderer.register(comparison)
 
 
-@command(
+@run_command(
     "trtq compare 3f9a last",
     "trtq compare release last --remeasure",
     "trtq compare old-times/ new-times/",
     "trtq compare --model model.onnx --toolchain 1.4 --toolchain 1.5",
     "trtq compare --model model.onnx --config before.toml --config after.toml",
     "trtq compare --model old.onnx --model new.onnx --dim batch=8",
-    cls=RunCommand,
     options=[flag for flag in option_flags(*deciding.SHOWN_GROUPS) if flag.name != "config"],
 )
 @click.argument("sides", nargs=-1, metavar="[BASELINE CANDIDATE]")
@@ -35,7 +34,6 @@ renderer.register(comparison)
 @deciding.threshold_flag
 @deciding.max_rounds_flag
 @click.option("--ignore-outputs", is_flag=True, help="Let the outputs differ from the baseline's.")
-@detach_flag
 def compare(call: Call, sides: tuple[str, ...], remeasure: bool, detach: bool, **flags: Any) -> int:
     """Say whether the candidate is the same, faster, slower or broken.
 
@@ -58,22 +56,16 @@ def compare(call: Call, sides: tuple[str, ...], remeasure: bool, detach: bool, *
         found = call.client.compare(sides[0], sides[1], cell=cell, **terms)
         # There is nothing to wait for, but a script that detaches expects a run.
         return deciding.conclude(call, call.client.run(str(found.id)) if detach else found)
-    if len(sides) == 2 and not to_run:
-        raise BadInput(
-            "--max-rounds is for sides that are measured now.", "add --remeasure, or leave it out"
-        )
     if sides or cell or remeasure or not models:
         raise BadInput(
-            "compare takes two stored sides, or --model with the options to run it.",
+            "compare takes two stored sides, or --model with the options to run it. Stored sides "
+            "take --max-rounds only with --remeasure.",
             "trtq compare BASELINE CANDIDATE, or trtq compare --model FILE --toolchain A --toolchain B",
         )
     layers = [read_config(file) for file in configs] or [{}]
     if precisions:
-        count = max(len(layers), len(precisions))
-        layers = [
-            layers[index % len(layers)] | {"precision": precisions[index % len(precisions)]}
-            for index in range(count)
-        ]
+        pairs = islice(zip(cycle(layers), cycle(precisions)), max(len(layers), len(precisions)))
+        layers = [layer | {"precision": precision} for layer, precision in pairs]
     terms |= {"toolchains": deciding.listed(toolchains), "max_rounds": max_rounds}
     paired = call.client.compare_paired(models, configs=layers, detach=detach, **terms, **options)
     return deciding.conclude(call, paired)

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from trtq.cli.commands.deciding import ABOUT_A_RUN, conclude
+from trtq.cli.commands.deciding import ABOUT_A_RUN, conclude, renderer
 from trtq.cli.common import Call, command, detach_flag, id_argument
 from trtq.cli.flags import arguments
-from trtq.cli.render.decisions import renderer
 from trtq.cli.render.terminal import Row, line, section, text
 from trtq.service.decisions.locate.result import Location
 

@@ -8,6 +8,8 @@ import click
 
 from trtq.cli.commands.follow import JOB_FILTERS
 from trtq.cli.common import Call, command, id_argument
+from trtq.service.exports.formats import json_line
+from trtq.service.exports.tables import choose_columns
 from trtq.shared.files import STDOUT
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.text import counted, lines
@@ -68,9 +70,6 @@ def export(
 
 def _print_array(rows: Iterable[Json], table: str, names: list[str] | None) -> None:
     """Prints one JSON document a row at a time, since all rows may not fit in memory."""
-    from trtq.service.exports.formats import json_line
-    from trtq.service.exports.tables import choose_columns
-
     columns = choose_columns(table, "jsonl", names)
     sys.stdout.write("[")
     for index, row in enumerate(rows):

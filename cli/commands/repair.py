@@ -1,33 +1,15 @@
 """The command that finds the nodes to keep in FP32."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from trtq.cli.commands import deciding
 from trtq.cli.common import Call, command, detach_flag, id_argument
-from trtq.cli.flags import arguments
-from trtq.cli.render.decisions import headline, renderer
 from trtq.cli.render.terminal import Row, line, ms, notes, section, text
 from trtq.service.decisions.repair import REPAIR_BUILDS
-from trtq.service.decisions.repair.result import CONFIG_START, Necessity, Repair
-from trtq.shared.errors import BadInput
-from trtq.shared.files import readable
+from trtq.service.decisions.repair.result import Necessity, Repair
 from trtq.shared.text import counted
-
-
-def _check_config_output(output: str) -> None:
-    """Refuses to replace any --config file but a repair's, which has no inputs or requirements."""
-    if not (path := Path(output).expanduser()).is_file():
-        return
-    start = f"# {CONFIG_START}".encode()
-    with readable(path, "file").open("rb") as file:
-        if file.read(len(start)) not in (start, b""):
-            raise BadInput(
-                f"'{output}' is in the way: -o would replace it, and no repair wrote it.",
-                "give -o another name, such as repair.toml",
-            )
 
 
 @command("trtq repair last", "trtq repair 3f9a -o repair.toml", options=deciding.ABOUT_A_RUN)
@@ -35,31 +17,20 @@ def _check_config_output(output: str) -> None:
 @click.option("-o", "--output", metavar="FILE", help="Write the --config file.")
 @deciding.max_builds_flag(REPAIR_BUILDS)
 @detach_flag
-def repair(call: Call, output: str | None, **flags: Any) -> int:
+def repair(call: Call, **flags: Any) -> int:
     """Find few nodes to keep in FP32, so that a failed FP16, BF16, INT8 or FP8 engine passes.
 
     ID is a run or job that failed verification or a --require.
 
     Exits with 0 once an engine passes, 3 if nothing short of FP32 does, and 4 if that is not known.
     """
-    deciding.check_output(output, flags["detach"])
-    if output:
-        _check_config_output(output)
-    found = call.client.repair(**arguments(flags))
-    code = deciding.conclude(call, found, writing=bool(output))
-    if output and isinstance(found, Repair):
-        if found.config:
-            call.client.download(found.id, output, part="config")
-        call.progress.message(
-            f"Wrote {output}." if found.config else f"'{output}' was not written."
-        )
-    return code
+    return deciding.search(call, "repair", "config", flags, lambda found: found.config)
 
 
-@renderer.register
+@deciding.renderer.register
 def _render(result: Repair, writing: bool = False) -> None:
     """`writing` says that the command writes the file, so nobody is told how to."""
-    headline(result)
+    deciding.headline(result)
     rows: list[Row] = [
         [
             node.name,
@@ -86,7 +57,7 @@ def _render(result: Repair, writing: bool = False) -> None:
     if result.engine_id:
         line(f"Get the engine with: trtq download {short} -o model.plan")
     if result.shrinkable:
-        line(f"Try: trtq shrink {result.job_id[:8]} -o small.onnx")
+        line(f"Try: trtq show {result.job_id[:8]}, for the ways to find what is at fault")
     elif result.outcome == "fp32_fails":
         line("Try: a --require that the fp32 engine meets")
     line(f"It took {counted(result.builds, 'build')}.")

@@ -6,11 +6,8 @@ import click
 
 from trtq.cli.commands import deciding
 from trtq.cli.common import Call, command, detach_flag, id_argument
-from trtq.cli.flags import arguments
-from trtq.cli.render.decisions import headline, renderer
 from trtq.cli.render.terminal import facts, line, notes, section
 from trtq.service.decisions.shrink import SHRINK_BUILDS
-from trtq.service.decisions.shrink.files import ShrunkPaths
 from trtq.service.decisions.shrink.result import Shrinking
 from trtq.shared.text import counted
 
@@ -38,7 +35,7 @@ _MOST_NODES = 20
 )
 @deciding.max_builds_flag(SHRINK_BUILDS)
 @detach_flag
-def shrink(call: Call, output: str | None, **flags: Any) -> int:
+def shrink(call: Call, **flags: Any) -> int:
     """Cut a model that fails to parse, build, run or verify down to few nodes that fail alike.
 
     ID is a run or job that failed. For a bug report, the model comes with its inputs, a --config
@@ -47,24 +44,13 @@ def shrink(call: Call, output: str | None, **flags: Any) -> int:
     Exits with 0 once it has such a model, and with 4 if the failure does not happen again, or not
     once the model is anonymous.
     """
-    deciding.check_output(output, flags["detach"])
-    if output:
-        ShrunkPaths.beside(output).check()
-    found = call.client.shrink(**arguments(flags))
-    # The search is shown first, so that a full disk does not hide its id.
-    code = deciding.conclude(call, found, writing=bool(output))
-    if output and isinstance(found, Shrinking):
-        if found.files:
-            call.client.download(found.id, output)
-        else:
-            call.progress.message(f"'{output}' was not written.")
-    return code
+    return deciding.search(call, "shrink", "engine", flags, lambda found: found.files)
 
 
-@renderer.register
+@deciding.renderer.register
 def _render(result: Shrinking, writing: bool = False) -> None:
     """`writing` says that the command writes the files, so nobody is told how to."""
-    headline(result)
+    deciding.headline(result)
     if result.nodes:
         rows = [[node.name, node.op] for node in result.nodes[:_MOST_NODES]]
         if more := len(result.nodes) - len(rows):

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from trtq.cli.common import FILE, Call, command, detach_flag
-from trtq.cli.flags import RunCommand, arguments, option_flags
+from trtq.cli.common import FILE, Call
+from trtq.cli.flags import arguments, option_flags, run_command
 from trtq.shared import options as groups
 from trtq.shared.errors import Exit
 from trtq.shared.model.results import Run
@@ -36,19 +36,17 @@ def _conclude(call: Call, run: Run, dump_layer_info: bool) -> int:
     return code
 
 
-@command(
+@run_command(
     "trtq submit model.onnx",
     "trtq submit bert.onnx --dim sequence_length=128 --precision fp16",
     "trtq submit model.onnx --minShapes=x:1x8 --optShapes=x:4x8 --maxShapes=x:8x8",
     "trtq submit model.onnx --each toolchain --rounds 5",
     "trtq submit network.py:build",
-    cls=RunCommand,
     options=option_flags(),
     head_start=True,
 )
 @click.argument("model", type=FILE)
 @_name_flag
-@detach_flag
 @_layers_flag
 @click.option("--skipInference", "skip_inference", is_flag=True, hidden=True)
 def submit(call: Call, dump_layer_info: bool, skip_inference: bool, **flags: Any) -> int:
@@ -57,16 +55,14 @@ def submit(call: Call, dump_layer_info: bool, skip_inference: bool, **flags: Any
     return _conclude(call, start(**arguments(flags)), dump_layer_info)
 
 
-@command(
+@run_command(
     "trtq build model.onnx --dim batch=1:4:8 --save-engine model.plan",
     "trtq build model.onnx --refittable --strip-weights",
-    cls=RunCommand,
     options=option_flags(groups.ShapeOptions, *groups.BUILD_GROUPS, *_QUEUE_AND_FILES),
     head_start=True,
 )
 @click.argument("model", type=FILE)
 @_name_flag
-@detach_flag
 @_layers_flag
 @click.option("--skipInference", is_flag=True, hidden=True, expose_value=False)
 def build(call: Call, dump_layer_info: bool, **flags: Any) -> int:
@@ -74,14 +70,12 @@ def build(call: Call, dump_layer_info: bool, **flags: Any) -> int:
     return _conclude(call, call.client.build(**arguments(flags)), dump_layer_info)
 
 
-@command(
+@run_command(
     "trtq check model.onnx",
     "trtq check model.onnx --each toolchain",
-    cls=RunCommand,
     options=option_flags(groups.ParserOptions, groups.QueueOptions),
 )
 @click.argument("model", type=FILE)
-@detach_flag
 def check(call: Call, **flags: Any) -> int:
     """Report which nodes of MODEL TensorRT's parser supports. Nothing is built."""
     run = call.client.check(**arguments(flags))
@@ -94,10 +88,9 @@ def check(call: Call, **flags: Any) -> int:
     return Exit.OK if summary.supported else Exit.FAILED
 
 
-@command(
+@run_command(
     "trtq bench last --dim batch=8 --include-copies",
     "trtq bench model.plan --model model.onnx",
-    cls=RunCommand,
     options=option_flags(
         groups.ShapeOptions, groups.VerifyOptions, groups.BenchmarkOptions, *_QUEUE_AND_FILES
     ),
@@ -107,24 +100,21 @@ def check(call: Call, **flags: Any) -> int:
 @click.option(
     "--model", metavar="FILE", help="For an engine file: the ONNX model to verify it against."
 )
-@detach_flag
 @_layers_flag
 def bench(call: Call, dump_layer_info: bool, **flags: Any) -> int:
     """Verify and benchmark ENGINE: a file, a name, or the id of an engine or of its run."""
     return _conclude(call, call.client.bench(**arguments(flags)), dump_layer_info)
 
 
-@command(
+@run_command(
     "trtq refit last retrained.onnx",
     "trtq refit prod retrained.onnx --name prod",
     "trtq refit 3f9a head.safetensors --save-engine new.plan",
-    cls=RunCommand,
     options=option_flags(groups.VerifyOptions, *_QUEUE_AND_FILES),
 )
 @click.argument("engine", type=FILE)
 @click.argument("model", type=FILE)
 @_name_flag
-@detach_flag
 def refit(call: Call, **flags: Any) -> int:
     """Make a new engine from ENGINE with the weights of MODEL: ONNX, .npz or .safetensors."""
     return call.conclude(call.client.refit(**arguments(flags)))

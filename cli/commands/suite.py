@@ -4,10 +4,9 @@ from typing import Any
 
 import click
 
-from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude
+from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude, renderer
 from trtq.cli.common import DURATION, FILE, Call, CommandGroup, detach_flag
 from trtq.cli.flags import arguments, option_flags
-from trtq.cli.render.decisions import renderer
 from trtq.cli.render.terminal import Row, facts, line, ms, notes, percent, span, status, table, text
 from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.rounds.evidence import tally

@@ -5,10 +5,9 @@ from typing import Any, get_args
 
 import click
 
-from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude, listed
-from trtq.cli.common import FILE, Call, Parsed, command, detach_flag
-from trtq.cli.flags import RunCommand, arguments, option_flags
-from trtq.cli.render.decisions import renderer
+from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude, listed, renderer
+from trtq.cli.common import FILE, Call, Parsed
+from trtq.cli.flags import arguments, option_flags, run_command
 from trtq.cli.render.terminal import Printable, Row, line, ms, notes, size, table, text
 from trtq.service.decisions.sweep.goals import Minimized
 from trtq.service.decisions.sweep.result import Sweep, Trial
@@ -44,12 +43,11 @@ def _variation(text: str) -> tuple[str, list[str]]:
     return name.lstrip("-").replace("-", "_"), split_list(values)
 
 
-@command(
+@run_command(
     "trtq sweep model.onnx --max-latency 5ms",
     "trtq sweep model.onnx --max-latency p99=8ms --max-memory 2GiB --dynamic-batch",
     "trtq sweep model.onnx --precision all --inputs data/ --require 'cosine>=0.99' --minimize energy",
     "trtq sweep model.onnx --batch 1,8,64 --precision fp16 --vary optimization-level=3,5",
-    cls=RunCommand,
     options=option_flags(*SHOWN_GROUPS, AccuracyOptions, without=("precision",)),
 )
 @click.argument("model", type=FILE)
@@ -97,7 +95,6 @@ def _variation(text: str) -> tuple[str, list[str]]:
 @click.option(
     "--repair", is_flag=True, help="Keep nodes in FP32 where a narrow precision is wrong."
 )
-@detach_flag
 def sweep(call: Call, **flags: Any) -> int:
     """Find the batch size, precision and options that give MODEL the highest throughput.
 

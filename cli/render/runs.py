@@ -45,7 +45,7 @@ def run_or_job(found: Run | Job) -> None:
         job(found)
         return
     if found.decision:
-        from trtq.cli.render.decisions import render_stored
+        from trtq.cli.commands.deciding import render_stored
 
         render_stored(found.decision)
         return

@@ -100,7 +100,7 @@ class RunMethods(ClientBase):
         """The engine with this id or name, or that of the job or run with this id."""
         return stored_engine(self.context.store, id)
 
-    @route("GET /jobs", Role.READ, filters=lambda: LIST_FILTERS)
+    @route("GET /jobs", Role.READ, filters=LIST_FILTERS)
     def jobs(
         self, *, limit: int = 20, before: str | None = None, **filters: str | None
     ) -> list[Job]:

@@ -12,24 +12,21 @@ from trtq.client.outputs import check_output
 from trtq.client.routes import route
 from trtq.service import names, runs
 from trtq.service.exports.repro import Repro, reproduce_by_id
+from trtq.service.exports.tables import select_rows, write_rows
+from trtq.service.exports.triton import describe_for_triton
+from trtq.service.exports.triton_repository import write_repository
 from trtq.shared.api.operations import Use
 from trtq.shared.files import STDOUT, PathLike
 from trtq.shared.formats.triton import TritonExport, TritonModel
 from trtq.shared.model.access import Role
 from trtq.shared.model.names import NameMove
 from trtq.shared.values import Json
-
-
-def _row_filters() -> Sequence[str]:
-    from trtq.storage.filters import EXPORT_FILTERS
-
-    return EXPORT_FILTERS
+from trtq.storage.filters import EXPORT_FILTERS
+from trtq.storage.views import VIEWS
 
 
 def _start_of_an_export() -> str:
     """Names of columns, in CSV, Markdown or JSON. `label` alone is how a file of labels starts."""
-    from trtq.storage.views import VIEWS
-
     column = f"({'|'.join({name for view in VIEWS.values() for name in view})})"
     return rf'(?!label\n|\{{"label": \[)({column}(,{column})*\n|\| {column} \||\{{"{column}": )'
 
@@ -84,8 +81,6 @@ class ShippingMethods(ClientBase):
         self, id: str, *, model_name: str | None = None, batching: bool | None = None
     ) -> TritonModel:
         """What `download_triton` would write: the configuration, the plans' hashes and the notes."""
-        from trtq.service.exports.triton import describe_for_triton
-
         return describe_for_triton(self.context.store, id, model_name, batching)
 
     def download_triton(
@@ -102,7 +97,6 @@ class ShippingMethods(ClientBase):
         `batching` says whether the first axis is the batch, where the model does not show it.
         `config` says what to do with a config.pbtxt that is there and may not fit.
         """
-        from trtq.service.exports.triton_repository import write_repository
 
         def fetch(digest: str, target: Path) -> None:
             if self.settings.server_url:
@@ -125,7 +119,7 @@ class ShippingMethods(ClientBase):
 
         return write_report(self.context.store, id, output)
 
-    @route("GET /rows", Role.READ, filters=_row_filters)
+    @route("GET /rows", Role.READ, filters=EXPORT_FILTERS)
     def rows(
         self,
         id: str | None = None,
@@ -141,8 +135,6 @@ class ShippingMethods(ClientBase):
         and tag.
         `since` and `until` bound when a job was created: a time, an ISO date, or an age like `7d`.
         """
-        from trtq.service.exports.tables import select_rows
-
         return select_rows(self.context.store, id, table, since, until, filters)
 
     def export(
@@ -161,8 +153,6 @@ class ShippingMethods(ClientBase):
 
         `format` is csv, jsonl or markdown. It defaults to what the file's suffix says, then to csv.
         """
-        from trtq.service.exports.tables import write_rows
-
         rows = self.rows(id, table=table, since=since, until=until, **filters)
         if isinstance(output, str | os.PathLike) and output != STDOUT:
             check_output(self, output, "export", id, _start_of_an_export())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from trtq.client.base import ClientBase
 from trtq.client.routes import local, route
+from trtq.service.control import require_own
 from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.waiting import WaitTimeout
 from trtq.shared.api.operations import ApiOperation, Use
@@ -43,7 +44,8 @@ def _wait_and_deliver(remote: Remote, operation: ApiOperation, given: Json) -> S
     return deliver(remote.context.observer, remote.decision(operation, run_id), delivery)
 
 
-_DELIVERED: Json = {"remotely": _wait_and_deliver, **dict.fromkeys(_DELIVERY, Use.NOT_SENT)}
+_DELIVERED: Json = dict.fromkeys(_DELIVERY, Use.NOT_SENT)
+_DELIVERED |= {"remotely": _wait_and_deliver, "reports": {"markdown": "# Suite ", "junit": ""}}
 
 
 class SuiteMethods(ClientBase):
@@ -121,6 +123,14 @@ class SuiteMethods(ClientBase):
         from trtq.service.suites.runs import Delivery, resume
 
         return resume(self.context, id, Delivery(max_wait, markdown, junit, webhook))
+
+    @route("POST /suites/{id}/cut-short", Role.SUBMIT)
+    def _cut_short(self, id: str) -> int:
+        """Judges a suite's run now, with the jobs that are left as missing. Gives their number."""
+        from trtq.service.suites.runs import cut_short, suite_run_id
+
+        require_own(self.context, run_id := suite_run_id(self.context.store, id))
+        return cut_short(self.context, run_id)
 
     @route("GET /baselines", Role.READ)
     def baselines(self, name: str | None = None, *, history: bool = False) -> list[Baseline]:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -17,7 +17,6 @@ from pydantic import TypeAdapter, ValidationError
 from trtq.client.remote.connection import Connection
 from trtq.client.remote.following import follow
 from trtq.client.remote.transfers import Uploads, download
-from trtq.client.staging import Staging
 from trtq.service.context import Context
 from trtq.service.exports.downloads import PARTS
 from trtq.service.exports.onnx_graph import weights_beside
@@ -29,6 +28,7 @@ from trtq.shared.errors import BadInput, NotFound, SchemaMismatch, WrongEngine
 from trtq.shared.files import STDOUT, PathLike, private_folder
 from trtq.shared.model.access import Caller
 from trtq.shared.model.results import Job, Run
+from trtq.shared.options import Options
 from trtq.shared.settings import FILE_NAME
 from trtq.shared.text import counted
 from trtq.shared.values import Json
@@ -71,27 +71,26 @@ class Remote:
         return f"{self.connection.url}, as '{caller.name}' with the role {caller.role}"
 
     def fetch(self, digest: str, target: PathLike) -> None:
-        download(self.connection, digest, target, self.tell)
+        download(self.connection, digest, target)
 
     def _request(self, operation: ApiOperation, given: Json) -> tuple[str, Json, str | None]:
         """Uploads the files that the arguments name. Gives the path, the JSON and a key for repeats."""
         settings, given = self.context.settings, dict(given)
         given |= given.pop("filters", {})
         path = operation.path.format(**{n: _in_path(n, given.pop(n)) for n in operation.in_path})
-        with Staging() as staging:
-            uploads, sent = Uploads(settings.max_model_size, staging), {}
-            for name, value in given.items():
-                if value is None or (use := operation.uses.get(name)) is Use.NOT_SENT:
-                    continue
-                if use:
-                    value = map_argument(use, value, uploads.visit)
-                elif name in _ABOUT_A_RUN and operation.starts_run:
-                    value = map_options({name: value}, uploads.visit)[name]
-                sent[name] = _plain(name, value, operation.hints.get(name))
-            if operation.takes_defaults and settings.options:
-                sent["defaults"] = map_options(settings.options, uploads.visit, FILE_NAME)
-            if files := uploads.send(self.connection, self.tell):
-                sent["files"] = files
+        uploads, sent = Uploads(settings.max_model_size), {}
+        for name, value in given.items():
+            if value is None or (use := operation.uses.get(name)) is Use.NOT_SENT:
+                continue
+            if use:
+                value = map_argument(use, value, uploads.visit)
+            elif name in _ABOUT_A_RUN and operation.starts_run:
+                value = map_options({name: value}, uploads.visit)[name]
+            sent[name] = _plain(name, value, operation.hints.get(name))
+        if operation.takes_defaults and settings.options:
+            sent["defaults"] = map_options(settings.options, uploads.visit, FILE_NAME)
+        if files := uploads.send(self.connection):
+            sent["files"] = files
         return path, sent, os.urandom(16).hex() if operation.starts_run else None
 
     @contextmanager
@@ -123,27 +122,25 @@ class Remote:
             return self.decision(operation, id)
         ended = _typed(declared, self.connection.ask("GET", f"/runs/{id}")["result"])
         if operation.starts_run:
-            options = self.context.options(given.get("options", {}))
-            for part, option in PARTS.items():
-                if target := getattr(options, option, None):
-                    self._write_part(id, part, target)
+            self._write_parts(id, self.context.options(given.get("options", {})))
         return ended
+
+    def _write_parts(self, run_id: str, options: Options) -> None:
+        """Writes the files that options such as `save_engine` ask for."""
+        for part, option in PARTS.items():
+            if target := getattr(options, option, None):
+                query = {"part": part, "output": target}
+                try:
+                    reply = self.connection.ask("GET", f"/runs/{run_id}/download", query)
+                except (NotFound, WrongEngine) as error:
+                    self.tell(f"'{target}' was not written: {error.message}")
+                else:
+                    self._write(reply, target)
 
     def decision(self, operation: ApiOperation, run_id: str) -> Any:
         declared = operation.hints["return"]
         reply = self.connection.ask("GET", f"/runs/{run_id}/decision")
         return _typed(next(iter(get_args(declared)), declared), reply["result"])
-
-    def _write_part(self, run_id: str, part: str, target: str) -> None:
-        query = {"part": part, "output": target}
-        try:
-            reply = self.connection.ask("GET", f"/runs/{run_id}/download", query)
-        except NotFound:
-            self.tell(f"'{target}' was not written: the run has no {part}.")
-        except WrongEngine as error:
-            self.tell(f"'{target}' was not written: {error.message}")
-        else:
-            self._write(reply, target)
 
     def _write(self, reply: Json, output: PathLike) -> None:
         """The user names the files to write, and never the server."""
@@ -168,20 +165,17 @@ class Remote:
 
     def _rows(self, path: str, query: Json) -> Iterator[Json]:
         """A wrong request is refused at once, as it is locally, and the rows are read as taken."""
-        stack = ExitStack()
-        response = self.connection.persist(
-            lambda: stack.enter_context(self.connection.open("GET", path, params=query))
-        )
+        response = self.connection.persist(lambda: self.connection.open("GET", path, params=query))
 
         def read() -> Iterator[Json]:
-            with closing(stack):
-                try:
-                    for line in response.iter_lines():
+            try:
+                with response as opened:
+                    for line in opened.iter_lines():
                         if "error" in (row := json.loads(line)):
                             raise ErrorReply.model_validate(row).error.as_error()
                         yield row
-                except httpx.TransportError as error:
-                    raise self.connection.lost(error, " The rows are not complete.") from None
+            except httpx.TransportError as error:
+                raise self.connection.lost(error, " The rows are not complete.") from None
 
         return read()
 

@@ -2,10 +2,9 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import Any, TypeVar
 
 import httpx2 as httpx
 
@@ -16,6 +15,7 @@ from trtq.shared.errors import BadInput, NotSignedIn, TrtqError, Unreachable
 from trtq.shared.text import redact
 from trtq.shared.values import Json
 
+T = TypeVar("T")
 OUTAGE_SECONDS = 120
 """How long a server that has answered before may be away."""
 _FIRST_CONTACT_SECONDS = 2
@@ -25,13 +25,9 @@ _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 _PROXY_WITHOUT_SERVER = (502, 503, 504)
 
 
-class _ServerAway(httpx.TransportError):
-    """A proxy answered in the server's place."""
-
-
 class Connection:
     def __init__(self, url: str, token: str | None, tell: Callable[[str], None]) -> None:
-        self.url, self._tell = _checked(url), tell
+        self.url, self.tell = _checked(url), tell
         self._has_token, self._has_answered = bool(token), False
         headers = {"User-Agent": f"trtq/{VERSION}"}
         if token := (token or "").strip():
@@ -66,23 +62,21 @@ class Connection:
         if timeout is not None:
             request["timeout"] = httpx.Timeout(timeout, connect=5)
 
-        def once() -> Any:
+        def once() -> Json:
             with self.open(method, path, **request) as response:
-                return _document(response)
+                with suppress(ValueError, TypeError):
+                    if "result" in (document := json.loads(response.read())):
+                        return dict(document)
+                raise self._not_trtq("something else than its JSON")
 
         reply = self.persist(once, repeatable=harmless or bool(key) or method == "GET")
-        if not isinstance(reply, dict) or "result" not in reply:
-            raise self._not_trtq("something else than JSON")
         for text in reply.get("messages", ()):
-            self._tell(as_lines(text))
+            self.tell(as_lines(text))
         return reply
 
     def persist(
-        self,
-        attempt: Callable[[], Any],
-        repeatable: bool = True,
-        progress: Callable[[], int] = int,
-    ) -> Any:
+        self, attempt: Callable[[], T], repeatable: bool = True, progress: Callable[[], int] = int
+    ) -> T:
         """Tries until the server answers, or has been away for too long.
 
         An attempt that raises `progress` shows that the server was back, so the wait starts anew.
@@ -97,25 +91,25 @@ class Connection:
                     raise self.lost(error, " What was asked may have been done.") from None
                 patience = OUTAGE_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
                 if away_since is None and self._has_answered:
-                    self._tell(f"The server does not answer. Trying for {patience} s.")
+                    self.tell(f"The server does not answer. Trying for {patience} s.")
                 if away_since is None or progress() > before:
                     away_since, pause = time.monotonic(), 0.05
                 if time.monotonic() - away_since > patience:
                     raise self.lost(error) from None
                 time.sleep(pause := min(2 * pause, 1))
 
-    @contextmanager
-    def open(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
-        """Yields a successful response, whose body is still to be read."""
+    def open(self, method: str, path: str, **request: Any) -> closing[httpx.Response]:
+        """Gives a successful response, whose body is still to be read, for a `with` block."""
         try:
             prepared = self._http.build_request(method, path, **request)
         except (UnicodeError, httpx.InvalidURL) as error:
             raise BadInput(f"that cannot be put in a URL: {error}.", "check the text") from None
-        with closing(self._http.send(prepared, stream=True)) as response:
-            if not response.is_success:
+        response = self._http.send(prepared, stream=True)
+        if not response.is_success:
+            with closing(response):
                 raise self._error(response)
-            self._has_answered = True
-            yield response
+        self._has_answered = True
+        return closing(response)
 
     def lost(self, error: Exception, more: str = "") -> Unreachable:
         reason = str(error).rstrip(".") or "it does not answer"
@@ -126,52 +120,36 @@ class Connection:
 
     def _error(self, response: httpx.Response) -> Exception:
         try:
-            refusal = ErrorReply.model_validate(_document(response))
+            refusal = ErrorReply.model_validate(json.loads(response.read()))
         except ValueError:
             status = f"HTTP {response.status_code} {response.reason_phrase}"
             if response.status_code in _PROXY_WITHOUT_SERVER:
-                return _ServerAway(f"a proxy answers {status}")
-            if response.status_code == 413:
-                return BadInput(
-                    "a proxy in front of the server refuses a request of this size.",
-                    "raise its limit, such as nginx's client_max_body_size",
-                )
+                return httpx.TransportError(f"a proxy answers {status}")
             leads = response.headers.get("Location")
             return self._not_trtq(f"{status}, which leads to {leads}" if leads else status)
         self._has_answered = True
         for text in refusal.messages:
-            self._tell(as_lines(text))
+            self.tell(as_lines(text))
         error = refusal.error.as_error()
         if isinstance(error, NotSignedIn) and not self._has_token:
-            error.hint = (
-                "trtq login, or set TRTQ_TOKEN to one that an admin made with trtq token add"
-            )
+            error.hint = "trtq login, or set TRTQ_TOKEN to one from an admin's trtq token add"
         return error
 
     def _not_trtq(self, answer: str) -> TrtqError:
         return Unreachable(
             redact(f"{self.url} does not serve trtq's API: it answers with {answer}."),
-            "set TRTQ_SERVER_URL to the address that trtq serve prints",
+            "set TRTQ_SERVER_URL to the address that trtq serve prints, and check any proxy's limits",
         )
-
-
-def _document(response: httpx.Response) -> Any:
-    try:
-        return json.loads(response.read())
-    except ValueError:
-        return None
 
 
 def _checked(url: str) -> str:
-    try:
-        parts = urlsplit(url := url.strip().rstrip("/").removesuffix(PREFIX))
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        httpx.URL(url)
-    except (ValueError, httpx.InvalidURL):
-        usable = False
-    if not usable or "@" in parts.netloc or parts.query or parts.fragment:
-        raise BadInput(
-            "TRTQ_SERVER_URL is not the address of a server.",
-            "give https://HOST or http://HOST:PORT, and the token in TRTQ_TOKEN",
-        )
-    return url
+    with suppress(ValueError, httpx.InvalidURL):
+        parts = httpx.URL(url := url.strip().rstrip("/").removesuffix(PREFIX))
+        extras = parts.userinfo or parts.query or parts.fragment
+        is_port = parts.port is None or 0 < parts.port < 65536
+        if parts.scheme in ("http", "https") and parts.host and is_port and not extras:
+            return url
+    raise BadInput(
+        "TRTQ_SERVER_URL is not the address of a server.",
+        "give https://HOST or http://HOST:PORT, and the token in TRTQ_TOKEN",
+    )

@@ -3,14 +3,12 @@
 import hashlib
 import os
 import posixpath
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from trtq.client.remote.connection import Connection
 from trtq.client.staging import Staging
-from trtq.service.decisions.suite.projects import project_of
 from trtq.service.planning.models import open_model
 from trtq.shared.api.messages import MOST_FILES
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
@@ -19,6 +17,7 @@ from trtq.shared.errors import BadInput, CorruptArtifact
 from trtq.shared.files import (
     PathLike,
     check_writable,
+    project_of,
     read_toml,
     readable,
     replacing,
@@ -27,10 +26,12 @@ from trtq.shared.files import (
 )
 from trtq.shared.text import counted
 from trtq.shared.units import format_size
+from trtq.shared.values import Json
 from trtq.storage.artifacts import hash_file
 
 _PIECE = 1 << 20
-_PROGRESS_SECONDS = 3
+_LARGE = 100 << 20
+"""A transfer of this many bytes takes a while, so the user is told of it."""
 _EMPTY = Path(os.devnull)
 _READ_IN_FOLDERS = {Use.DATA: (".npz", ".npy", ".safetensors", ".json"), Use.SIDE: (".json",)}
 
@@ -38,16 +39,17 @@ _READ_IN_FOLDERS = {Use.DATA: (".npz", ".npy", ".safetensors", ".json"), Use.SID
 class Uploads:
     """The files of one request. One that does not exist is left for the server to report."""
 
-    def __init__(self, max_model_size: int, staging: Staging) -> None:
-        self._max_model_size, self._staging = max_model_size, staging
+    def __init__(self, max_model_size: int) -> None:
+        self._max_model_size, self._url = max_model_size, ""
+        self._suites: dict[str, Json] = {}
         self.paths: dict[str, Path] = {}
         """By the name that the server knows it under."""
 
     def visit(self, name: str, use: Use) -> str:
-        if use is Use.URL:
-            raise refuse_url(name)
         path = Path(os.path.expanduser(name))  # noqa: PTH111
-        if use is Use.OUTPUT:
+        if use is Use.URL:
+            self._url = name
+        elif use is Use.OUTPUT:
             check_writable(name)
         elif use is Use.MODEL:
             self._add_model(name)
@@ -90,9 +92,8 @@ class Uploads:
                 raise BadInput(f"in '{name}': {error.message}", error.hint) from None
 
         map_suite(table := read_toml(path), name, named)
-        # The server cannot see which folder the file is in.
-        write_toml(copy := self._staging.path(path.name), {"project": project_of(path)} | table)
-        self._add(name, copy)
+        self._add(name, path)
+        self._suites[posixpath.normpath(name)] = table
 
     def _add_folder(self, name: str, folder: Path, suffixes: tuple[str, ...]) -> None:
         """What trtq would not read stays here. The server learns its name, to say that it did not."""
@@ -107,72 +108,60 @@ class Uploads:
                 read = path.name.lower().endswith(suffixes)
                 self._add(inner, readable(path, "file") if read else _EMPTY)
 
-    def send(self, connection: Connection, tell: Callable[[str], None]) -> dict[str, str]:
+    def send(self, connection: Connection) -> dict[str, str]:
         """Sends those that the server lacks. Returns the hash of each, by name."""
-        hashes, sources, sizes = {}, {}, {}
-        for name, path in self.paths.items():
-            with trying_to(f"read '{path}'"):
-                hashes[name] = digest = hash_file(path)
-                sources[digest], sizes[digest] = path, path.stat().st_size
-        if not sizes:
-            return {}
-        reply = connection.ask("POST", "/files/missing", {"sizes": sizes}, harmless=True)
-        total = format_size(sum(sizes[each] for each in reply["result"]))
-        meter = _Meter(tell, "Uploaded", f"{total} in {counted(len(reply['result']), 'file')}")
-        for digest in reply["result"]:
-            connection.persist(
-                partial(_upload, connection, digest, sources[digest], sizes[digest], meter)
-            )
-            meter.done += sizes[digest]
-        return hashes
+        if self._url:
+            raise refuse_url(self._url)
+        with Staging() as staging:
+            copies = {name: staging.path("suite.toml") for name in self._suites}
+            for name, table in self._suites.items():
+                # The server cannot see which folder the file is in.
+                write_toml(copies[name], {"project": project_of(self.paths[name])} | table)
+            return _upload_missing(connection, self.paths | copies) if self.paths else {}
 
 
-class _Meter:
-    """Says how far a transfer is, if it takes a while."""
+def _upload_missing(connection: Connection, paths: dict[str, Path]) -> dict[str, str]:
+    hashes, sources, sizes = {}, {}, {}
+    for name, path in paths.items():
+        with trying_to(f"read '{path}'"):
+            hashes[name] = digest = hash_file(path)
+            sources[digest], sizes[digest] = path, path.stat().st_size
+    missing = connection.ask("POST", "/files/missing", {"sizes": sizes}, harmless=True)["result"]
+    if (total := sum(sizes[digest] for digest in missing)) > _LARGE:
+        connection.tell(f"Uploading {format_size(total)} in {counted(len(missing), 'file')}.")
+    for digest in missing:
+        connection.persist(partial(_upload, connection, digest, sources[digest], sizes[digest]))
+    return hashes
 
-    def __init__(self, tell: Callable[[str], None], verb: str, whole: str) -> None:
-        self._tell, self._verb, self._whole = tell, verb, whole
-        self._told_at, self.done = time.monotonic(), 0
 
-    def reached(self, in_this_file: int) -> None:
-        if time.monotonic() - self._told_at > _PROGRESS_SECONDS:
-            self._tell(f"{self._verb} {format_size(self.done + in_this_file)} of {self._whole}.")
-            self._told_at = time.monotonic()
-
-
-def _upload(connection: Connection, digest: str, path: Path, size: int, meter: _Meter) -> None:
+def _upload(connection: Connection, digest: str, path: Path, size: int) -> None:
     def pieces() -> Iterator[bytes]:
         with trying_to(f"read '{path}'"), path.open("rb") as file:
             for start in range(0, size, _PIECE):
                 length = min(_PIECE, size - start)
                 if len(piece := file.read(length)) < length:
-                    raise BadInput(
-                        f"'{path}' changed while it was read.", "submit it once it is whole"
-                    )
+                    raise BadInput(f"'{path}' changed while it was read.", "submit it again")
                 yield piece
-                meter.reached(start + length)
 
     body = {"content": pieces(), "headers": {"Content-Length": str(size)}}
     with connection.open("PUT", f"/files/{digest}", **body) as response:
         response.read()
 
 
-def download(
-    connection: Connection, digest: str, target: PathLike, tell: Callable[[str], None]
-) -> None:
+def download(connection: Connection, digest: str, target: PathLike) -> None:
     """Resumes a transfer that is cut off. The target appears only once its hash is right."""
     found, received = hashlib.sha256(), 0
-    meter = _Meter(tell, "Downloaded", f"'{target}'")
     with replacing(target) as draft, draft.open("wb") as copy:
 
         def fetch_the_rest() -> None:
             nonlocal received
             headers = {"Range": f"bytes={received}-"} if received else {}
             with connection.open("GET", f"/files/{digest}", headers=headers) as response:
+                if (size := int(response.headers.get("Content-Length", 0))) > _LARGE:
+                    connection.tell(f"Downloading {format_size(size)} to '{target}'.")
                 for piece in response.iter_bytes():
                     found.update(piece)
                     received += copy.write(piece)
-                    meter.reached(received)
 
         connection.persist(fetch_the_rest, progress=lambda: received)
         if found.hexdigest() != digest:

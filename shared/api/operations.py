@@ -7,14 +7,14 @@ OpenAPI document and the remote client all follow from the one declaration.
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property, partial
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from trtq.shared.model.access import Role
 
 PREFIX = "/api/v1"
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Use(Enum):
@@ -44,33 +44,30 @@ class Use(Enum):
     """The client deals with it, as with a webhook."""
 
 
+@dataclass
 class ApiOperation:
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        route: str,
-        role: Role,
-        uses: Mapping[str, Use] = {},
-        starts_run: bool = False,
-        filters: Callable[[], Iterable[str]] = tuple,
-    ) -> None:
-        """`route` is like `GET /runs/{id}`. `filters` gives the names that `**filters` takes."""
-        self.function, self.name, self.role = function, function.__name__, role
-        self.starts_run, self.filters = starts_run, filters
-        self.method, self.path = route.split(" ")
+    function: Callable[..., Any]
+    route: str
+    """Such as `GET /runs/{id}`."""
+    role: Role
+    uses: Mapping[str, Use] = field(default_factory=dict)
+    starts_run: bool = False
+    filters: Iterable[str] = ()
+    """The names that `**filters` takes."""
+    reports: Mapping[str, str] = field(default_factory=dict)
+    """The arguments that name files which the client writes, each with how such a file starts."""
+
+    def __post_init__(self) -> None:
+        self.name = self.function.__name__.lstrip("_")
+        self.method, self.path = self.route.split(" ")
         self.in_path: list[str] = re.findall(r"\{(\w+)\}", self.path)
-        self.signature = inspect.signature(partial(function, None))  # Without `self`.
+        self.signature = inspect.signature(partial(self.function, None))  # Without `self`.
         self.parameters = self.signature.parameters
-        self.uses = {**uses, "options": Use.OPTIONS} if "options" in self.parameters else uses
-        self.takes_defaults = starts_run or "options" in self.parameters
+        self.uses = {**self.uses, "options": Use.OPTIONS}
+        self.takes_defaults = self.starts_run or "options" in self.parameters
         """Whether the options of the client's trtq.toml bear on it."""
         self.waits = "detach" in self.parameters or "max_wait" in self.parameters
         """Whether the method may wait for a run. The server leaves that to the client."""
-
-    def marks(self, method: Method) -> Method:
-        """So that `operations_of` finds it."""
-        vars(method)["operation"] = self
-        return method
 
     @cached_property
     def hints(self) -> dict[str, Any]:

@@ -21,14 +21,14 @@ from trtq.service.received import Received
 from trtq.service.waiting import LeftToCaller
 from trtq.shared.api.messages import IDEMPOTENCY_KEY, ErrorReply, Problem
 from trtq.shared.api.named_files import map_argument, map_options
-from trtq.shared.api.operations import ApiOperation, Use
+from trtq.shared.api.operations import ApiOperation
 from trtq.shared.errors import BadInput, TrtqError
 from trtq.shared.model.results import Job, Run
 from trtq.shared.text import shown
 from trtq.shared.values import Json, fingerprint, strict_json
 from trtq.web.access import acting
 from trtq.web.api.files import Outgoing
-from trtq.web.api.requests import read_arguments, refuse_nul, request_model
+from trtq.web.api.requests import check_values, read_arguments, request_model
 
 JSON_LINES = "application/x-ndjson"
 
@@ -57,24 +57,18 @@ def refusal(error: TrtqError) -> Response:
 
 class Endpoint:
     def __init__(self, operation: ApiOperation, owner: Callable[[Context], object]) -> None:
-        """`owner` gives the object whose method the operation is, working in a context."""
+        """`owner` makes the operation's first argument, such as a `Client`, of the caller's context."""
         self.operation, self._owner = operation, owner
+        self.result_type: Any = operation.hints["return"]
+        self.streams = get_origin(self.result_type) is Iterator
+        if (
+            operation.waits
+        ):  # A request never waits, so it gives the run in the place of its answer.
+            self.result_type = Run | Job if Job in get_args(self.result_type) else Run
 
     @cached_property
     def request_model(self) -> type[BaseModel]:
         return request_model(self.operation)
-
-    @property
-    def result_type(self) -> Any:
-        """A request never waits, so a method that would gives its run in the place of its answer."""
-        declared = self.operation.hints["return"]
-        if self.operation.waits:
-            return Run | Job if Job in get_args(declared) else Run
-        return declared
-
-    @property
-    def streams(self) -> bool:
-        return get_origin(self.result_type) is Iterator
 
     @cached_property
     def _result(self) -> TypeAdapter[Any]:
@@ -82,7 +76,7 @@ class Endpoint:
 
     def answer(self, **in_path: str) -> Response:
         in_path = {name: unquote(value) for name, value in in_path.items()}
-        refuse_nul(in_path)
+        check_values(in_path)
         arguments: Json = read_arguments(self.operation, self.request_model) | in_path
         context = acting(told := _Messages())
         context.run_id = self._run_id(context, arguments)
@@ -117,7 +111,7 @@ class Endpoint:
                 context.local.keep_going(left.run_id)
             about = given["id"] if self.result_type is not Run else left.run_id
             return {"result": runs.show(context, about), "log_position": left.after}
-        if self.operation.uses.get("output") is Use.OUTPUT and (output := arguments.get("output")):
+        if output := arguments.get("output"):
             return {"result": result, "files": Outgoing(context).offer(Path(output).parent)}
         return {"result": result}
 

@@ -2,8 +2,6 @@
 
 import inspect
 import json
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from flask import request
@@ -12,14 +10,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from trtq.shared.api.messages import MOST_FILES, MOST_NESTING, Sha256
 from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.errors import BadInput, suggest
-from trtq.shared.files import PathLike
 from trtq.shared.options import DECLARATIONS, Options
 from trtq.shared.values import Json
 
-_LARGEST_INTEGER = 2**63 - 1
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
-_Count = Annotated[int, Field(ge=0, le=_LARGEST_INTEGER)]
-_Name = Annotated[str, Field(description="A name among `files`.")]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
 _FILES: Any = Field(
     {},
     max_length=MOST_FILES,
@@ -36,20 +31,12 @@ def _type_of(operation: ApiOperation, name: str) -> Any:
     if use is Use.OPTIONS:
         return list[_Options]
     if use is None or use is Use.VARIED:
-        if any(part in (Path, *get_args(PathLike)[1:]) for part in _parts(hint)):
+        if "Path" in str(hint):
             raise TypeError(f"the route of {operation.name} does not say what '{name}' is for")
-        return {int: _Count, int | None: _Count | None}.get(hint, hint)
-    several = any(get_args(part) == (str,) and "Sequence" in str(part) for part in get_args(hint))
-    sent: Any = _Name if use is Use.MODEL else str
-    if several:
-        return sent | list[sent]
-    return sent | None if type(None) in get_args(hint) else sent
-
-
-def _parts(hint: Any) -> Iterator[Any]:
-    yield hint
-    for inner in get_args(hint):
-        yield from _parts(inner)
+        return {int: Count, int | None: Count | None}.get(hint, hint)
+    if use is Use.MODEL:
+        return hint
+    return str | None if type(None) in get_args(hint) else str
 
 
 def request_model(operation: ApiOperation) -> type[BaseModel]:
@@ -57,13 +44,15 @@ def request_model(operation: ApiOperation) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for name, parameter in operation.parameters.items():
         if name == "filters":
-            fields |= dict.fromkeys(operation.filters(), (str | None, None))
+            fields |= dict.fromkeys(operation.filters, (str | None, None))
         elif name == "options":
             fields[name] = _Options, {}
         elif name not in operation.in_path and operation.uses.get(name) is not Use.NOT_SENT:
             required = parameter.default is inspect.Parameter.empty
             fields[name] = _type_of(operation, name), ... if required else parameter.default
-    if operation.starts_run or {*operation.uses.values()} - {Use.OUTPUT, Use.NOT_SENT}:
+    if operation.starts_run or any(
+        operation.uses.get(name, Use.OUTPUT) is not Use.OUTPUT for name in fields
+    ):
         fields["files"] = dict[str, Sha256], _FILES
     if operation.takes_defaults:
         fields["defaults"] = _Options, Field({}, description="The options of a trtq.toml.")
@@ -74,8 +63,7 @@ def request_model(operation: ApiOperation) -> type[BaseModel]:
 def read_arguments(operation: ApiOperation, model: type[BaseModel]) -> Json:
     """Only those that were given, so that the method's own defaults apply."""
     given = _body() if operation.method == "POST" else _query()
-    if operation.method == "POST" and request.args:
-        raise BadInput("this route takes no query.", "put the arguments in a JSON body")
+    check_values(given)
     try:
         checked = model.model_validate(given)
     except ValidationError as invalid:
@@ -97,41 +85,31 @@ def _explained(invalid: ValidationError, accepted: list[str]) -> BadInput:
 
 
 def _query() -> Json:
-    given: Json = {}
     for name, values in request.args.lists():
         if len(values) > 1:
             raise BadInput(f"'{name}' was given more than once.", "keep one")
-        given[name] = values[0]
-    refuse_nul(given)
-    return given
+    return request.args.to_dict()
 
 
 def _body() -> Json:
-    too_deep = BadInput(f"the JSON is nested more than {MOST_NESTING} deep.", "flatten it")
+    if request.args:
+        raise BadInput("this route takes no query.", "put the arguments in a JSON body")
     try:
         document = json.loads(request.get_data() or b"{}")
-    except RecursionError:
-        raise too_deep from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise BadInput(f"the body is not JSON: {error}.", "send a JSON object") from None
     if not isinstance(document, dict):
         raise BadInput("the body is not a JSON object.", "send the arguments by name")
-    level: list[Any] = [document]
-    for _ in range(MOST_NESTING + 1):
-        refuse_nul(level)
-        level = [inner for value in level for inner in _inside(value)]
-    if level:
-        raise too_deep
     return document
 
 
-def _inside(value: object) -> list[Any]:
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    return value if isinstance(value, list) else []
-
-
-def refuse_nul(values: Json | list[Any]) -> None:
-    """No command line can hold one, and PostgreSQL stores none."""
-    if any(isinstance(value, str) and "\0" in value for value in _inside(values)):
+def check_values(value: object, depth: int = 0) -> None:
+    """Refuses deep nesting, and NUL, which no command line can hold and PostgreSQL cannot store."""
+    if depth > MOST_NESTING:
+        raise BadInput(f"the JSON is nested more than {MOST_NESTING} deep.", "flatten it")
+    if isinstance(value, str) and "\0" in value:
         raise BadInput("the request holds a NUL character.", "leave it out")
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    for inner in value if isinstance(value, list) else ():
+        check_values(inner, depth + 1)

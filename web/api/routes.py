@@ -17,7 +17,7 @@ from trtq.shared.units import format_size
 from trtq.web.access import caller, needs
 from trtq.web.api import files, openapi
 from trtq.web.api.calls import Endpoint, json_response
-from trtq.web.api.steps import RemoteSteps
+from trtq.web.api.steps import STEPS
 
 FILE_ROUTE = f"{PREFIX}/files/<sha256>"
 _FORM_BYTES = 64 << 10
@@ -30,9 +30,8 @@ class Front(Protocol):
 
 
 def add_routes(app: Flask, context: Context, client: Front | None) -> None:
-    app.extensions["followers"] = followers = Followers(context.store.records)
-    steps = partial(RemoteSteps, followers=followers)
-    endpoints = [Endpoint(operation, steps) for operation in operations_of(RemoteSteps)]
+    app.extensions["followers"] = Followers(context.store.records)
+    endpoints = [Endpoint(step, lambda acting: acting) for step in STEPS]
     if client:
         within = partial(_in_context, client)
         endpoints[:0] = [Endpoint(operation, within) for operation in operations_of(type(client))]

@@ -1,33 +1,12 @@
 """Keeps the suites of different projects apart, where they share a store and a name."""
 
 import json
-import re
-import subprocess
-from contextlib import suppress
-from pathlib import Path
 
 from trtq.service.context import Context
 from trtq.service.decisions.suite.file import Suite
 from trtq.shared.errors import BadInput
-from trtq.shared.files import PathLike
-from trtq.shared.text import printable
+from trtq.shared.files import PathLike, project_of
 from trtq.storage.baselines import Baselines
-
-
-def project_of(file: PathLike) -> str:
-    """The file's folder: `acme/vision/ci` in any clone of `acme/vision`, or else its whole path."""
-    folder = Path(file).expanduser().parent.resolve()
-
-    def git(*words: str) -> str:
-        done = subprocess.run(["git", "-C", folder, *words], capture_output=True, check=True)
-        return done.stdout.decode(errors="replace").strip().rstrip("/")
-
-    with suppress(OSError, subprocess.CalledProcessError):
-        # The scheme, the credentials and the host differ among clones.
-        path = re.sub(r"^\w+://[^/]*|^[^/]*:|\.git$", "", git("remote", "get-url", "origin"))
-        repository = "/".join(path.lower().split("/")[-2:])
-        return printable(f"{repository}/{git('rev-parse', '--show-prefix')}".strip("/"))
-    return printable(str(folder))
 
 
 def checked_project(context: Context, suite: Suite, file: PathLike) -> str | None:

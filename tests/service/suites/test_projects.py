@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from support.serving import shared_server
 from trtq.client import BadInput
-from trtq.service.decisions.suite.projects import project_of
+from trtq.shared.files import project_of
 from trtq.shared.model.access import Caller, Role
 from trtq.storage.tables import RunRow
 
