@@ -10,7 +10,6 @@ from pathlib import Path
 from trtq.client.remote.connection import Connection
 from trtq.client.staging import Staging
 from trtq.service.planning.models import open_model
-from trtq.shared.api.messages import MOST_FILES
 from trtq.shared.api.named_files import map_suite, python_file, refuse_url
 from trtq.shared.api.operations import Use
 from trtq.shared.errors import BadInput, CorruptArtifact
@@ -71,11 +70,6 @@ class Uploads:
                 "name them by their absolute paths",
             )
         self.paths[key] = path if earlier == _EMPTY else earlier
-        if len(self.paths) > MOST_FILES:
-            raise BadInput(
-                f"a request to a server may name {MOST_FILES:,} files.",
-                "put more rows in each batch",
-            )
 
     def _add_model(self, name: str) -> None:
         local = open_model(name, self._max_model_size)

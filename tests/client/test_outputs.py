@@ -14,6 +14,7 @@ from support.models import linear, save_external
 from support.serving import Recorder, shared_server
 from trtq.cli.main import trtq
 from trtq.client import BadInput, Client, NotAllowed
+from trtq.client.outputs import check_outputs
 from trtq.client.remote.connection import Connection
 
 
@@ -85,6 +86,19 @@ def test_no_output_replaces_a_model_or_another_input(client, built, run):
     with pytest.raises(BadInput, match="two outputs"):
         client.submit("model.onnx", save_engine="out", export_times="./out")
     assert files() == before
+
+
+def test_a_local_suite_that_names_a_url_may_replace_its_report_and_not_itself():
+    Path("model.onnx").write_bytes(linear().SerializeToString())
+    Path("s.toml").write_text(
+        'models = ["model.onnx"]\noptions.remote_auto_tuning = "ssh://unused"'
+    )
+    Path("report.xml").write_text("<testsuites/>")
+    with Client() as client:
+        check = partial(check_outputs, client, Client.run_suite.operation)
+        check({"file": "s.toml", "junit": "report.xml"})
+        with pytest.raises(BadInput, match="would replace"):
+            check({"file": "s.toml", "junit": "s.toml"})
 
 
 def test_labels_and_batches_are_not_replaced_though_they_are_stored_in_another_form(client):

@@ -51,6 +51,9 @@ def test_int8_is_repaired_by_its_one_bad_product_and_the_config_repeats_that(cli
     job = json.loads(again.stdout)["jobs"][0]
     assert job["accuracy"]["passed"] and len(job["snapshots"]["conversion"]["quantized"]) == 3
     client.download(found["id"], "later.toml", part="config")
+    Path("mine.toml").write_text("seed = 1")
+    with pytest.raises(BadInput, match="no repair wrote it"):
+        client.download(found["id"], "mine.toml", part="config")
     assert Path("later.toml").read_text() == Path("repair.toml").read_text()
     assert "an engine without it failed" in client.report(found["id"], "page.html").read_text()
     for use in (partial(client.download, output="model.plan"), client.triton_model):
