@@ -93,7 +93,6 @@ def read_data_set(
 
 
 def _add_labels(data: DataSet, path: Path, artifacts: Artifacts) -> None:
-    from trtq.shared.datasets.scorecard import label_kind
     from trtq.shared.formats.labels import read_labels, write_labels
 
     labels = read_labels(path, data.rows_by_file)
@@ -104,7 +103,7 @@ def _add_labels(data: DataSet, path: Path, artifacts: Artifacts) -> None:
             "give one label for each row, in the order of the files",
         )
     data.labels = artifacts.put_written(partial(write_labels, labels=labels))
-    data.label_kind = label_kind(labels)
+    data.label_kind = LabelKind.of(labels)
     if data.label_kind.largest is not None and labels.min() < 0:
         data.notes.append("Samples with a negative label are left out of top-1 and top-5 accuracy.")
 

@@ -1,7 +1,7 @@
 """Which outputs a metric is computed on. The planner and the runner ask the same question."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from trtq.shared.formats.grammar import Shape, format_shape
 from trtq.shared.model.requirements import BUILT_IN, CLOSENESS, NEED_LABELS
@@ -20,6 +20,11 @@ class LabelKind(NamedTuple):
     """That of one sample's labels."""
     largest: int | None
     """The largest class index. None for labels that are not whole numbers."""
+
+    @classmethod
+    def of(cls, labels: Any) -> "LabelKind":
+        """Takes an array. A submit without labels does not import NumPy."""
+        return cls(labels.shape[1:], int(labels.max()) if labels.dtype.kind in "biu" else None)
 
 
 def _alike(ours: Extents, theirs: Extents) -> bool:
@@ -73,8 +78,13 @@ def covered_outputs(
     twins = {tensor.shape for tensor in outputs if tensor not in floats and tensor.shape}
     ordered = sorted(outputs, key=lambda tensor: tensor in floats and tensor.shape in twins)
     if found := [tensor for tensor in ordered if _holds_classes(tensor, labels)]:
-        _check_top5(metric, found[0], labels)
-        return (found[0].name,)
+        first = found[0]
+        fixed = all(isinstance(extent, int) for extent in first.shape[1:])
+        if labels and "top5" in metric and first not in floats and fixed:
+            choices = choices_per_label(first.shape, labels.shape) or 0
+            if choices < 5:
+                raise Unmeasurable(f"'{first.name}' names only the top {choices}")
+        return (first.name,)
     if labels is None:
         raise Unmeasurable(f"there are no classes in {describe(outputs)}")
     if metric not in NEED_LABELS:
@@ -95,11 +105,3 @@ def _holds_classes(tensor: Tensor, labels: LabelKind | None) -> bool:
         return False
     classes = tensor.shape[axis]
     return not (labels and isinstance(classes, int) and classes <= (labels.largest or 0))
-
-
-def _check_top5(metric: str, tensor: Tensor, labels: LabelKind | None) -> None:
-    fixed = all(isinstance(extent, int) for extent in tensor.shape[1:])
-    if labels and "top5" in metric and "float" not in tensor.dtype and fixed:
-        choices = choices_per_label(tensor.shape, labels.shape) or 0
-        if choices < 5:
-            raise Unmeasurable(f"'{tensor.name}' names only the top {choices}")

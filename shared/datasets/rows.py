@@ -59,7 +59,8 @@ class Fit:
         """The inputs whose rows must be regrouped for this batch to run; none if it runs as it is."""
         if self._misfit(shapes) is None:
             return []
-        names = self._with_rows(shapes)
+        timed = row_inputs(self.inputs, self.timed)
+        names = [tensor.name for tensor in row_inputs(self.inputs, shapes) if tensor in timed]
         regrouped = {**shapes, **{each: (self.rows, *shapes[each][1:]) for each in names}}
         if (misfit := self._misfit(regrouped)) is not None:
             low, high = map(format_shape, self._bounds(misfit))
@@ -69,10 +70,6 @@ class Fit:
                 "pad the batches to one shape, or build for a range with --dim NAME=MIN:OPT:MAX",
             )
         return names
-
-    def _with_rows(self, shapes: ShapesByInput) -> list[str]:
-        timed = row_inputs(self.inputs, self.timed)
-        return [tensor.name for tensor in row_inputs(self.inputs, shapes) if tensor in timed]
 
     def _bounds(self, name: str) -> tuple[Shape, Shape]:
         low, _, high = self.profile.get(name) or (self.timed[name],) * 3

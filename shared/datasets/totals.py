@@ -1,14 +1,14 @@
 """One verdict from the element checks of many batches, and from the requirements."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from trtq.shared.model.measurements import Accuracy, OutputCheck, RequirementCheck
 from trtq.shared.model.requirements import format_metric
 from trtq.shared.text import quoted
-from trtq.shared.verification.accuracy import summarize
+from trtq.shared.verification.accuracy import first_few, summarize
 
-_MOST_PROBLEMS = 3
 _NO_ERROR = -1.0
 
 
@@ -19,7 +19,7 @@ class ElementTotals:
         """A requirement judges the `required` outputs, so their element checks fail nothing."""
         self._required = required
         self._checks: dict[str, OutputCheck] = {}
-        self._failures: dict[str, int] = {}
+        self._failures = Counter[str]()
         self._gravest = _NO_ERROR
         self.batches = 0
         self.first_wrong: int | None = None
@@ -35,7 +35,7 @@ class ElementTotals:
         self.batches += 1
         for check in checks:
             if check.passed is False:
-                self._failures[check.name] = self._failures.get(check.name, 0) + 1
+                self._failures[check.name] += 1
                 check = check.model_copy(update={"problem": f"{check.problem}, in '{batch}'"})
             earlier = self._checks.get(check.name)
             self._checks[check.name] = _joined(earlier, check) if earlier else check
@@ -70,10 +70,8 @@ def _gravity(check: OutputCheck) -> float:
 
 
 def _joined(earlier: OutputCheck, later: OutputCheck) -> OutputCheck:
-    if earlier.passed and later.passed:
-        worse = max(earlier, later, key=_gravity)
-    else:
-        worse = min(earlier, later, key=lambda check: (False, None, True).index(check.passed))
+    both_passed = earlier.passed and later.passed
+    worse = max(earlier, later, key=_gravity if both_passed else lambda check: check.badness[0])
     return worse.model_copy(
         update={
             "max_abs_error": _largest(earlier.max_abs_error, later.max_abs_error),
@@ -103,36 +101,28 @@ def concluded(
     outputs: Collection[str],
 ) -> Accuracy:
     """`timed` is the verdict on the timed batch, and `checks` those of all, already excused."""
-    failed = [check for check in requirements if not check.passed]
-    problems = [_explained(check) for check in failed]
+    timed = timed.model_copy(update={"requirements": tuple(requirements), "outputs": tuple(checks)})
+    if not (unmet := [check for check in requirements if not check.passed]):
+        found = summarize(timed, checks)
+        covered = {name for check in requirements for name in check.outputs}
+        checked = timed.passed is not None or (requirements and covered.issuperset(outputs))
+        return found if checked or not found.passed else timed
+    problems = [_explained(check) for check in unmet]
     problems += [f"output '{c.name}' {c.problem}" for c in checks if c.passed is False]
-    blamed = {name: check.requirement for check in failed for name in check.outputs}
-    changes: dict[str, object] = {
-        "requirements": tuple(requirements),
-        "outputs": tuple(
-            check.model_copy(update={"passed": False, "problem": f"fails {blamed[check.name]}"})
-            if check.name in blamed and check.passed
-            else check
-            for check in checks
-        ),
-    }
-    covered = {name for check in requirements for name in check.outputs}
-    if problems:
-        more = len(problems) - _MOST_PROBLEMS
-        reason = "; ".join(problems[:_MOST_PROBLEMS]) + f"; and {more} more" * (more > 0)
-        changes |= {"passed": False, "cause": None, "reason": reason}
-    elif any(check.passed is None for check in checks):
-        return summarize(timed.model_copy(update=changes), checks)
-    elif timed.passed is not None or (requirements and covered.issuperset(outputs)):
-        changes |= {"passed": True, "cause": None, "reason": None}
+    blamed = {name: check.requirement for check in unmet for name in check.outputs}
+    marked = tuple(
+        check.model_copy(update={"passed": False, "problem": f"fails {blamed[check.name]}"})
+        if check.name in blamed and check.passed
+        else check
+        for check in checks
+    )
+    changes = {"passed": False, "cause": None, "reason": first_few(problems), "outputs": marked}
     return timed.model_copy(update=changes)
 
 
 def _explained(check: RequirementCheck) -> str:
     if check.value is None:
         return f"{check.requirement} could not be evaluated: {check.problem}"
-    of = f"the worst of {quoted(check.outputs, 3)}" if len(check.outputs) > 1 else None
-    return (
-        f"{check.requirement} does not hold: it is {format_metric(check.metric, check.value)} "
-        f"for {of or quoted(check.outputs)}"
-    )
+    value = format_metric(check.metric, check.value)
+    worst = "the worst of " if len(check.outputs) > 1 else ""
+    return f"{check.requirement} does not hold: it is {value} for {worst}{quoted(check.outputs, 3)}"

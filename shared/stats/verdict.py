@@ -157,14 +157,13 @@ def _finding(
         return f"The candidate takes {change:.1%} longer ({span}), beyond {threshold}."
     if verdict == "faster":
         return f"The candidate takes {-change:.1%} less time ({span}), beyond {threshold}."
+    measured = f"The change, {format_change(change)} ({span}),"
     if verdict == "same":
-        return f"The change, {format_change(change)} ({span}), is within {threshold}."
+        return f"{measured} is within {threshold}."
     if abs(change) <= policy.threshold:
-        return (
-            f"The change, {format_change(change)} ({span}), may be within {threshold} or beyond it."
-        )
+        return f"{measured} may be within {threshold} or beyond it."
     among = f" among {policy.cells} comparisons" if policy.cells > 1 else ""
-    return f"The change, {format_change(change)} ({span}), may be chance{among}."
+    return f"{measured} may be chance{among}."
 
 
 def _remedy(needed: int | None, difference: Contrast, policy: Policy) -> str:

@@ -43,20 +43,23 @@ def compare_outputs(
     return summarize(base, tuple(checks.values()))
 
 
+def first_few(parts: Sequence[str], separator: str = "; ") -> str:
+    more = [f"and {len(parts) - _MOST_NAMED} more"] if len(parts) > _MOST_NAMED else []
+    return separator.join([*parts[:_MOST_NAMED], *more])
+
+
 def summarize(accuracy: Accuracy, checks: Sequence[OutputCheck]) -> Accuracy:
     """With these checks: wrong if one failed, else not verified if one could not be made."""
     wrong = [check for check in checks if check.passed is False]
     open_ = [check for check in checks if check.passed is None]
     problems = [f"output '{check.name}' {check.problem}" for check in wrong or open_]
-    more = len(problems) - _MOST_NAMED
     # A cause that the user can remove comes before one that nobody can.
     causes = sorted((check.cause for check in open_), key=lambda cause: cause == Cause.RANDOM)
     return accuracy.model_copy(
         update={
             "passed": False if wrong else None if open_ else True,
             "cause": causes[0] if open_ and not wrong else None,
-            "reason": "; ".join(problems[:_MOST_NAMED]) + f"; and {more} more outputs" * (more > 0)
-            or None,
+            "reason": first_few(problems) or None,
             "outputs": tuple(checks),
         }
     )
@@ -90,8 +93,7 @@ def _check_random(name: str, actual: Array, expected: Array, node: str) -> Outpu
 
 def _by_output(counts: dict[str, int]) -> str:
     found = [f"{counted(count, 'value')} of '{name}'" for name, count in counts.items() if count]
-    more = len(found) - _MOST_NAMED
-    return ", ".join(found[:_MOST_NAMED]) + f", and more in {counted(more, 'output')}" * (more > 0)
+    return first_few(found, ", ")
 
 
 def notes_on(accuracy: Accuracy, unsteady: int = 0) -> list[str]:

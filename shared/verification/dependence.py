@@ -1,23 +1,14 @@
 """Finds a graph's discrete choices and random operators, and the tensors that follow from them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto
 
-from trtq.shared.verification.operators import (
-    COMPARISONS,
-    COSTLY,
-    LISTS,
-    POSITION_WISE,
-    RANDOM,
-    ROUNDINGS,
-    SELECTIONS,
-)
+from trtq.shared.verification import operators as ops
 
-_EXACT_RESULT = {*COMPARISONS, "ArgMax", "ArgMin", "Hardmax", "IsInf", "IsNaN", "NonZero"}
-_EXACT_RESULT |= {"NonMaxSuppression"}
+_EXACT_RESULT = ops.COMPARISONS | (ops.SELECTIONS - {"TopK"}) | {"IsInf", "IsNaN", "NonZero"}
 
 
 @dataclass(frozen=True)
@@ -32,18 +23,6 @@ class Dependence:
     """Layers of the network lie between a choice and this tensor."""
     counted: bool = False
     """It follows only from how many were chosen."""
-
-
-@dataclass
-class Analysis:
-    levels: list[int] = field(default_factory=list)
-    """For each node, the most choices on any path up to and including it."""
-    choices: set[int] = field(default_factory=set)
-    dependence: dict[str, Dependence] = field(default_factory=dict)
-    random: dict[str, str] = field(default_factory=dict)
-    """For each tensor that is random, a random node that it follows from."""
-    inexact: set[str] = field(default_factory=set)
-    """The floats that follow from the inputs, and that rounding therefore moves."""
 
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
@@ -84,72 +63,75 @@ def _is_float(element_type: int) -> bool:
     return "FLOAT" in name or name == "DOUBLE"
 
 
-def analyse(graph: GraphProto) -> Analysis:
-    """The graph's functions must have been inlined."""
-    return _Walk(graph, set(), set()).found
+class Analysis:
+    """Walks a graph once. The graph's functions must have been inlined."""
 
-
-class _Walk:
-    def __init__(self, graph: GraphProto, data: set[str], inexact: set[str]) -> None:
-        """`data` and `inexact` are what holds outside, for a subgraph."""
+    def __init__(self, graph: GraphProto, outer: "Analysis | None" = None) -> None:
+        """A subgraph is given the analysis of the `outer` graph so far."""
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         for node in graph.node:
             if node.op_type == "Constant" and node.attribute[0].name == "value":
                 self._constants[node.output[0]] = node.attribute[0].t
         inputs = [tensor for tensor in graph.input if tensor.name not in self._constants]
-        floats = {t.name for t in inputs if _is_float(t.type.tensor_type.elem_type)}
-        self.found = Analysis(inexact=inexact | floats)
-        self._data = data | {tensor.name for tensor in inputs}
+        self.inexact: set[str] = {t.name for t in inputs if _is_float(t.type.tensor_type.elem_type)}
+        """The floats that follow from the inputs, and that rounding therefore moves."""
+        self.from_inputs: set[str] = {tensor.name for tensor in inputs}
+        if outer:
+            self.inexact |= outer.inexact
+            self.from_inputs |= outer.from_inputs
+        self.choices: set[int] = set()
+        self.dependence: dict[str, Dependence] = {}
+        self.random: dict[str, str] = {}
+        """For each tensor that is random, a random node that it follows from."""
+        self.levels: dict[str, int] = {}
+        """For each tensor, the most choices on any path to it."""
         self._outputs = {tensor.name for tensor in graph.output}
         self._readers: dict[str, list[NodeProto]] = {}
         for node in graph.node:
             for name in reads(node):
                 self._readers.setdefault(name, []).append(node)
-        self._level: dict[str, int] = {}
         self._sized: set[str] = set()
         """The tensors whose shape follows from a choice."""
         for position, node in enumerate(graph.node):
             self._visit(position, node, reads(node), list(filter(None, node.output)))
 
     def _visit(self, position: int, node: NodeProto, given: list[str], made: list[str]) -> None:
-        found = self.found
         if is_choice := self._is_choice(node, given):
-            found.choices.add(position)
-        level = max((self._level.get(name, 0) for name in given), default=0) + is_choice
-        found.levels.append(level)
-        self._level |= dict.fromkeys(made, level)
+            self.choices.add(position)
+        level = max((self.levels.get(name, 0) for name in given), default=0) + is_choice
+        self.levels |= dict.fromkeys(made, level)
         if node.op_type in ("Shape", "Size"):
             if given[0] in self._sized:
-                counted = Dependence(found.dependence[given[0]].choices, counted=True)
-                found.dependence |= dict.fromkeys(made, counted)
+                counted = Dependence(self.dependence[given[0]].choices, counted=True)
+                self.dependence |= dict.fromkeys(made, counted)
             return
-        if self._data.intersection(given):
-            self._data.update(made)
-            found.inexact.update(self._inexact_results(node, given, made))
-        inherited = (found.random[name] for name in given if name in found.random)
+        if self.from_inputs.intersection(given):
+            self.from_inputs.update(made)
+            self.inexact.update(self._inexact_results(node, given, made))
+        inherited = (self.random[name] for name in given if name in self.random)
         drawn = (label(each) for each in nodes_within([node]) if self._is_random(each))
         if source := next(inherited, None) or next(drawn, None):
-            found.random |= dict.fromkeys(made, source)
+            self.random |= dict.fromkeys(made, source)
         if dependence := self._dependence(position, node, given, is_choice):
-            found.dependence |= dict.fromkeys(made, dependence)
-            resizes = any(each.op_type in LISTS - {"TopK"} for each in nodes_within([node]))
+            self.dependence |= dict.fromkeys(made, dependence)
+            resizes = any(each.op_type in ops.LISTS - {"TopK"} for each in nodes_within([node]))
             if resizes or dependence.counted or self._sized.intersection(given):
                 self._sized.update(made)
 
     def _dependence(
         self, position: int, node: NodeProto, given: list[str], is_choice: bool
     ) -> Dependence | None:
-        before = [self.found.dependence[name] for name in given if name in self.found.dependence]
+        before = [self.dependence[name] for name in given if name in self.dependence]
         if not (before or is_choice):
             return None
         by_value = [each for each in before if not each.counted]
         inner = {each.op_type for each in nodes_within([node])}
-        blends = node.op_type not in POSITION_WISE
+        blends = node.op_type not in ops.POSITION_WISE
         return Dependence(
             frozenset([position] * is_choice).union(*(each.choices for each in before)),
             blended=blends or any(each.blended for each in by_value),
-            costly=bool(inner & COSTLY) or any(each.costly for each in by_value),
-            counted=not (by_value or is_choice or self._data.intersection(given)),
+            costly=bool(inner & ops.COSTLY) or any(each.costly for each in by_value),
+            counted=not (by_value or is_choice or self.from_inputs.intersection(given)),
         )
 
     def _inexact_results(self, node: NodeProto, given: list[str], made: list[str]) -> list[str]:
@@ -157,19 +139,19 @@ class _Walk:
             return []
         tables = [self._constants[name] for name in given if name in self._constants]
         if (
-            self.found.inexact.intersection(given)
-            or node.op_type in {*COSTLY, "DequantizeLinear"}
+            self.inexact.intersection(given)
+            or node.op_type in {*ops.COSTLY, "DequantizeLinear"}
             or any(table.dims and _is_float(table.data_type) for table in tables)
         ):
             return made[:1] if node.op_type in ("TopK", "MaxPool") else made
         return []
 
     def _is_choice(self, node: NodeProto, given: list[str]) -> bool:
-        op, inexact = node.op_type, self.found.inexact
-        if op in LISTS and any(name in self.found.dependence for name in given):
+        op, inexact = node.op_type, self.inexact
+        if op in ops.LISTS and any(name in self.dependence for name in given):
             return op != "TopK" or self._shows_places(node)
         if inner := list(subgraphs(node)):
-            return any(_Walk(graph, self._data, inexact).found.choices for graph in inner)
+            return any(Analysis(graph, self).choices for graph in inner)
         if not inexact.intersection(node.input):
             return False
         readers = self._readers.get(node.output[0], [])
@@ -184,7 +166,7 @@ class _Walk:
                 return node.output[0] in self._outputs
             case "Cast":
                 return "int" in cast_target(node)
-        return op in SELECTIONS or op in COMPARISONS or op in ROUNDINGS
+        return op in ops.SELECTIONS or op in ops.COMPARISONS or op in ops.ROUNDINGS
 
     def _shows_places(self, node: NodeProto) -> bool:
         """The largest values alone are continuous in the scores: only their places jump."""
@@ -194,7 +176,7 @@ class _Walk:
 
     def _is_random(self, node: NodeProto) -> bool:
         if node.op_type != "Dropout":
-            return node.op_type in RANDOM
+            return node.op_type in ops.RANDOM
         if not any(node.input[2:]):
             return False
         training = self._constants.get(node.input[2])

@@ -31,10 +31,6 @@ class Expected:
     def without(self, names: Collection[str]) -> "Expected":
         return replace(self, outputs={n: a for n, a in self.outputs.items() if n not in names})
 
-    def open_to_ties(self) -> "Expected":
-        """Only the outputs that a near tie changes."""
-        return self.without(self.outputs.keys() - self.ties.choices.keys())
-
     def to_arrays(self) -> dict[str, Array]:
         """The outputs under their names, and all else as the bytes of one more array."""
         if not (self.ties.choices or self.random):

@@ -1,5 +1,6 @@
 """Keeps count over many launches of one feed, since an engine may be wrong on only some."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -27,10 +28,11 @@ class LaunchTally:
         self._verdict = check(first)
         self.outputs = first
         """Those of the first launch that was wrong, or else of the first."""
-        self._count = self._wrong = self._varied = 0
-        self._differed = False
+        self._count = self.wrong = self._varied = 0
+        self.differed = False
+        """Whether any launch differed from the first, rightly or wrongly."""
         self._worst: dict[str, OutputCheck] = {}
-        self._failures: dict[str, int] = {}
+        self._failures = Counter[str]()
         self._erratic: set[str] = set()
         self.add(first)
 
@@ -39,14 +41,14 @@ class LaunchTally:
         same = _same_bits(outputs, self._first)
         verdict = self._verdict if same else self._check(outputs)
         self._count += 1
-        self._differed |= not same
+        self.differed |= not same
         if verdict.passed is False:
-            self.outputs = self.outputs if self._wrong else outputs
-            self._wrong += 1
+            self.outputs = self.outputs if self.wrong else outputs
+            self.wrong += 1
         else:
             self._varied += not same
         for check in verdict.outputs:
-            self._failures[check.name] = self._failures.get(check.name, 0) + (check.passed is False)
+            self._failures[check.name] += check.passed is False
             worst = self._worst.setdefault(check.name, check)
             self._worst[check.name] = check if check.badness > worst.badness else worst
         if not same:
@@ -59,20 +61,11 @@ class LaunchTally:
             found = self._check_against_first({name: outputs[name] for name in names})
             self._erratic |= {check.name for check in found.wrong_outputs}
 
-    @property
-    def wrong(self) -> bool:
-        return self._wrong > 0
-
-    @property
-    def varied(self) -> bool:
-        """Whether any launch differed from the first, rightly or wrongly."""
-        return self._differed
-
     def accuracy(self) -> Accuracy:
         """Each output as it was on its worst launch."""
         if self._verdict.cause == Cause.NOT_ASKED:
             return self._verdict
-        launches = Launches(checked=self._count, wrong=self._wrong, varied=self._varied)
+        launches = Launches(checked=self._count, wrong=self.wrong, varied=self._varied)
         checks = [self._with_count(check) for check in self._worst.values()]
         accuracy = summarize(self._verdict, checks) if checks else self._verdict
         return accuracy.model_copy(update={"launches": launches})

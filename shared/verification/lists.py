@@ -132,10 +132,6 @@ class Lists:
             first[~needed] = 0  # Such a row may have been seen only among all that are possible.
         return cls(tuple(layouts), rows, owner, first, last, needed, lengths, drifts)
 
-    @property
-    def names(self) -> list[str]:
-        return [layout.name for layout in self.layouts]
-
     def at_fault(self, outputs: Arrays, tolerance: Tolerance) -> list[str]:
         """The outputs that no near tie explains. Of two that disagree, it is the later one."""
         allowed = self._allowed(tolerance)
@@ -196,11 +192,8 @@ class Lists:
             return False
         count, length = layouts[0].lists, outputs[layouts[0].name].shape[layouts[0].axis]
         shortest, longest = self.lengths
-        if (
-            not shortest - (longest - shortest) // 4
-            <= length
-            <= longest + (longest - shortest) // 4
-        ):
+        slack = (longest - shortest) // 4
+        if not shortest - slack <= length <= longest + slack:
             return False
         if not length:
             return not self.needed.any()

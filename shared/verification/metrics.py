@@ -1,12 +1,13 @@
 """Metrics over a stream of batches. Each keeps a few sums, whatever the length of the stream."""
 
-import math
+from collections import Counter
 
 import numpy as np
 
 from trtq.shared.datasets.coverage import Unmeasurable, choices_per_label, class_axis
 from trtq.shared.formats.arrays import Array
 from trtq.shared.formats.grammar import format_shape
+from trtq.shared.model.requirements import AGREEMENT, CLOSENESS, NEED_LABELS
 from trtq.shared.verification.scales import (
     CONSTANT,
     Scale,
@@ -54,11 +55,6 @@ def informative(
     return values[own] + errors * weights[own], values[own], ~left_out
 
 
-def _dots(ours: Array, theirs: Array) -> Array:
-    products: Array = np.einsum("ij,ij->i", ours, theirs)
-    return products
-
-
 def _cosines(dot: Array, ours: Array, theirs: Array) -> Array:
     """A vector of zeros is like another, and unlike all else."""
     with np.errstate(all="ignore"):
@@ -70,26 +66,27 @@ def _cosines(dot: Array, ours: Array, theirs: Array) -> Array:
 class Closeness:
     """Cosine similarity, sample by sample, and the signal-to-noise ratio."""
 
+    METRICS = CLOSENESS
+
     def __init__(self) -> None:
         self._samples, self._widest = 0, 0
         self._cosine_sum, self._cosine_min = 0.0, 1.0
-        self._dot = self._power = self._signal = self._noise = 0.0
+        self._sums = np.zeros(4)
+        """The dot product, and the powers of the outputs, the reference and the noise."""
 
     def add(self, ours: Array, theirs: Array, counted: Array) -> None:
         """Takes a row for each sample, as `informative` gives them."""
         if not (rows := counted.any(axis=1)).any():
             return
         ours, theirs = ((side * counted)[rows].astype(np.float64) for side in (ours, theirs))
-        dot, power, signal = _dots(ours, theirs), _dots(ours, ours), _dots(theirs, theirs)
-        cosines = _cosines(dot, power, signal)
+        noise = ours - theirs
+        pairs = (ours, theirs), (ours, ours), (theirs, theirs), (noise, noise)
+        products = np.array([np.einsum("ij,ij->i", *pair) for pair in pairs])
+        cosines = _cosines(*products[:3])
         self._samples, self._widest = self._samples + len(ours), max(self._widest, ours.shape[1])
         self._cosine_sum += float(cosines.sum())
         self._cosine_min = min(self._cosine_min, float(cosines.min()))
-        self._dot += float(dot.sum())
-        self._power += float(power.sum())
-        self._signal += float(signal.sum())
-        ours -= theirs
-        self._noise += float(_dots(ours, ours).sum())
+        self._sums += products.sum(axis=1)
 
     def figures(self) -> dict[str, float]:
         if not self._samples:
@@ -97,12 +94,11 @@ class Closeness:
         mean, lowest = self._cosine_sum / self._samples, self._cosine_min
         if self._widest == 1:
             # The cosine of two numbers is only their signs, so all the samples make one vector.
-            sums = (np.array(total) for total in (self._dot, self._power, self._signal))
-            mean = lowest = float(_cosines(*sums))
-        snr = HIGHEST_SNR
-        if self._noise:
-            ratio = self._signal / self._noise
-            snr = max(min(10 * math.log10(ratio), snr), -snr) if ratio else -snr
+            mean = lowest = float(_cosines(*self._sums[:3]))
+        signal, noise = self._sums[2:]
+        with np.errstate(all="ignore"):
+            snr = 10 * np.log10(signal / noise) if noise else HIGHEST_SNR
+        snr = float(np.clip(snr, -HIGHEST_SNR, HIGHEST_SNR))
         return {"cosine": mean, "cosine_min": lowest, "snr": snr}
 
 
@@ -115,12 +111,14 @@ def _scores(scores: Array) -> Array:
 class Agreement:
     """How often the class with the highest score is the reference's. Integers are classes."""
 
+    METRICS = (AGREEMENT,)
+
     def __init__(self) -> None:
         self._agreed = self._count = 0
 
-    def add(self, actual: Array, expected: Array, labels: Array | None = None) -> None:
+    def add(self, actual: Array, expected: Array | None, labels: Array | None) -> None:
         """The `labels`' shape tells which axis has the classes."""
-        if not actual.size:
+        if expected is None or not actual.size:
             return
         if not is_integer(actual):
             axis = None if labels is None else class_axis(actual.shape, labels.shape[1:])
@@ -131,26 +129,26 @@ class Agreement:
         self._count += actual.size
 
     def figures(self) -> dict[str, float]:
-        return {"top1_agreement": self._agreed / self._count} if self._count else {}
+        return {AGREEMENT: self._agreed / self._count} if self._count else {}
 
 
 class TopK:
     """Top-1 and top-5 accuracy, beside the reference's. A negative label is not counted."""
 
+    METRICS = NEED_LABELS
+
     def __init__(self) -> None:
         self._count, self._depth = 0, 5
-        self._ours = {1: 0, 5: 0}
-        self._theirs: dict[int, int] | None = {1: 0, 5: 0}
+        self._ours, self._theirs = Counter[int](), Counter[int]()
 
-    def add(self, actual: Array, expected: Array | None, labels: Array) -> None:
+    def add(self, actual: Array, expected: Array | None, labels: Array | None) -> None:
+        assert labels is not None
         self._count += int(np.count_nonzero(labels >= 0))
         self._tally(self._ours, actual, labels)
-        if expected is None or self._theirs is None:
-            self._theirs = None
-        else:
+        if expected is not None:
             self._tally(self._theirs, expected, labels)
 
-    def _tally(self, hits: dict[int, int], output: Array, labels: Array) -> None:
+    def _tally(self, hits: Counter[int], output: Array, labels: Array) -> None:
         wanted = labels.astype(np.int64).reshape(-1, 1)
         axis = None if is_integer(output) else class_axis(output.shape, labels.shape[1:])
         choices = choices_per_label(output.shape, labels.shape[1:]) if is_integer(output) else None
@@ -165,7 +163,7 @@ class TopK:
             named = output.reshape(len(wanted), -1) == wanted
             places = np.where(named.any(axis=1), named.argmax(axis=1), 5)
             self._depth = min(self._depth, named.shape[1])
-        for depth in hits:
+        for depth in (1, 5):
             hits[depth] += int(np.count_nonzero((places < depth) & (wanted[:, 0] >= 0)))
 
     def figures(self) -> dict[str, float]:

@@ -92,7 +92,7 @@ class Contest:
         # Two scores trade places if they agree within the tolerance: each goes half the way.
         self._rise = tolerance.allowed(self._scores) / (2 if largest else -2)
         costs = np.moveaxis(-self._scores if largest else self._scores, axis, -1)
-        # No nudge brings in a score from further back than this.
+        # No nudge brings in a score from further back: for a top 5, only the best 325 count.
         depth = min(places * (LONGEST_PERIOD + 1), costs.shape[-1])
         order = np.argpartition(costs, max(depth - 1, 0), axis=-1)[..., :depth]
         costs = np.take_along_axis(costs, order, -1)

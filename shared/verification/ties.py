@@ -151,14 +151,14 @@ def allow_ties(
     """Takes the plain checks of the outputs that a near tie may change."""
     found, unrelated = dict(checks), set[str]()
     for lists in ties.lists:
-        own = {name: checks[name] for name in lists.names if name in checks}
+        own = {each.name: checks[each.name] for each in lists.layouts if each.name in checks}
         if any(check.passed is False for check in own.values()):
             try:
                 found |= _by_rows(own, lists, ours, theirs, ties, limit)
-                failing = [e for e in lists.layouts if e.name in own and not found[e.name].passed]
-                unrelated |= {
-                    e.name for e in failing if lists.drifts and lists.unrelated(e, ours, limit)
-                }
+                for each in lists.layouts:
+                    failing = each.name in own and not found[each.name].passed
+                    if failing and lists.drifts and lists.unrelated(each, ours, limit):
+                        unrelated.add(each.name)
             except Crowded:
                 found |= {n: _left_open(n, ties) for n, check in own.items() if not check.passed}
     for name, check in found.items():

@@ -1,15 +1,16 @@
 """A job's data set, as the pieces that run. The reference and the engine get the very same ones."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from typing import TypeVar
 
 from trtq.shared.datasets.rows import Fit, Piece
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, as_batch
-from trtq.shared.formats.batches import Batch, count_batches, read_pack, write_pack
-from trtq.shared.model.protocol import REFERENCE_BATCHES
+from trtq.shared.formats.batches import Batch, count_batches, read_pack
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.workers.runner.work import Work
+
+T = TypeVar("T")
 
 
 def pieces(work: Work, fit: Fit, phase: str) -> Iterator[Piece]:
@@ -31,27 +32,13 @@ def pieces(work: Work, fit: Fit, phase: str) -> Iterator[Piece]:
     work.end(phase)
 
 
-def write_reference(work: Work, run: Callable[[Mapping[str, Array]], Mapping[str, Array]]) -> None:
-    """Packs what `run` gives for each piece, if the job has a data set."""
-    model, plan = work.spec.model, work.spec.plan
-    assert model and plan
-    if BATCHES_FILE not in work.spec.files:
-        return
-    fit = Fit(model.inputs, plan.shapes, work.spec.profile)
-
-    def outputs() -> Iterator[Batch]:
-        for piece in pieces(work, fit, "Computing the reference"):
-            with naming(piece):
-                yield Batch(piece.name, run(piece.feed))
-
-    write_pack(work.folder / REFERENCE_BATCHES, outputs())
-
-
-@contextmanager
-def naming(piece: Piece) -> Iterator[None]:
-    """Says in which batch a run failed."""
-    try:
-        yield
-    except JobFailure as failure:
-        message = f"{failure.message.rstrip('.')}, in '{piece.name}'."
-        raise JobFailure(failure.kind, message, failure.hint) from None
+def run_pieces(
+    work: Work, fit: Fit, phase: str, run: Callable[[Mapping[str, Array]], T]
+) -> Iterator[tuple[Piece, T]]:
+    """Each piece, with what `run` gives for it. A failure names its batch."""
+    for piece in pieces(work, fit, phase):
+        try:
+            yield piece, run(piece.feed)
+        except JobFailure as failure:
+            message = f"{failure.message.rstrip('.')}, in '{piece.name}'."
+            raise JobFailure(failure.kind, message, failure.hint) from None

@@ -1,11 +1,10 @@
 """Runs a session over the job's data set, and judges it by its metrics. Nothing here is timed."""
 
-from collections.abc import Callable, Iterator
-from itertools import repeat
+from collections.abc import Callable
 
 from trtq.shared.datasets.rows import Fit, Piece, count_rows
-from trtq.shared.datasets.scorecard import Scorecard
 from trtq.shared.datasets.totals import ElementTotals, concluded
+from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import all_shapes
 from trtq.shared.formats.batches import read_pack
 from trtq.shared.formats.npy import map_npy
@@ -13,8 +12,8 @@ from trtq.shared.model.measurements import Accuracy
 from trtq.shared.model.protocol import REFERENCE_BATCHES
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.verification.expected import Expected
-from trtq.workers.runner.dataset import naming, pieces
-from trtq.workers.runner.own_metrics import UserMetric
+from trtq.workers.runner.dataset import run_pieces
+from trtq.workers.runner.scorecard import Scorecard
 from trtq.workers.runner.session import Outputs, Session
 from trtq.workers.runner.work import Work
 
@@ -33,7 +32,9 @@ class Evaluation:
         labels = map_npy(work.folder / options.labels) if options.labels else None
         judged, random = _judged(work, outputs), reference.random if reference else ()
         classes = work.spec.model.class_outputs if work.spec.model else ()
-        self._card = Scorecard(options, judged, labels, reference is not None, random, classes)
+        self._card = Scorecard(
+            options, judged, labels, reference is not None, random, classes, work.folder
+        )
         self._card.usual = reference.usual if reference else {}
         self.required_outputs = self._card.required_outputs
         """Those for which a requirement replaces the element check."""
@@ -41,21 +42,25 @@ class Evaluation:
     def finish(self, timed: Accuracy, check: ElementCheck) -> Accuracy:
         """Adds the other batches, the metrics and the requirements to the `timed` batch's verdict."""
         work, card, totals = self._work, self._card, ElementTotals(self.required_outputs)
-        card.own = {figure: UserMetric(work, name) for figure, name in card.own_figures().items()}
+        if work.options.own_metrics and not work.task.allow_code:
+            raise JobFailure("bad_input", "this worker runs no code.", "start it with --allow-code")
+        session = self._session
         if BATCHES_FILE in work.spec.files:
-            for piece, outputs, reference in self._runs():
+            fit = Fit(session.inputs, session.shapes, session.profile)
+            references = read_pack(work.folder / REFERENCE_BATCHES) if self._reference else None
+            for piece, outputs in run_pieces(work, fit, "Running the data set", session.infer):
+                reference = Expected.from_arrays(next(references).arrays) if references else None
                 card.add(piece, outputs, reference.outputs if reference else None)
                 verdict = check(outputs, reference) if work.options.verify else timed
                 totals.add(piece.name, verdict.outputs)
         else:
-            feed, inputs = self._session.feed, self._session.inputs
-            rows = count_rows(inputs, all_shapes(feed, inputs))
+            rows = count_rows(session.inputs, all_shapes(session.feed, session.inputs))
             expected = self._reference.outputs if self._reference else None
-            card.add(Piece("", feed, rows), self._outputs, expected)
+            card.add(Piece("", session.feed, rows), self._outputs, expected)
         figures = card.figures()
         requirements = card.judge(figures)
         for figure in (*(["top1"] if work.options.labels else []), *work.options.own_metrics):
-            if (why := card.why_lost(figure)) and all(r.metric != figure for r in requirements):
+            if (why := card.lost.get(figure)) and all(r.metric != figure for r in requirements):
                 work.note(f"The metric {figure} was not computed: {why}.")
         checks, wrong_batch = totals.over(timed.outputs), totals.first_wrong
         if wrong_batch is None and not all(check.passed for check in requirements):
@@ -70,18 +75,6 @@ class Evaluation:
                 "data_digest": work.spec.data_digest,
             }
         )
-
-    def _runs(self) -> Iterator[tuple[Piece, Outputs, Expected | None]]:
-        work, session = self._work, self._session
-        fit = Fit(session.inputs, session.shapes, session.profile)
-        references: Iterator[Expected | None] = repeat(None)
-        if self._reference is not None:
-            pack = read_pack(work.folder / REFERENCE_BATCHES)
-            references = (Expected.from_arrays(batch.arrays) for batch in pack)
-        for piece in pieces(work, fit, "Running the data set"):
-            with naming(piece):
-                outputs = session.infer(piece.feed)
-            yield piece, outputs, next(references)
 
 
 def _judged(work: Work, outputs: Outputs) -> Outputs:

@@ -5,28 +5,24 @@ import inspect
 import math
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 from trtq.shared.datasets.coverage import Unmeasurable
-from trtq.shared.errors import JobFailure
-from trtq.shared.formats.arrays import Array
-from trtq.workers.runner.work import Work
-
-Argument = Mapping[str, Array] | Array | None
 
 
 class UserMetric:
-    def __init__(self, work: Work, name: str) -> None:
-        if not work.task.allow_code:
-            raise JobFailure("bad_input", "this worker runs no code.", "start it with --allow-code")
-        self._path, self._name = work.folder / work.options.own_metrics[name], name
+    def __init__(self, path: Path, name: str) -> None:
+        """Runs none of the file's code until the first batch."""
+        self._path, self._name = path, name
         self._update: Callable[..., Any] | None = None
         self._compute: Callable[[], Any] | None = None
         self._sum, self._rows = 0.0, 0
 
-    def add(self, rows: int, **arguments: Argument) -> None:
+    def add(self, rows: int, **arguments: object) -> None:
         with self._running():
             update = self._update = self._update or self._load()
             parameters = inspect.signature(update).parameters
@@ -35,8 +31,8 @@ class UserMetric:
                 needed = name in parameters and parameters[name].default is inspect.Parameter.empty
                 if needed and value is None:
                     raise Unmeasurable(f"it takes '{name}', and this run has none")
-            given = {n: _copied(v) for n, v in arguments.items() if takes_all or n in parameters}
-            result = update(**given)
+            given = {n: v for n, v in arguments.items() if takes_all or n in parameters}
+            result = update(**deepcopy(given))  # What it writes to them changes no other metric.
         if self._compute is None:
             self._sum, self._rows = self._sum + rows * _number(result), self._rows + rows
 
@@ -71,13 +67,6 @@ class UserMetric:
             lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]
             where = f" on line {lines[-1]}" if lines else ""
             raise Unmeasurable(f"it raised {type(error).__name__}{where}: {error!s:.200}") from None
-
-
-def _copied(value: Argument) -> Argument:
-    """So that a metric that writes to its arguments changes no other's."""
-    if isinstance(value, Mapping):
-        return {name: array.copy() for name, array in value.items()}
-    return None if value is None else value.copy()
 
 
 def _number(result: Any) -> float:

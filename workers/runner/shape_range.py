@@ -6,15 +6,14 @@ from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, generate_batch
 from trtq.shared.formats.batches import Batch, read_pack, write_pack
 from trtq.shared.formats.grammar import format_shapes
-from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck, ShapeCheck
+from trtq.shared.model.measurements import Accuracy, Cause, ShapeCheck
 from trtq.shared.model.protocol import REFERENCE_RANGE
 from trtq.shared.model.specs import Spec
+from trtq.shared.verification.accuracy import summarize
 from trtq.shared.verification.elements import failed, unchecked
 from trtq.shared.verification.expected import Expected
 from trtq.workers.runner.session import Feed, Outputs, Session
 from trtq.workers.runner.work import Work
-
-_PHASE = "Verifying the range of shapes"
 
 
 def range_cases(spec: Spec) -> Iterator[tuple[ShapeCheck, dict[str, Array]]]:
@@ -43,18 +42,18 @@ def write_range_reference(work: Work, expect: Callable[[Feed], Expected]) -> Non
     write_pack(work.folder / REFERENCE_RANGE, entries())
 
 
-def check_range(
-    work: Work, session: Session, names: list[str], check: Callable[[Outputs, Expected], Accuracy]
-) -> tuple[tuple[ShapeCheck, ...], list[OutputCheck]]:
-    """The verdict at each shape, and the checks of outputs that did not pass at one."""
+def with_range(
+    work: Work, session: Session, timed: Accuracy, check: Callable[[Outputs, Expected], Accuracy]
+) -> Accuracy:
+    """Adds the verdict at each shape to the `timed` one. Each output takes its worst."""
     verdicts: list[ShapeCheck] = []
-    problems: list[OutputCheck] = []
+    by_name = {each.name: each for each in timed.outputs}
     references = read_pack(work.folder / REFERENCE_RANGE)
-    with work.phase(_PHASE):
+    with work.phase("Verifying the range of shapes"):
         for (case, feed), (refusal, arrays) in zip(range_cases(work.spec), references, strict=True):
             if refusal:
                 why = f"has no reference ({refusal})"
-                checks = [unchecked(name, Cause.SHAPE_CANNOT_RUN, why) for name in names]
+                checks = [unchecked(name, Cause.SHAPE_CANNOT_RUN, why) for name in by_name]
             else:
                 try:
                     outputs = session.infer(feed, case.profile)
@@ -63,16 +62,15 @@ def check_range(
                     if failure.kind not in ("run_failed", "unsupported_model"):
                         raise
                     why = f"was not computed ({failure.message.rstrip('.')})"
-                    checks = [failed(name, why) for name in names]
-            worst = max(checks, key=lambda each: each.badness)
+                    checks = [failed(name, why) for name in by_name]
+            passed = max(checks, key=lambda each: each.badness).passed
             error = max(each.relative_error or 0 for each in checks)
-            verdicts.append(
-                case.model_copy(update={"passed": worst.passed, "relative_error": error})
-            )
-            where = f", at {format_shapes(case.shapes)}"
-            problems += [
-                each.model_copy(update={"problem": f"{each.problem}{where}"})
-                for each in checks
-                if not each.passed and each.cause != Cause.RANDOM
-            ]
-    return tuple(verdicts), problems
+            verdicts.append(case.model_copy(update={"passed": passed, "relative_error": error}))
+            for each in checks:
+                open_or_wrong = not each.passed and each.cause != Cause.RANDOM
+                if open_or_wrong and each.badness[0] > by_name[each.name].badness[0]:
+                    problem = f"{each.problem}, at {format_shapes(case.shapes)}"
+                    by_name[each.name] = each.model_copy(update={"problem": problem})
+    if not verdicts:
+        work.note("No input is dynamic, so --verify-range has no other shape to check.")
+    return summarize(timed, tuple(by_name.values())).model_copy(update={"shapes": tuple(verdicts)})

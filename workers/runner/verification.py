@@ -23,7 +23,7 @@ from trtq.shared.verification.tolerance import Arrays
 from trtq.workers.runner.evaluation import Evaluation
 from trtq.workers.runner.inputs import generated_inputs
 from trtq.workers.runner.session import Outputs, Session
-from trtq.workers.runner.shape_range import check_range
+from trtq.workers.runner.shape_range import with_range
 from trtq.workers.runner.work import Work
 
 # Before the timing, and again after it. A fault that shows on one launch in twenty escapes two
@@ -47,10 +47,12 @@ class Verification:
             work.found["generated_inputs"] = generated_inputs(work.options, session.inputs)
             self._clearance = work.channel.gate()
             self._expected = expected = self._read_reference()
+            self._free = {*expected.ties.choices, *expected.random} if expected else set()
+            """The outputs that a near tie or a random operator may change from launch to launch."""
             self._first_checks: dict[str, OutputCheck] = {}
             self._evaluation = Evaluation(work, session, self._first, expected)
             self._unsteady = 0
-            self._tally = LaunchTally(self._first, self._check_launch, self._steady_like_first)
+            self._tally = LaunchTally(self._first, self._check_launch, self._like_first)
             self._launched_before = self._launch_more(others, done=1)
         if self._tally.wrong:
             self.finish()  # The metrics tell how wrong it is.
@@ -77,7 +79,9 @@ class Verification:
         with work.phase("Verifying"):
             if self._tally.outputs is not self._first:
                 write_arrays(work.folder / RESULT_FILES["outputs"], self._tally.outputs)
-            timed = self._with_range(self._tally.accuracy())
+            timed = self._tally.accuracy()
+            if self._options.verify_range and self._expected:
+                timed = with_range(work, self._session, timed, self._check)
             accuracy = self._evaluation.finish(timed, self._check)
             if not any(array.size for array in self._first.values()):
                 accuracy = unless_empty(accuracy)
@@ -104,8 +108,8 @@ class Verification:
         expected = Expected.from_arrays(read_arrays(self._work.folder / REFERENCE))
         if expected.ties.choices or expected.random:
             # Comparisons need it, to judge another run's outputs as this one's are judged.
-            path = self._work.folder / RESULT_FILES["ties"]
-            write_arrays(path, expected.open_to_ties().to_arrays())
+            tied = expected.without(expected.outputs.keys() - expected.ties.choices.keys())
+            write_arrays(self._work.folder / RESULT_FILES["ties"], tied.to_arrays())
         if (pack := self._work.folder / REFERENCE_BATCHES).exists():
             batches = (batch.arrays for batch in read_pack(pack))
             return replace(expected, usual=usual_rows(expected.outputs, batches))
@@ -116,10 +120,11 @@ class Verification:
         if not self._options.verify:
             return done
         tally, wanted, started = self._tally, self._options.verify_launches, time.monotonic()
+        random = self._expected and self._expected.random
         for outputs in launched:
             tally.add(outputs)
         for number in range(done, wanted or _LAUNCHES):
-            seconds = _SECONDS_IF_VARYING if tally.varied and not self._random else _SECONDS
+            seconds = _SECONDS_IF_VARYING if tally.differed and not random else _SECONDS
             if not wanted and number >= _FEWEST_LAUNCHES and time.monotonic() - started > seconds:
                 return number
             self._launch()
@@ -128,10 +133,6 @@ class Verification:
     def _launch(self) -> None:
         for outputs in self._session.launch():
             self._tally.add(outputs)
-
-    @property
-    def _random(self) -> bool:
-        return bool(self._expected and self._expected.random)
 
     def _check_launch(self, outputs: Arrays) -> Accuracy:
         """What the reference's elements do not judge must at least agree with the first launch."""
@@ -144,8 +145,7 @@ class Verification:
         if not (required := self._evaluation.required_outputs):
             return accuracy
         checks = {check.name: check for check in excused(accuracy.outputs, required)}
-        steady = required - self._free_to_vary
-        for check in self._like_first({name: outputs[name] for name in steady}).outputs:
+        for check in self._like_first({name: outputs[name] for name in required}).outputs:
             if check.passed is False:
                 problem = f"{check.problem}, against the first launch"
                 checks[check.name] = check.model_copy(update={"problem": problem})
@@ -153,24 +153,15 @@ class Verification:
         for check in accuracy.outputs:
             first = self._first_checks.setdefault(check.name, check)
             worse = first.passed is not False or check.mismatched > 2 * first.mismatched
-            if check.name in required - steady and check.passed is False and worse:
+            if check.name in required & self._free and check.passed is False and worse:
                 checks[check.name] = check
         return summarize(accuracy, tuple(checks.values()))
 
-    @property
-    def _free_to_vary(self) -> set[str]:
-        """The outputs that a random operator or a near tie may change from launch to launch."""
-        return {*self._expected.ties.choices, *self._expected.random} if self._expected else set()
-
-    def _steady_like_first(self, outputs: Arrays) -> Accuracy:
-        free = self._free_to_vary
-        return self._like_first({name: outputs[name] for name in outputs if name not in free})
-
     def _like_first(self, outputs: Arrays) -> Accuracy:
-        options, first = self._options, {name: self._first[name] for name in outputs}
-        return compare_outputs(
-            outputs, first, self._work.spec.tolerated, options.rtol, options.atol
-        )
+        """Compares the outputs that may not vary with those of the first launch."""
+        steady = {name: array for name, array in outputs.items() if name not in self._free}
+        options, first = self._options, {name: self._first[name] for name in steady}
+        return compare_outputs(steady, first, self._work.spec.tolerated, options.rtol, options.atol)
 
     def _check(self, outputs: Arrays, expected: Expected | None) -> Accuracy:
         options, precision, clearance = self._options, self._work.spec.tolerated, self._clearance
@@ -186,15 +177,3 @@ class Verification:
         outputs = {name: array for name, array in outputs.items() if name not in debug_only}
         accuracy = compare_outputs(outputs, expected, precision, options.rtol, options.atol)
         return accuracy.model_copy(update={"reference": clearance.reference})
-
-    def _with_range(self, accuracy: Accuracy) -> Accuracy:
-        if not (self._options.verify_range and self._expected):
-            return accuracy
-        checks = {check.name: check for check in accuracy.outputs}
-        shapes, problems = check_range(self._work, self._session, list(checks), self._check)
-        if not shapes:
-            self._work.note("No input is dynamic, so --verify-range has no other shape to check.")
-        for problem in problems:
-            if problem.badness[0] > checks[problem.name].badness[0]:
-                checks[problem.name] = problem
-        return summarize(accuracy, tuple(checks.values())).model_copy(update={"shapes": shapes})

@@ -70,7 +70,6 @@ class Outline:
     unranked: set[str] = field(default_factory=set)
     opset: int = 0
     """That of ONNX's own operators."""
-    ir_version: int = 0
 
 
 def read_outline(path: Path, shown_as: str = "") -> Outline:
@@ -118,7 +117,6 @@ def _refuse_lookalike(name: str, reader: Reader) -> None:
 
 
 def _model(model: Message, outline: Outline) -> None:
-    outline.ir_version = model.integer("ir_version")
     for span in model.all("opset_import"):
         if (opset := Message(fields.OPERATOR_SET, span)).text("domain") in ("", "ai.onnx"):
             outline.opset = opset.integer("version")

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -20,12 +21,8 @@ from trtq.workers.runner.work import Work
 
 _NARROW = ("tensor(bfloat16", "tensor(float8", "tensor(float4", "tensor(int4", "tensor(uint4")
 """The types that NumPy lacks. ONNX Runtime takes and gives them only as its own values."""
-_PROVIDERS = ["CPUExecutionProvider"]
 _NUMBERS = {name: number for number, name in DTYPES.items()}
-_UPGRADE = "upgrade onnxruntime on the worker"
 _OLDEST_OPSET = 7
-_PLAIN_OPSET, _PLAIN_IR_VERSION = 13, 7
-"""Every ONNX Runtime reads these."""
 
 
 def _bytes_of(value: Any, dtype: np.dtype[Any]) -> Array:
@@ -67,9 +64,11 @@ class LoadedModel:
         for name, value in settings.items():
             setattr(options, name, value)
         try:
-            self.session = onnxruntime.InferenceSession(str(path), options, _PROVIDERS)
+            self.session = onnxruntime.InferenceSession(
+                str(path), options, ["CPUExecutionProvider"]
+            )
         except Exception as error:
-            raise _version_at_fault(path) or self._refusal(error) from None
+            raise _version_at_fault(path, str(error)) or self._refusal(error) from None
         self._inputs = {each.name: each.type for each in self.session.get_inputs()}
         self._outputs = {each.name: each.type for each in self.session.get_outputs()}
         for name, kind in self._outputs.items():
@@ -109,43 +108,19 @@ def _cannot_run(reason: str, hint: str) -> JobFailure:
     return JobFailure("unsupported_model", f"ONNX Runtime cannot run the model: {reason}", hint)
 
 
-def _version_at_fault(path: Path) -> JobFailure | None:
+def _version_at_fault(path: Path, refusal: str) -> JobFailure | None:
     """The error for a model whose opset or IR version this ONNX Runtime does not read."""
-    outline = read_outline(path)
-    opset, ir_version = outline.opset, outline.ir_version
+    opset, upgrade = read_outline(path).opset, "upgrade onnxruntime on the worker"
     if 0 < opset < _OLDEST_OPSET:
         reason = f"its opset is {opset}, and ONNX Runtime reads opset {_OLDEST_OPSET} and later."
         return _cannot_run(reason, converting_command(17))
-    if opset > (newest := _newest(opset, _PLAIN_OPSET, "opset")):
-        reason = f"its opset is {opset}, and this ONNX Runtime reads up to opset {newest}."
-        return _cannot_run(reason, f"{_UPGRADE}, or {converting_command(newest)}")
-    if ir_version > (newest := _newest(ir_version, _PLAIN_IR_VERSION, "ir_version")):
-        reason = f"its IR version is {ir_version}, and this ONNX Runtime reads up to {newest}."
-        return _cannot_run(reason, f"{_UPGRADE}, or save the model with ir_version={newest}")
+    if newest := re.search(r"ai\.onnx is till opset (\d+)", refusal):
+        reason = f"its opset is {opset}, and this ONNX Runtime reads up to opset {newest[1]}."
+        return _cannot_run(reason, f"{upgrade}, or {converting_command(int(newest[1]))}")
+    if found := re.search(r"IR version: (\d+), max supported IR version: (\d+)", refusal):
+        reason = f"its IR version is {found[1]}, and this ONNX Runtime reads up to {found[2]}."
+        return _cannot_run(reason, f"{upgrade}, or save the model with ir_version={found[2]}")
     return None
-
-
-def _newest(wanted: int, known: int, which: str) -> int:
-    """ONNX Runtime does not publish its limits, so it is given empty models until it refuses one."""
-    while known < wanted and _reads(**{which: known + 1}):
-        known += 1
-    return known
-
-
-def _reads(opset: int = _PLAIN_OPSET, ir_version: int = _PLAIN_IR_VERSION) -> bool:
-    from onnx import TensorProto, helper
-
-    value = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1])
-    model = helper.make_model(
-        helper.make_graph([], "empty", [value], [value]),
-        opset_imports=[helper.make_opsetid("", opset)],
-        ir_version=ir_version,
-    )
-    try:
-        onnxruntime.InferenceSession(model.SerializeToString(), providers=_PROVIDERS)
-    except Exception:
-        return False
-    return True
 
 
 def with_marked_outputs(work: Work, path: Path) -> Path:

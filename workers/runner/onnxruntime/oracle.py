@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import onnxruntime
 
+from trtq.shared.datasets.rows import Fit
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import write_arrays
+from trtq.shared.formats.batches import Batch, write_pack
 from trtq.shared.formats.onnx.outline import read_outline
-from trtq.shared.model.protocol import REFERENCE
+from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES
+from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.verification.expected import Expected
 from trtq.shared.verification.operators import may_choose_or_draw
 from trtq.shared.verification.ties import Ties
 from trtq.shared.verification.tolerance import Tolerance, widened
-from trtq.workers.runner.dataset import write_reference
+from trtq.workers.runner.dataset import run_pieces
 from trtq.workers.runner.inputs import make_feed, patch_model
 from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
 from trtq.workers.runner.session import Feed
@@ -40,11 +43,11 @@ class Oracle:
         self._random: dict[str, str] = {}
         self._replay: Replay | None = None
         try:
-            self._model = self._load(widen=False)
+            self._model = self._load(wide=False)
         except JobFailure:
             if not any(dtype.startswith(_NARROW) for dtype in outline.dtypes):
                 raise
-            self._model = self._load(widen=True)
+            self._model = self._load(wide=True)
 
     def expect(self, feed: Feed) -> Expected:
         values = self._model.run(feed)
@@ -52,28 +55,29 @@ class Oracle:
         ties = self._replay.ties({**self._model.fed(feed), **values}) if self._replay else Ties()
         return Expected(outputs, ties, self._random)
 
-    def _load(self, widen: bool) -> LoadedModel:
-        if not (widen or self._analysed):
+    def _load(self, wide: bool) -> LoadedModel:
+        if not (wide or self._analysed):
             return LoadedModel(self._path, **_AS_WRITTEN)
         import onnx.inliner
 
-        from trtq.shared.verification.dependence import analyse
-        from trtq.workers.runner.onnxruntime import replay, widening
+        from trtq.shared.verification.dependence import Analysis
+        from trtq.workers.runner.onnxruntime import replay
 
         model = onnx.load(self._path, load_external_data=False)
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
-        if widen:
-            model = widening.widen(model)
-        analysis = analyse(model.graph)
+        if wide:
+            from trtq.workers.runner.onnxruntime.widening import widen  # onnx-ir loads slowly.
+
+            model = widen(model)
+        analysis = Analysis(model.graph)
         self._random = {n: analysis.random[n] for n in self._names if n in analysis.random}
         if any(name in analysis.dependence and name not in self._random for name in self._names):
             self._replay = replay.Replay(model, analysis, self._tolerance, self._load_part)
             weights = {tensor.name for tensor in model.graph.initializer}
             at_hand = {tensor.name for tensor in model.graph.input} - weights | set(self._names)
-            for name in self._replay.watched:
-                if name not in at_hand:
-                    model.graph.output.add(name=name)
+            for name in sorted(self._replay.watched - at_hand):
+                model.graph.output.add(name=name)
         return self._load_part(model)
 
     def _load_part(self, model: Any, threads: int = 0) -> LoadedModel:
@@ -97,6 +101,10 @@ def reference(work: Work) -> None:
     options = work.options
     oracle = Oracle(path, Tolerance.of(work.spec.tolerated, options.rtol, options.atol))
     write_arrays(work.folder / REFERENCE, oracle.expect(feed).to_arrays())
-    write_reference(work, lambda batch: oracle.expect(batch).to_arrays())
+    if BATCHES_FILE in work.spec.files:
+        fit = Fit(work.spec.model.inputs, work.spec.plan.shapes, work.spec.profile)
+        runs = run_pieces(work, fit, "Computing the reference", oracle.expect)
+        batches = (Batch(piece.name, expected.to_arrays()) for piece, expected in runs)
+        write_pack(work.folder / REFERENCE_BATCHES, batches)
     if options.verify_range:
         write_range_reference(work, oracle.expect)

@@ -69,7 +69,8 @@ class Replay:
         plain: dict[int, list[NodeProto]] = {}
         wanted = set(self._dependence)
         for position, node in reversed(list(enumerate(graph.node))):
-            if (level := analysis.levels[position]) and wanted.intersection(node.output):
+            made = wanted.intersection(node.output)
+            if made and (level := analysis.levels[made.pop()]):
                 wanted.update(reads(node))
                 if position not in analysis.choices:
                     plain.setdefault(level, []).insert(0, node)
@@ -79,10 +80,9 @@ class Replay:
                 limit = Tolerance(room * tolerance.rtol, tolerance.atol and room * tolerance.atol)
                 self._choices[position] = Choice(node, position, level, analysis.inexact, limit)
         self._stages: list[_Stage] = []
-        for level in sorted({choice.level for choice in self._choices.values()} | plain.keys()):
-            self._stages += [
-                _Stage([c.node], c) for c in self._choices.values() if c.level == level
-            ]
+        choices = self._choices.values()
+        for level in sorted({choice.level for choice in choices} | plain.keys()):
+            self._stages += [_Stage([c.node], c) for c in choices if c.level == level]
             self._stages += [_Stage(plain[level])] if level in plain else []
         weights = {tensor.name for tensor in graph.initializer}
         needed = {name for stage in self._stages for name in stage.reads} | set(self._dependence)
@@ -91,9 +91,7 @@ class Replay:
                 stage.results = [name for name in stage.results if name in needed]
                 stage.weights = [name for name in stage.reads if name in weights]
                 stage.reads = [name for name in stage.reads if name not in weights]
-        self.watched = list(
-            dict.fromkeys(name for stage in self._stages for name in stage.reads + stage.results)
-        )
+        self.watched = {name for stage in self._stages for name in stage.reads + stage.results}
         """The tensors that `ties` needs from a run of the whole model."""
 
     def ties(self, values: Values) -> Ties:
@@ -114,23 +112,21 @@ class Replay:
                 bounds += bool(nudge and nudge.bound)
                 for position, seen in listings.items():
                     seen.append(self._choices[position].listing(run))
+        if len(runs) == 1:
+            return self._untried()
         origins = {}
         for name, dependence in self._dependence.items():
             before = sorted(dependence.choices & self._choices.keys())
-            last_list = (
-                None if dependence.counted else max(set(before) & set(listings), default=None)
-            )
+            lists = [at for at in before if at in listings and not dependence.counted]
             origins[name] = Origin(
-                choice=self._choices[before[-1] if last_list is None else last_list].label,
-                list_id=last_list,
-                listings=() if last_list is None else listings[last_list],
+                choice=self._choices[(lists or before)[-1]].label,
+                list_id=lists[-1] if lists else None,
+                listings=listings[lists[-1]] if lists else (),
                 rounded=any(self._choices[position].rounds for position in before),
                 blended=dependence.blended or dependence.counted,
                 drifts=dependence.costly or any(self._choices[at].blind for at in before),
                 crowded=bool(crowded.intersection(before)),
             )
-        if len(runs) == 1:
-            return self._untried()
         return gather_ties(runs, bounds, origins, self._tolerance)
 
     def _nudges(self, values: Values) -> list[Nudge]:

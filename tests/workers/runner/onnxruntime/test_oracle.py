@@ -7,6 +7,7 @@ from onnx import helper
 
 from support import verification_cases as hard
 from support.models import T, node
+from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import generate
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.verification.accuracy import compare_outputs
@@ -187,3 +188,30 @@ def test_a_widened_fp16_model_computes_beyond_that_types_range(tmp_path):
     g.Cast(g.Mul("x", g.constant(1000, "e")), to=T.FLOAT16, out="y")
     onnx.save(widen(g.model(y=(T.FLOAT16, [2]))), path := tmp_path / "wide.onnx")
     assert LoadedModel(path).run({"x": np.array([1, 1000], "e")})["y"].tolist() == [1e3, 1e6]
+
+
+@pytest.mark.parametrize("ir_version", [3, 8])
+def test_widening_reaches_subgraphs_and_weights_that_are_listed_as_inputs(ir_version, tmp_path):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: {ir_version}, opset_import: ["": 17]>
+        main (float16[2] x, float16[1] w, bool c) => (float16[2] y) {{
+            y = If (c) <
+                then_branch = yes () => (float16[2] a) {{ a = Mul(x, w) }},
+                else_branch = no () => (float16[2] b) {{
+                    size = Shape(x)
+                    b = ConstantOfShape <value = float16[1] {{0}}> (size)
+                }}
+            >
+        }}
+    """)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([1000], "e"), "w"))
+    onnx.save(widen(model), path := tmp_path / "wide.onnx")
+    for chosen, right in ((True, [1e3, 1e6]), (False, [0, 0])):
+        feed = {"x": np.array([1, 1000], "e"), "c": np.array(chosen)}
+        assert LoadedModel(path).run(feed)["y"].tolist() == right
+
+
+def test_an_ir_version_too_new_for_onnx_runtime_is_named(tmp_path):
+    (proto := hard.class_map()).ir_version = 99
+    with pytest.raises(JobFailure, match="its IR version is 99, and this ONNX Runtime reads up to"):
+        Case(proto, tmp_path)

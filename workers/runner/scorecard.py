@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from pathlib import Path
 
 import numpy as np
 
@@ -11,43 +11,14 @@ from trtq.shared.datasets.rows import Piece
 from trtq.shared.formats.arrays import Array, unmasked_value
 from trtq.shared.formats.grammar import format_shape
 from trtq.shared.model.measurements import RequirementCheck
-from trtq.shared.model.requirements import (
-    AGREEMENT,
-    BUILT_IN,
-    CLOSENESS,
-    NEED_A_REFERENCE,
-    NEED_LABELS,
-    Requirement,
-)
+from trtq.shared.model.requirements import AGREEMENT, BUILT_IN, NEED_A_REFERENCE, Requirement
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options.accuracy import AccuracyOptions
 from trtq.shared.text import counted
 from trtq.shared.verification.expected import usual_for
 from trtq.shared.verification.metrics import Agreement, Closeness, TopK, informative, masked_in_both
 from trtq.shared.verification.tolerance import Arrays, is_integer, widened
-
-
-class OwnMetric(Protocol):
-    """A user's metric. Either method may raise Unmeasurable."""
-
-    def add(self, rows: int, **arguments: Arrays | Array | None) -> None: ...
-
-    def value(self) -> float: ...
-
-
-def _outputs_covered(
-    options: AccuracyOptions, outputs: Arrays, labels: LabelKind | None, wanted: Requirement
-) -> tuple[str, ...]:
-    """Raises Unmeasurable if there are none."""
-    names = (wanted.output,) if wanted.output else options.metric_outputs
-    if missing := [name for name in names if name not in outputs]:
-        raise Unmeasurable(f"there is no output '{missing[0]}'")
-    tensors = [
-        Tensor(name=name, dtype=array.dtype.name, shape=array.shape)
-        for name, array in outputs.items()
-        if not names or name in names
-    ]
-    return covered_outputs(wanted.metric, tensors, labels)
+from trtq.workers.runner.own_metrics import UserMetric
 
 
 class Scorecard:
@@ -59,51 +30,47 @@ class Scorecard:
         reference: bool,
         random: Collection[str] = (),
         classes: Collection[str] = (),
+        folder: Path = Path(),
     ) -> None:
         """`outputs` are those of any one batch. `reference` says whether there is one.
 
-        `classes` names the outputs that the model makes as it would make class scores.
+        `classes` names the outputs that the model makes as it would make class scores. `folder`
+        holds the files of the user's own metrics.
         """
         self._requirements, self._labels = options.requirements, labels
         self.samples = 0
         self.covers: dict[str, tuple[str, ...]] = {}
         """The outputs of each figure."""
-        self.own: dict[str, OwnMetric] = {}
-        """By figure. The caller loads them, since they are code."""
+        self.lost: dict[str, str] = {}
+        """Why a figure has no value."""
         self.usual: Arrays = {}
         """Rows of the reference's outputs from across the data set."""
-        self._lost: dict[str, str] = {}
-        self._metric_of: dict[str, str] = {}
-        kind = None if labels is None else label_kind(labels)
-        steady = {name: array for name, array in outputs.items() if name not in random}
+        self._own: dict[str, UserMetric] = {}
+        self._tallies: dict[str, dict[type, Closeness | Agreement | TopK]] = {}
+        label_kind = None if labels is None else LabelKind.of(labels)
         usual = [Requirement(name, None, ">", 0) for name in (*BUILT_IN, *options.own_metrics)]
         for wanted in (*usual, *self._requirements):
-            self._metric_of[wanted.figure] = wanted.metric
-            try:
-                if wanted.metric in NEED_A_REFERENCE and not reference:
-                    raise Unmeasurable("there is no reference")
+            figure, metric = wanted.figure, wanted.metric
+            named = (wanted.output,) if wanted.output else options.metric_outputs
+            among = [*named] or [*outputs]
+            if metric in (*Closeness.METRICS, AGREEMENT) and not named:
                 # What is random has nothing in common with the reference's draw.
-                named = wanted.output or options.metric_outputs
-                among = (
-                    steady if wanted.metric in (*CLOSENESS, AGREEMENT) and not named else outputs
-                )
-                if wanted.metric == AGREEMENT and not named and labels is None:
-                    scores = {name: array for name, array in among.items() if name in classes}
-                    among = scores or (among if wanted in self._requirements else {})
-                self.covers[wanted.figure] = _outputs_covered(options, among, kind, wanted)
+                among = [name for name in among if name not in random]
+            if metric == AGREEMENT and not named and labels is None:
+                scores = [name for name in among if name in classes]
+                among = scores or (among if wanted in self._requirements else [])
+            try:
+                if metric in NEED_A_REFERENCE and not reference:
+                    raise Unmeasurable("there is no reference")
+                self.covers[figure] = covered_outputs(metric, _tensors(outputs, among), label_kind)
             except Unmeasurable as why:
-                self._lost[wanted.figure] = str(why)
-        self._closeness = {name: Closeness() for name in self._outputs_of(CLOSENESS)}
-        self._agreement = {name: Agreement() for name in self._outputs_of([AGREEMENT])}
-        self._top_k = {name: TopK() for name in self._outputs_of(NEED_LABELS)}
-
-    def _outputs_of(self, metrics: Sequence[str]) -> set[str]:
-        figures = [figure for figure in self.covers if self._metric_of[figure] in metrics]
-        return {name for figure in figures for name in self.covers[figure]}
-
-    def own_figures(self) -> dict[str, str]:
-        """The user's metric behind each figure that has one."""
-        return {f: self._metric_of[f] for f in self.covers if self._metric_of[f] not in BUILT_IN}
+                self.lost[figure] = str(why)
+                continue
+            kinds = [kind for kind in (Closeness, Agreement, TopK) if metric in kind.METRICS]
+            for name in self.covers[figure]:
+                self._tallies.setdefault(name, {}).update({kind: kind() for kind in kinds})
+            if metric not in BUILT_IN:
+                self._own[figure] = UserMetric(folder / options.own_metrics[metric], metric)
 
     @property
     def required_outputs(self) -> set[str]:
@@ -115,12 +82,12 @@ class Scorecard:
         labels = None if self._labels is None else np.array(self._labels[start : self.samples])
         ours = _own_rows(piece, {name: widened(array) for name, array in outputs.items()})
         theirs = reference and _own_rows(piece, {n: widened(a) for n, a in reference.items()})
-        for name in {name for names in self.covers.values() for name in names}:
+        for name in self._tallies:
             with self._losing(piece, name):
                 _check_sound(ours.get(name), theirs, name)
                 self._add_output(piece, name, ours[name], theirs[name] if theirs else None, labels)
-        for figure, metric in self.own.items():
-            if figure in self._lost:
+        for figure, metric in self._own.items():
+            if figure in self.lost:
                 continue
             try:
                 metric.add(
@@ -131,23 +98,20 @@ class Scorecard:
                     inputs=_own_rows(piece, piece.feed),
                 )
             except Unmeasurable as why:
-                self._lost[figure] = f"{why}{_where(piece)}"
+                self.lost[figure] = f"{why}{_where(piece)}"
 
     def _add_output(
         self, piece: Piece, name: str, ours: Array, theirs: Array | None, labels: Array | None
     ) -> None:
-        if name in self._closeness and theirs is not None and ours.size:
-            with self._losing(piece, name, CLOSENESS):
-                rows = piece.rows if ours.shape[:1] == (piece.rows,) else 1
-                sides, usual = np.atleast_1d(ours, theirs), usual_for(theirs, self.usual.get(name))
-                found = informative(*sides, _padded(piece, sides[0]), usual)
-                self._closeness[name].add(*(array.reshape(rows, -1) for array in found))
-        if name in self._agreement and theirs is not None:
-            with self._losing(piece, name, [AGREEMENT]):
-                self._agreement[name].add(ours, theirs, labels)
-        if name in self._top_k and labels is not None:
-            with self._losing(piece, name, NEED_LABELS):
-                self._top_k[name].add(ours, theirs, labels)
+        for tally in self._tallies[name].values():
+            with self._losing(piece, name, tally.METRICS):
+                if not isinstance(tally, Closeness):
+                    tally.add(ours, theirs, labels)
+                elif theirs is not None and ours.size:
+                    rows = piece.rows if ours.shape[:1] == (piece.rows,) else 1
+                    usual = usual_for(theirs, self.usual.get(name))
+                    found = informative(*np.atleast_1d(ours, theirs), _padded(piece, ours), usual)
+                    tally.add(*(array.reshape(rows, -1) for array in found))
 
     @contextmanager
     def _losing(self, piece: Piece, output: str, metrics: Sequence[str] = ()) -> Iterator[None]:
@@ -156,35 +120,28 @@ class Scorecard:
             yield
         except Unmeasurable as why:
             for figure, names in self.covers.items():
-                if output in names and (not metrics or self._metric_of[figure] in metrics):
-                    self._lost.setdefault(figure, f"output '{output}' {why}{_where(piece)}")
+                if output in names and (not metrics or figure.partition("[")[0] in metrics):
+                    self.lost.setdefault(figure, f"output '{output}' {why}{_where(piece)}")
 
     def figures(self) -> dict[str, float]:
         """A figure that covers several outputs is the worst of them."""
         found = {}
         for figure in self.covers:
             try:
-                if figure not in self._lost:
+                if figure not in self.lost:
                     found[figure] = self._value(figure)
             except Unmeasurable as why:
-                self._lost[figure] = str(why)
+                self.lost[figure] = str(why)
         return found
 
     def _value(self, figure: str) -> float:
-        if figure in self.own:
-            return self.own[figure].value()
-        metric = self._metric_of[figure]
-        tallies = self._closeness if metric in CLOSENESS else self._top_k
-        each = [
-            (self._agreement if metric == AGREEMENT else tallies)[name].figures()
-            for name in self.covers[figure]
-        ]
+        if figure in self._own:
+            return self._own[figure].value()
+        metric = figure.partition("[")[0]
+        each = [t.figures() for name in self.covers[figure] for t in self._tallies[name].values()]
         if not (values := [figures[metric] for figures in each if metric in figures]):
             raise Unmeasurable("there are no values to compute it on")
         return min(values)
-
-    def why_lost(self, figure: str) -> str | None:
-        return self._lost.get(figure)
 
     def judge(self, figures: Mapping[str, float]) -> tuple[RequirementCheck, ...]:
         return tuple(
@@ -193,15 +150,19 @@ class Scorecard:
                 metric=wanted.figure,
                 passed=wanted.figure in figures and wanted.holds(figures[wanted.figure]),
                 value=figures.get(wanted.figure),
-                problem=self._lost.get(wanted.figure),
+                problem=self.lost.get(wanted.figure),
                 outputs=self.covers.get(wanted.figure, ()),
             )
             for wanted in self._requirements
         )
 
 
-def label_kind(labels: Array) -> LabelKind:
-    return LabelKind(labels.shape[1:], int(labels.max()) if is_integer(labels) else None)
+def _tensors(outputs: Arrays, names: Sequence[str]) -> list[Tensor]:
+    """Describes the named outputs, in the model's order."""
+    if missing := [name for name in names if name not in outputs]:
+        raise Unmeasurable(f"there is no output '{missing[0]}'")
+    found = {name: array for name, array in outputs.items() if name in names}
+    return [Tensor(name=name, dtype=a.dtype.name, shape=a.shape) for name, a in found.items()]
 
 
 def _where(piece: Piece) -> str:

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cosine
 
 from trtq.shared.datasets.rows import Piece
-from trtq.shared.datasets.scorecard import Scorecard
 from trtq.shared.formats.arrays import numpy_type
 from trtq.shared.model.requirements import parse_requirement
 from trtq.shared.options import Options
+from trtq.workers.runner.scorecard import Scorecard
 
 SEEDS = st.integers(0, 2**32)
 
