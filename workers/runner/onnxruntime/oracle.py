@@ -2,8 +2,8 @@
 
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+import onnx.inliner
 import onnxruntime
 
 from trtq.shared.datasets.rows import Fit
@@ -13,6 +13,7 @@ from trtq.shared.formats.batches import Batch, write_pack
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES
 from trtq.shared.model.specs import BATCHES_FILE
+from trtq.shared.verification.dependence import Analysis
 from trtq.shared.verification.expected import Expected
 from trtq.shared.verification.operators import may_choose_or_draw
 from trtq.shared.verification.ties import Ties
@@ -20,12 +21,10 @@ from trtq.shared.verification.tolerance import Tolerance, widened
 from trtq.workers.runner.dataset import run_pieces
 from trtq.workers.runner.inputs import make_feed, patch_model
 from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
+from trtq.workers.runner.onnxruntime.replay import Replay
 from trtq.workers.runner.session import Feed
 from trtq.workers.runner.shape_range import write_range_reference
 from trtq.workers.runner.work import Work
-
-if TYPE_CHECKING:
-    from trtq.workers.runner.onnxruntime.replay import Replay
 
 _NARROW = ("float16", "bfloat16", "float8", "float4", "int4", "uint4")
 _AS_WRITTEN = {"graph_optimization_level": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL}
@@ -58,11 +57,6 @@ class Oracle:
     def _load(self, wide: bool) -> LoadedModel:
         if not (wide or self._analysed):
             return LoadedModel(self._path, **_AS_WRITTEN)
-        import onnx.inliner
-
-        from trtq.shared.verification.dependence import Analysis
-        from trtq.workers.runner.onnxruntime import replay
-
         model = onnx.load(self._path, load_external_data=False)
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
@@ -73,14 +67,14 @@ class Oracle:
         analysis = Analysis(model.graph)
         self._random = {n: analysis.random[n] for n in self._names if n in analysis.random}
         if any(name in analysis.dependence and name not in self._random for name in self._names):
-            self._replay = replay.Replay(model, analysis, self._tolerance, self._load_part)
+            self._replay = Replay(model, analysis, self._tolerance, self._load_part)
             weights = {tensor.name for tensor in model.graph.initializer}
             at_hand = {tensor.name for tensor in model.graph.input} - weights | set(self._names)
             for name in sorted(self._replay.watched - at_hand):
                 model.graph.output.add(name=name)
         return self._load_part(model)
 
-    def _load_part(self, model: Any, threads: int = 0) -> LoadedModel:
+    def _load_part(self, model: onnx.ModelProto, threads: int = 0) -> LoadedModel:
         path = self._path.with_name(f".reference-{next(self._numbers)}.onnx")
         path.write_bytes(model.SerializeToString())
         try:
