@@ -150,19 +150,18 @@ def replacing(name: PathLike) -> Iterator[Path]:
             sys.stdout.flush()
             shutil.copyfileobj(whole, sys.stdout.buffer)
         return
-    special = path.exists() and not path.is_file()  # Such as /dev/stdout.
-    target = path if special else path.resolve()
-    draft = target if special else target.with_name(f".trtq-{os.urandom(6).hex()}.part")
-    try:
-        if target.is_file():
-            draft.touch(stat.S_IMODE(target.stat().st_mode))  # A private file stays private.
-        yield draft
-        if not special:
+    with trying_to(f"write '{path}'"):
+        if path.exists() and not path.is_file():  # Such as /dev/stdout.
+            yield path
+            return
+        target = path.resolve()
+        draft = target.with_name(f".trtq-{os.urandom(6).hex()}.part")
+        try:
+            if target.is_file():
+                draft.touch(stat.S_IMODE(target.stat().st_mode))  # A private file stays private.
+            yield draft
             draft.replace(target)
-    except OSError as error:
-        raise explain(error, f"write '{path}'") from None
-    finally:
-        if not special:
+        finally:
             draft.unlink(missing_ok=True)
 
 

@@ -106,12 +106,7 @@ class Settings:
 
     def with_slots(self, slots: int | None) -> "Settings":
         """A flag outranks the setting."""
-        try:
-            return self if slots is None else replace(self, slots=_slots(str(slots)))
-        except ValueError as error:
-            raise BadInput(
-                f"--slots {slots} is wrong: {error}.", "correct it, or leave it out"
-            ) from None
+        return self if slots is None else replace(self, slots=_parse("slots", slots))
 
     def environment(self) -> dict[str, str]:
         """The variables that give a child trtq process these settings."""
@@ -141,7 +136,8 @@ def _parse(key: str, text: object) -> Any:
             raise ValueError("it must be at least 2 s")
     except (ValueError, RuntimeError) as error:
         raise BadInput(
-            f"the setting '{key}' is wrong: {error}.", f"correct TRTQ_{key.upper()} or {FILE_NAME}"
+            f"the setting '{key}' is wrong: {error}.",
+            f"correct the flag, TRTQ_{key.upper()} or {FILE_NAME}",
         ) from None
     return value
 

@@ -116,7 +116,8 @@ def _batches(options: Options, inputs: Sequence[Tensor]) -> list[Path]:
     paths = [root] if root.is_file() else []
     if root.is_dir():
         labels = Path(options.labels).expanduser() if options.labels else None
-        paths = [root / name for name in list_batches(root, labels).batches]
+        names, _ = list_batches(root, labels)
+        paths = [root / name for name in names]
     batches = [readable(p, "calibration file") for p in paths if p.suffix.lower() in _ARRAY_FILES]
     if not batches:
         raise BadInput(

@@ -244,8 +244,8 @@ def _facts_of_accuracy(accuracy: Accuracy) -> Setup:
 
 
 def _facts_of_file(imported: TrtexecRound) -> Setup:
-    copies = [series for series in (imported.h2d_ms, imported.d2h_ms) if series]
-    return {("measuring", "timed copies"): _switch(any(map(any, copies)))} if copies else {}
+    copies = imported.timed_copies
+    return {} if copies is None else {("measuring", "timed copies"): _switch(copies)}
 
 
 def _facts_of_spec(spec: Spec) -> Setup:

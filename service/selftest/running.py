@@ -13,7 +13,7 @@ from trtq.service.observer import Observer
 from trtq.service.selftest.checks import FEATURES, Feature, NotChecked, Subject
 from trtq.service.selftest.models import Samples, write_samples
 from trtq.shared.errors import TrtqError
-from trtq.shared.model.compatibility import cannot_refit, refuses_gpu
+from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.routing import AMPERE, Gpu, Offer, Toolchain
 from trtq.shared.model.self_test import CheckStatus, FeatureCheck, SelfTest
 from trtq.shared.settings import Settings
@@ -132,7 +132,7 @@ def _try(
     except NotChecked as reason:
         return "not_checked", reason.message, reason.hint
     except TrtqError as error:
-        obstacle = (cannot_refit if feature.name == "refit" else refuses_gpu)(toolchain, gpu)
+        obstacle = refuses_gpu(toolchain, gpu, refit=feature.name == "refit")
         # The job names a known cause itself, unless it crashed first.
         if obstacle and error.hint != obstacle.hint:
             return "failed", f"{obstacle.cause}: {error.message}", obstacle.hint

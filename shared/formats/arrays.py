@@ -8,8 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401  Importing it teaches NumPy bfloat16 and the FP8 types.
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.formats.grammar import Shape, format_shape
@@ -27,8 +30,6 @@ _FOUR_BITS = ("int4", "uint4", "float4_e2m1fn")
 
 def numpy_type(name: str) -> np.dtype[Any]:
     if name not in np.sctypeDict:
-        import ml_dtypes  # noqa: F401  Importing it teaches NumPy bfloat16 and the FP8 types.
-    if name not in np.sctypeDict:
         raise BadInput(f"trtq cannot feed a tensor of type {name}.", "change the model's inputs")
     return np.dtype(name)
 
@@ -44,9 +45,11 @@ def read_arrays(path: Path, shown_as: str = "") -> dict[str, Array]:
             if head.startswith(b"PK") and head[8:] != b"{":
                 return read_npz(file)
         if head[8:] == b"{":
-            return with_true_names(_read_safetensors(path))
+            check_memory(path.stat().st_size)
+            # The library checks the header against the file's size before it reads a value.
+            return with_true_names(load_file(path))
         reason = "it is none of those" if head else "it is empty"
-    except ValueError as error:
+    except (ValueError, SafetensorError, TypeError, AttributeError) as error:
         reason = str(error)
     except MemoryError:
         reason = "it does not fit in memory"
@@ -54,22 +57,6 @@ def read_arrays(path: Path, shown_as: str = "") -> dict[str, Array]:
         f"cannot read '{shown_as or path}' as .npz, .npy or .safetensors: {reason}.",
         "save plain arrays with numpy.savez(FILE, NAME=ARRAY)",
     )
-
-
-def _read_safetensors(path: Path) -> dict[str, Array]:
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
-
-    check_memory(path.stat().st_size)
-    try:
-        try:
-            # The library checks the header against the file's size before it reads a value.
-            return load_file(path)
-        except (TypeError, AttributeError):
-            numpy_type("bfloat16")
-            return load_file(path)
-    except (SafetensorError, TypeError, AttributeError) as error:
-        raise ValueError(error) from None
 
 
 def with_true_names(stored: Mapping[str, Array]) -> dict[str, Array]:
@@ -83,8 +70,6 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
 
 def encode_arrays(arrays: Mapping[str, Array]) -> bytes:
     """As .safetensors, where a name is only ever a key. Types that NumPy lacks become float32."""
-    from safetensors.numpy import save
-
     plain = {
         name + "'" * bool(_RESERVED.fullmatch(name)): np.array(
             array, None if array.dtype.isbuiltin == 1 else np.float32, order="C", copy=None
@@ -113,19 +98,13 @@ def as_batch(
 ) -> dict[str, Array]:
     """With `any_rows`, the first axis may have another size than the model fixes."""
     names = [tensor.name for tensor in inputs]
-    hint = f"give an array for each input: {describe(inputs)}"
+    hint = f"give an array for each input, by name, as numpy.savez does: {describe(inputs)}"
     if len(inputs) == 1 and list(arrays) in ([""], ["arr_0"]):
         arrays = {inputs[0].name: next(iter(arrays.values()))}
-    if list(arrays) == [""]:
-        raise BadInput(
-            f"'{file}' holds one unnamed array, and the model has {counted(len(inputs), 'input')}.",
-            f"save them by name with numpy.savez: {describe(inputs)}",
-        )
     for name in arrays:
         if name not in names:
-            raise BadInput(
-                f"'{file}' holds '{name}', which is not an input.{suggest(name, names)}", hint
-            )
+            what = f"'{name}', which is not an input" if name else "one unnamed array"
+            raise BadInput(f"'{file}' holds {what}.{suggest(name, names)}", hint)
     if missing := [name for name in names if name not in arrays]:
         raise BadInput(f"'{file}' has no values for {quoted(missing)}.", hint)
     batch = {t.name: _conform(arrays[t.name], t, file, any_rows) for t in inputs}

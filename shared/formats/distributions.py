@@ -33,7 +33,6 @@ def distributions_in(folder: Path) -> list[Distribution]:
             release = own[0]["release"]
             builds = {int(record["cuda"]) for record in own if record["cuda"]}
             toolchain = Toolchain(flavour=flavour, version=without_suffix(release))
-            found.append(
-                Distribution(toolchain, release, min(builds) if len(builds) == 1 else None)
-            )
+            cuda = builds.pop() if len(builds) == 1 else None
+            found.append(Distribution(toolchain, release, cuda))
     return found

@@ -7,23 +7,14 @@ from collections.abc import Mapping
 Shape = tuple[int, ...]
 
 _MAX_EXTENT = 2**63 - 1
-_OPENING = re.compile(r"""\s*(['"])""")
-_QUOTED = re.compile(r"""\s*(['"])(.*?)\1(?=\s*[:=,]|\s*$)""", re.DOTALL)
+_QUOTED = re.compile(r"""\s*(['"])((?:(?![,\s]\1).)*?[,\s]?)\1(?=\s*[:=,]|\s*$)""", re.DOTALL)
+"""A quoted name ends at the latest at a quote that could open the next, which keeps a search linear."""
+_ITEM = re.compile(f"(?:{_QUOTED.pattern})?[^,]*", re.DOTALL)
 
 
 def split_list(text: str) -> list[str]:
     """Splits at commas, except those inside a quoted name."""
-    items, start = [], 0
-    unclosed = ""  # A quote that is not closed from here on is not closed from further on either.
-    while start <= len(text):
-        opening, name = _OPENING.match(text, start), None
-        if opening and opening[1] not in unclosed and not (name := _QUOTED.match(text, start)):
-            unclosed += opening[1]
-        end = text.find(",", name.end() if name else start)
-        end = len(text) if end < 0 else end
-        items.append(text[start:end].strip())
-        start = end + 1
-    return [item for item in items if item]
+    return [item for match in _ITEM.finditer(text) if (item := match[0].strip())]
 
 
 def unquote(text: str) -> str:
@@ -84,10 +75,14 @@ def format_name(name: str) -> str:
     return name
 
 
+def format_item(name: str) -> str:
+    """Quotes a name only where a list would not give it back."""
+    return format_name(name) if re.search(r""",|^['"\s]|\s$""", name) else name
+
+
 def shell_pair(name: str, separator: str, value: str) -> str:
     """`name:value` as one word of a command line."""
-    plain = not re.search(r""",|^['"\s]|\s$""", name)
-    return shlex.quote(f"{name if plain else format_name(name)}{separator}{value}")
+    return shlex.quote(f"{format_item(name)}{separator}{value}")
 
 
 def format_shapes(shapes: Mapping[str, Shape]) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array, read_arrays
+from trtq.shared.formats.batches import ARRAY_SUFFIXES
 from trtq.shared.formats.npy import map_npy
 from trtq.shared.text import counted, quoted
 from trtq.shared.units import format_size
@@ -25,7 +26,6 @@ MAX_LINES = 2_000_000
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _LABEL = re.compile("labels?|targets?|class|classes|y", re.IGNORECASE)
 _FILE, _IDS = "file", ("", "id", "index", "row")
-_BATCH_SUFFIXES = (".npy", ".npz", ".safetensors")
 _FORMS = (
     "give one class index for each row of the inputs: one a line, as .npy, or in a table whose "
     "first line heads them 'label'"
@@ -41,7 +41,7 @@ def read_labels(path: Path, rows_by_file: Mapping[str, int]) -> Array:
     try:
         if suffix == ".npy":
             return _numbers(map_npy(path))
-        if suffix in _BATCH_SUFFIXES:
+        if suffix in ARRAY_SUFFIXES:
             arrays = read_arrays(path)
             return _numbers(arrays[_label_key(list(arrays)) if len(arrays) != 1 else min(arrays)])
         if (size := path.stat().st_size) > MAX_TEXT_BYTES:
@@ -101,11 +101,11 @@ def _from_json(path: Path) -> Table:
     if isinstance(document, dict) and any(map(_LABEL.fullmatch, document)):
         document = document[_label_key(list(document))]
     if isinstance(document, dict):
-        lists = {
-            name: each if isinstance(each, list) else [each] for name, each in document.items()
-        }
-        files = [name for name, labels in lists.items() for _ in labels]
-        return {_FILE: files, "label": [label for labels in lists.values() for label in labels]}
+        document = [
+            {_FILE: name, "label": label}
+            for name, labels in document.items()
+            for label in (labels if isinstance(labels, list) else [labels])
+        ]
     if not isinstance(document, list):
         raise ValueError("it holds no list of labels")
     if document and all(isinstance(row, dict) for row in document):
@@ -160,7 +160,7 @@ def _order(columns: Table, rows_by_file: Mapping[str, int]) -> Array | slice:
 
     def names_a_batch(cell: object) -> bool:
         named = isinstance(cell, str) and not _is_numeral(cell)
-        return named and (str(cell).lower().endswith(_BATCH_SUFFIXES) or stem(cell) in stems)
+        return named and (str(cell).lower().endswith(ARRAY_SUFFIXES) or stem(cell) in stems)
 
     for heading, cells in columns.items():
         if heading.lower() == _FILE or any(map(names_a_batch, cells)):

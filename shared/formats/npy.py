@@ -33,12 +33,12 @@ def check_header(file: IO[bytes], size: int) -> None:
             shape, _, dtype = npy_format.read_array_header_1_0(file)
         else:
             shape, _, dtype = npy_format.read_array_header_2_0(file)
+        if not dtype.itemsize or any(not 0 <= extent < 2**63 for extent in shape):
+            raise ValueError
     except (ValueError, TypeError, IndexError, SyntaxError, TokenError, RecursionError):
-        raise ValueError("its header is damaged") from None
+        raise ValueError("it is not an array, or its header is damaged") from None
     if dtype.hasobject:
         raise ValueError("it holds Python objects")
-    if not dtype.itemsize or any(not 0 <= extent < 2**63 for extent in shape):
-        raise ValueError("its header is damaged")
     claimed, held = math.prod(shape) * dtype.itemsize, size - file.tell()
     if claimed > held:
         raise ValueError(
@@ -68,8 +68,6 @@ def read_npz(file: IO[bytes]) -> dict[str, NDArray[Any]]:
     try:
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
-            if other := [m.filename for m in members if not m.filename.endswith(".npy")]:
-                raise ValueError(f"it is a zip file, and its member '{other[0]}' is not an array")
             check_memory(sum(member.file_size for member in members))
             for member in members:
                 name = member.filename.removesuffix(".npy")

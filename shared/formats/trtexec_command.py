@@ -5,7 +5,7 @@ from typing import Any
 
 from trtq.shared.formats.grammar import format_name, format_shapes
 from trtq.shared.formats.trtexec_flags import PHRASES, RANGES
-from trtq.shared.formats.trtexec_names import word_for
+from trtq.shared.formats.trtexec_names import NoWord, word_for
 from trtq.shared.model.routing import Toolchain
 from trtq.shared.model.specs import Spec
 from trtq.shared.model.tensors import Tensor
@@ -45,10 +45,6 @@ _AT_RUN_TIME = (
 """trtexec needs these with --loadEngine too. The last lets it run an engine's host code."""
 
 
-class _NoWord(Exception):
-    """trtexec cannot be given this value."""
-
-
 def arguments_for(
     spec: Spec, toolchain: Toolchain | None, measures: bool, building: bool
 ) -> tuple[list[str], list[str]]:
@@ -61,7 +57,7 @@ def arguments_for(
         arguments += ["--stronglyTyped"] * (family == "10" and not options.needs_weak_typing)
         try:
             arguments += _format_arguments(spec, typed=family != "11")
-        except _NoWord:
+        except NoWord:
             lacking += [flag_of(name) for name in _FORMATS if getattr(options, name)]
     if measures:
         given |= options.given(BenchmarkOptions)
@@ -71,19 +67,21 @@ def arguments_for(
     for name, value in given.items():
         if name in ("include_copies", "cuda_graph", "layer_times", *_FORMATS):
             continue
-        words = _words_for(name, value)
-        if words is None or not all(_has(toolchain, word.partition("=")[0]) for word in words):
+        try:
+            arguments += [_accepted(word, toolchain) for word in _words_for(name, value)]
+        except NoWord:
             lacking.append(flag_of(name))
-        else:
-            arguments += words
     return arguments, lacking
 
 
-def _has(toolchain: Toolchain | None, flag: str) -> bool:
-    if toolchain is None or toolchain.family == "rtx":
-        return True
-    gone = toolchain.family == "11" and flag in _GONE_IN_11
-    return not gone and toolchain.order >= _SINCE.get(flag, ())
+def _accepted(word: str, toolchain: Toolchain | None) -> str:
+    """The word, if this version's trtexec has its flag."""
+    flag = word.partition("=")[0]
+    if toolchain and toolchain.family != "rtx":
+        gone = toolchain.family == "11" and flag in _GONE_IN_11
+        if gone or toolchain.order < _SINCE.get(flag, ()):
+            raise NoWord
+    return word
 
 
 def _build_options(options: Options) -> Json:
@@ -93,9 +91,8 @@ def _build_options(options: Options) -> Json:
     if options.dla_core is not None and options.default_device_type == "dla":
         del given["default_device_type"]  # So does --useDLACore.
     if options.serialize_plugins:  # A build loads what it embeds.
-        given["dynamic_plugins"] = [
-            *dict.fromkeys(options.dynamic_plugins + options.serialize_plugins)
-        ]
+        loaded = options.dynamic_plugins + options.serialize_plugins
+        given["dynamic_plugins"] = list(dict.fromkeys(loaded))
     return given
 
 
@@ -110,7 +107,7 @@ def _mode_arguments(options: Options, family: str) -> list[str]:
     return arguments + ["--duration=0"] * bool(options.iterations and options.duration is None)
 
 
-def _words_for(name: str, value: Any) -> list[str] | None:
+def _words_for(name: str, value: Any) -> list[str]:
     theirs, flag = DECLARATIONS[name].trtexec, flag_of(name)
     ours = flag if value is True else negated(flag) if value is False else f"{flag}={value}"
     if phrase := _WEAK_TYPES.get(ours) or _PHRASES.get(ours):
@@ -118,36 +115,29 @@ def _words_for(name: str, value: Any) -> list[str] | None:
     if value is False or value == _UNSAID.get(name):
         return []
     if not theirs:
-        return None
+        raise NoWord
     if value is True:
         return [theirs]
     values = value if DECLARATIONS[name].path and isinstance(value, list) else [value]
-    try:
-        return [f"{theirs}={_spell(name, item)}" for item in values]
-    except _NoWord:
-        return None
-
-
-def _word(enum: str, spelling: str) -> str:
-    if (word := word_for(enum, spelling)) is None:
-        raise _NoWord
-    return word
+    return [f"{theirs}={_spell(name, item)}" for item in values]
 
 
 def _spell(name: str, value: Any) -> str:
     enum = DECLARATIONS[name].enum
     if name == "memory_pools":
-        sizes = {_word(enum, pool): parse_size(size) / 2**20 for pool, size in value.items()}
+        sizes = {word_for(enum, pool): parse_size(size) / 2**20 for pool, size in value.items()}
         return ",".join(f"{pool}:{size:.10g}M" for pool, size in sizes.items())
     if name in ("tactic_sources", "preview_features"):
-        return ",".join(("+" if on else "-") + _word(enum, key) for key, on in value.items())
+        return ",".join(("+" if on else "-") + word_for(enum, key) for key, on in value.items())
     if name == "layer_device_types":
-        value = {layer: _word("DeviceType", device) for layer, device in value.items()}
+        value = {layer: word_for("DeviceType", device) for layer, device in value.items()}
     if isinstance(value, dict):
         return ",".join(f"{format_name(key)}:{item}" for key, item in value.items())
     if isinstance(value, list):
         return ",".join(f"{item:g}" if isinstance(item, float) else item for item in value)
-    return f"{value:g}" if isinstance(value, float) else _word(enum, value) if enum else str(value)
+    return (
+        f"{value:g}" if isinstance(value, float) else word_for(enum, value) if enum else str(value)
+    )
 
 
 def _format_arguments(spec: Spec, typed: bool) -> list[str]:
@@ -155,7 +145,7 @@ def _format_arguments(spec: Spec, typed: bool) -> list[str]:
     by_name = options.tensor_formats.keys() | options.tensor_types.keys()
     inputs, outputs = (spec.model.inputs, spec.model.outputs) if spec.model else ((), ())
     if by_name - {tensor.name for tensor in (*inputs, *outputs)}:
-        raise _NoWord
+        raise NoWord
     for flag, tensors, in_order in (
         ("--inputIOFormats", inputs, options.input_formats),
         ("--outputIOFormats", outputs, options.output_formats),
@@ -170,14 +160,14 @@ def _formats(
 ) -> list[str]:
     """trtexec 10 wants `TYPE:FORMAT` for each tensor, and 11 wants the format alone."""
     if not tensors or len(in_order) not in (0, 1, len(tensors)):
-        raise _NoWord  # Options that mark outputs, which trtexec lacks, have changed their number.
+        raise NoWord  # Options that mark outputs, which trtexec lacks, have changed their number.
     spelled = []
     for tensor, text in zip(tensors, list(in_order or ["chw"]) * len(tensors), strict=False):
         dtype, _, layouts = text.rpartition(":")
         layouts = options.tensor_formats.get(tensor.name, layouts)
-        words = "+".join(_word("TensorFormat", layout) for layout in layouts.split("+"))
+        words = "+".join(word_for("TensorFormat", layout) for layout in layouts.split("+"))
         dtype = dtype or options.tensor_types.get(tensor.name, tensor.dtype)
-        spelled.append(f"{_word('DataType', dtype)}:{words}" if typed else words)
+        spelled.append(f"{word_for('DataType', dtype)}:{words}" if typed else words)
     return spelled
 
 
@@ -188,10 +178,7 @@ def _shape_arguments(spec: Spec, building: bool) -> list[str]:
     for index, profile in enumerate(profiles if building else ()):
         arguments += [f"--profile={index}"] * (len(profiles) > 1)
         for end, flag in enumerate(RANGES):
-            arguments.append(
-                f"{flag}={format_shapes({n: bounds[end] for n, bounds in profile.items()})}"
-            )
-    return [
-        *arguments,
-        f"--shapes={format_shapes({name: spec.plan.shapes[name] for name in profiles[0]})}",
-    ]
+            shapes = {name: bounds[end] for name, bounds in profile.items()}
+            arguments.append(f"{flag}={format_shapes(shapes)}")
+    timed = {name: spec.plan.shapes[name] for name in profiles[0]}
+    return [*arguments, f"--shapes={format_shapes(timed)}"]

@@ -82,12 +82,8 @@ _INSTEAD = {
 }  # fmt: skip
 """It also lists those that have no capital letter to give them away as trtexec's."""
 RANGES = {"--minShapes": "min_shapes", "--optShapes": "opt_shapes", "--maxShapes": "max_shapes"}
-_STAND_INS = {
-    "--minShapes": ("--optShapes", "--maxShapes"),
-    "--optShapes": ("--maxShapes", "--minShapes"),
-    "--maxShapes": ("--optShapes", "--minShapes"),
-}
-"""For each part of a range that is left out, trtexec takes the first of these that is given."""
+_STAND_INS = ("--optShapes", "--maxShapes", "--minShapes")
+"""For a part of a range that is left out, trtexec takes the first of these that is given."""
 _PROGRAM = re.compile(r"([^-].*/|/)?(trtexec|tensorrt_rtx)(\.exe)?")
 _PRECISIONS = ("--fp16", "--bf16", "--int8", "--fp8")
 _LAYER_TYPES = ("--layerPrecisions", "--layerOutputTypes")
@@ -103,6 +99,10 @@ class _Word(NamedTuple):
     flag: str = ""
     """Empty for what is no flag."""
     value: str = ""
+
+
+def _flag(flag: str, value: str) -> _Word:
+    return _Word(f"{flag}={value}", flag, value)
 
 
 @dataclass
@@ -124,18 +124,24 @@ def translate(
 
     `operands` are the names of the command's arguments that are no flags.
     """
-    words, found = _take_engine(list(_words(arguments, own)), operands), Translation()
-    if pasted := any(word.flag in ("--onnx", "--loadEngine") for word in words):
+    words, found = list(_words(arguments, own)), Translation()
+    flags = {word.flag for word in words}
+    # One trtexec both builds and loads engines, and trtq has a command for each.
+    if "--loadEngine" in flags and list(operands) == ["model"]:
+        raise BadInput(
+            "--loadEngine names an engine, and this command takes a model.",
+            "paste the line after trtq bench",
+        )
+    if "--loadEngine" in flags and list(operands) == ["engine"]:
+        words = [_flag("--model", w.value) if w.flag == "--onnx" and w.value else w for w in words]
+    if pasted := flags & {"--onnx", "--loadEngine"}:
         words = [word for word in words if not _PROGRAM.fullmatch(word.text)]
     words = _take_precision(_take_profiles(words, found), found)
     for word in words:
         _rewrite(word, own, found)
     # Click would name these one at a time.
-    unknown = {
-        w.flag: ""
-        for w in words
-        if w.flag and w.text in found.arguments and w.flag not in own and w.flag not in _RENAMED
-    }
+    passed_on = [word.flag for word in words if word.flag and word.text in found.arguments]
+    unknown = {flag: "" for flag in passed_on if flag not in own and flag not in _RENAMED}
     if found.lacking or (pasted and len(unknown) > 1):
         raise _refusal(found.lacking | unknown)
     return found
@@ -154,26 +160,7 @@ def _words(arguments: Sequence[str], own: Mapping[str, bool]) -> Iterator[_Word]
         elif (following := next(rest, None)) is None:
             raise BadInput(f"{flag} needs a value.", f"{flag}=VALUE")
         else:
-            yield _Word(f"{flag}={following}", flag, following)
-
-
-def _take_engine(words: list[_Word], operands: Sequence[str]) -> list[_Word]:
-    """One trtexec both builds and loads engines, and trtq has a command for each."""
-    if not any(word.flag == "--loadEngine" for word in words):
-        return words
-    if list(operands) == ["model"]:
-        raise BadInput(
-            "--loadEngine names an engine, and this command takes a model.",
-            "paste the line after trtq bench",
-        )
-    if list(operands) != ["engine"]:
-        return words
-    return [
-        _Word(f"--model={word.value}", "--model", word.value)
-        if word.flag == "--onnx" and word.value
-        else word
-        for word in words
-    ]
+            yield _flag(flag, following)
 
 
 def _take_profiles(words: list[_Word], found: Translation) -> list[_Word]:
@@ -196,7 +183,7 @@ def _take_profiles(words: list[_Word], found: Translation) -> list[_Word]:
         whole = profile | _rest_of_range(profile, flags, found)
         found.arguments.append(f"--profile={json.dumps({RANGES[f]: whole[f] for f in whole})}")
     rest = _rest_of_range({w.flag: w.value for w in left if w.flag in RANGES}, flags, found)
-    return left + [_Word(f"{flag}={value}", flag, value) for flag, value in rest.items()]
+    return left + [_flag(flag, value) for flag, value in rest.items()]
 
 
 def _rest_of_range(given: Mapping[str, str], flags: set[str], found: Translation) -> dict[str, str]:
@@ -205,15 +192,10 @@ def _rest_of_range(given: Mapping[str, str], flags: set[str], found: Translation
     tuned_by_shapes = len(ends) == 2 and "--shapes" in flags
     if not ends or tuned_by_shapes or flags & {"--config", *map(flag_of, RANGES.values())}:
         return {}
-    sources = {
-        flag: next(other for other in others if other in given)
-        for flag, others in _STAND_INS.items()
-        if flag not in given
-    }
-    found.notes += [
-        f"Took {flag} from {other}, as trtexec does." for flag, other in sources.items()
-    ]
-    return {flag: given[other] for flag, other in sources.items()}
+    source = next(flag for flag in _STAND_INS if flag in given)
+    missing = [flag for flag in RANGES if flag not in given]
+    found.notes += [f"Took {flag} from {source}, as trtexec does." for flag in missing]
+    return dict.fromkeys(missing, given[source])
 
 
 def _take_precision(words: list[_Word], found: Translation) -> list[_Word]:
@@ -223,10 +205,8 @@ def _take_precision(words: list[_Word], found: Translation) -> list[_Word]:
         asked.remove("fp16")
         found.pass_over("--fp16", f"--{min(asked)} puts what it does not quantize in FP16")
     if len(asked) > 1:
-        first, *others = (f"--{name}" for name in sorted(asked))
-        found.lacking[f"{first} with {' and '.join(others)}"] = (
-            "keep one precision, or try each with trtq sweep"
-        )
+        together = " with ".join(f"--{name}" for name in sorted(asked))
+        found.lacking[together] = "keep one precision, or try each with trtq sweep"
     ours = {word.value for word in words if word.flag == "--precision"}
     by_layer = [word for word in words if word.flag in _LAYER_TYPES]
     for word in by_layer:
@@ -237,7 +217,7 @@ def _take_precision(words: list[_Word], found: Translation) -> list[_Word]:
             found.pass_over(word.text, "the graph has the types, and TensorRT always obeys them")
         elif word.text in _PRECISIONS:
             # It keeps its place, since the first precision of a comparison is the baseline's.
-            left += [_Word(f"--precision={p}", "--precision", p) for p in asked & {word.text[2:]}]
+            left += [_flag("--precision", p) for p in asked & {word.text[2:]}]
         elif word not in by_layer:
             left.append(word)
     return left
@@ -248,15 +228,15 @@ def _keep_fp32(word: _Word, precisions: set[str], found: Translation) -> None:
         types = {name: set(text.split("+")) for name, text in parse_pairs(word.value).items()}
     except ValueError as error:
         raise BadInput(f"{word.flag}: {error}.", f"{word.flag}=LAYER:fp32,…") from None
-    kept = [name for name, each in types.items() if each == {"fp32"}]
-    others = [each for name, each in types.items() if name not in kept]
-    # A pattern that is kept may cover a layer that is to be narrow, and nothing takes that back.
-    if any(not each <= precisions for each in others) or (others and any("*" in n for n in kept)):
+    wide = [name for name, each in types.items() if each == {"fp32"}]
+    others = [each for name, each in types.items() if name not in wide]
+    # A pattern for FP32 may cover a layer that is to be narrow, and nothing takes that back.
+    if any(not each <= precisions for each in others) or (others and any("*" in n for n in wide)):
         found.lacking[f"{word.flag} with such types"] = (
             "one precision for the model, such as --fp16, and LAYER:fp32 for the exceptions"
         )
-    elif kept and precisions:
-        found.arguments += [f"--keep-fp32={format_name(name)}" for name in kept]
+    elif wide and precisions:
+        found.arguments += [f"--keep-fp32={format_name(name)}" for name in wide]
     else:
         found.pass_over(word.flag, "it asks for the types that the model is built in anyway")
 
@@ -275,12 +255,12 @@ def _rewrite(word: _Word, own: Mapping[str, bool], found: Translation) -> None:
     elif flag == "--workspace":
         found.arguments.append(f"--memory-pools=workspace:{value}")
     elif text == "--device=0":
-        found.pass_over(text, "that is trtexec's default, and --on gpu=cuda:0 insists on it")
+        found.pass_over(text, "any GPU may take the job; --on gpu=cuda:0 insists on the first")
     elif flag == "--device":
         found.arguments.append(f"--on=gpu=cuda:{value}")
     elif flag == "--preview" and len(features := split_list(value)) > 1:
         for feature in features:
-            _rewrite(_Word(f"{flag}={feature}", flag, feature), own, found)
+            _rewrite(_flag(flag, feature), own, found)
     elif renamed == "--profiling-verbosity" and value in _OLD_VERBOSITIES:
         found.arguments.append(f"{renamed}={_OLD_VERBOSITIES[value]}")
     elif renamed in own:

@@ -48,6 +48,11 @@ def member_for(enum: str, spelling: str) -> str | None:
     return next((m for m in words if folded in (member_name(m), member_name(words[m]))), None)
 
 
-def word_for(enum: str, spelling: str) -> str | None:
-    member = member_for(enum, spelling)
-    return member and WORDS[enum][member]
+class NoWord(Exception):
+    """trtexec cannot be given this value."""
+
+
+def word_for(enum: str, spelling: str) -> str:
+    if (member := member_for(enum, spelling)) is None:
+        raise NoWord
+    return WORDS[enum][member]

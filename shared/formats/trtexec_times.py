@@ -1,27 +1,30 @@
 """Reads the files that `trtexec --exportTimes` writes. One file is one round."""
 
 import json
-import math
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Annotated, NamedTuple
+
+from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 
 from trtq.shared.errors import BadInput
 from trtq.shared.files import trying_to
+from trtq.shared.values import Value
 
-_EXPORT = "write it with trtexec --exportTimes=FILE."
-
-Times = tuple[float, ...]
+_Time = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
 
 
-@dataclass(frozen=True)
-class TrtexecRound:
-    """One time a query, in milliseconds. A series that the file lacks is None."""
+class _Query(Value):
+    compute: _Time = Field(validation_alias="computeMs")
+    # Older versions call the copies "in" and "out".
+    h2d: _Time | None = Field(None, validation_alias=AliasChoices("h2dMs", "inMs"))
+    d2h: _Time | None = Field(None, validation_alias=AliasChoices("d2hMs", "outMs"))
 
-    compute_ms: Times
-    h2d_ms: Times | None = None
-    d2h_ms: Times | None = None
+
+class TrtexecRound(NamedTuple):
+    compute_ms: tuple[float, ...]
+    timed_copies: bool | None = None
+    """None if the file does not tell."""
 
     @property
     def median_ms(self) -> float:
@@ -45,50 +48,18 @@ def _is_round(file: Path) -> bool:
 
 
 def parse_times(data: bytes, name: str = "the file") -> TrtexecRound:
-    queries = _queries(data, name)
-    compute = _series(queries, "computeMs", name)
-    if compute is None:
-        profile = any("averageMs" in query for query in queries)
-        found = "is a layer profile (--exportProfile)" if profile else "has no 'computeMs'"
-        raise BadInput(f"{name} {found}, so it gives no query times.", _EXPORT)
-    return TrtexecRound(
-        compute_ms=compute,
-        # Older versions call the copies "in" and "out".
-        h2d_ms=_series(queries, "h2dMs", name) or _series(queries, "inMs", name),
-        d2h_ms=_series(queries, "d2hMs", name) or _series(queries, "outMs", name),
-    )
-
-
-def _queries(data: bytes, name: str) -> list[dict[str, Any]]:
     try:
-        document = json.loads(data, parse_int=float)
-    except json.JSONDecodeError as error:
-        problem = f"is not valid JSON, or is cut short: {error.msg} on line {error.lineno}"
-        # C++ streams print these in lower case, which JSON readers refuse.
-        if error.doc[error.pos :].lstrip("-").startswith(("nan", "inf")):
-            problem = f"has a time that is NaN or infinite on line {error.lineno}"
-        raise BadInput(
-            f"{name} {problem if error.doc.strip() else 'is empty'}.", _EXPORT
-        ) from error
+        queries = TypeAdapter(list[_Query]).validate_python(json.loads(data))
+        problem = "it holds no queries"
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        place = "".join(f"[{part!r}]" for part in first["loc"])
+        queries, problem = [], f"at queries{place}: {first['msg'].lower()}"
     except (ValueError, RecursionError) as error:
-        raise BadInput(f"{name} is not readable as JSON text.", _EXPORT) from error
-    if not isinstance(document, list) or not all(isinstance(item, dict) for item in document):
-        raise BadInput(f"{name} is JSON, but not an array of timed queries.", _EXPORT)
-    if not document:
-        raise BadInput(f"{name} holds no queries.", "run trtexec with a longer --duration.")
-    return document
-
-
-def _series(queries: list[dict[str, Any]], key: str, name: str) -> Times | None:
-    if not any(key in query for query in queries):
-        return None
-    for number, query in enumerate(queries, 1):
-        if key not in query:
-            raise BadInput(f"query {number} of {name} has no '{key}', unlike others.", _EXPORT)
-        value = query[key]
-        if not isinstance(value, float) or not 0 <= value < math.inf:
-            raise BadInput(
-                f"query {number} of {name} has a '{key}' of {value!r:.40}, which is not a time.",
-                "measure that round again.",
-            )
-    return tuple(query[key] for query in queries)
+        queries, problem = [], f"it is not valid JSON, or is cut short ({error})"
+    if not queries:
+        raise BadInput(
+            f"cannot read times from {name}: {problem}.", "write it with trtexec --exportTimes=FILE"
+        )
+    copies = [ms for query in queries for ms in (query.h2d, query.d2h) if ms is not None]
+    return TrtexecRound(tuple(query.compute for query in queries), any(copies) if copies else None)

@@ -8,10 +8,6 @@ from trtq.shared.model.routing import Gpu, Toolchain
 OLDEST_DRIVER = {12: 535, 13: 580}
 """For each major version of CUDA that TensorRT is built for, as NVIDIA's prerequisites give it."""
 _HOPPER = "9.0"
-_TAKE_RTX_1_4 = (
-    "TensorRT 10 or 11, or TensorRT-RTX 1.4: trtq toolchain add tensorrt-rtx==1.4.0.76, then "
-    "--on toolchain=1.4"
-)
 
 
 class Obstacle(NamedTuple):
@@ -43,22 +39,19 @@ def old_driver(toolchain: Toolchain, built_for: int, driver: tuple[int, int]) ->
     )
 
 
-def refuses_gpu(toolchain: Toolchain, gpu: Gpu | None) -> Obstacle | None:
-    """Why no engine can be built, as was seen on an H100 and an H200. It only explains a failure."""
-    if gpu and gpu.compute_capability == _HOPPER and toolchain.matches("rtx-1.7"):
-        return Obstacle(
-            "TensorRT-RTX 1.7 refuses Hopper GPUs (compute capability 9.0)", _TAKE_RTX_1_4
-        )
-    return None
+def refuses_gpu(toolchain: Toolchain, gpu: Gpu | None, refit: bool = False) -> Obstacle | None:
+    """Why no engine can be built, or with `refit` no refittable one. It only explains a failure.
 
-
-def cannot_refit(toolchain: Toolchain, gpu: Gpu | None) -> Obstacle | None:
-    """Why no refittable engine can be built, as was seen on an H100 and an H200."""
-    if gpu and gpu.compute_capability == _HOPPER and toolchain.matches("rtx-1.5"):
-        return Obstacle(
-            "TensorRT-RTX 1.5 builds no refittable engine on Hopper GPUs (compute capability 9.0)",
-            _TAKE_RTX_1_4,
-        )
+    Both faults were seen on an H100 and an H200.
+    """
+    faults = {"1.7": "refuses"} | ({"1.5": "builds no refittable engine on"} if refit else {})
+    for version, fault in faults.items():
+        if gpu and gpu.compute_capability == _HOPPER and toolchain.matches(f"rtx-{version}"):
+            return Obstacle(
+                f"TensorRT-RTX {version} {fault} Hopper GPUs (compute capability {_HOPPER})",
+                "TensorRT 10 or 11, or TensorRT-RTX 1.4: trtq toolchain add "
+                "tensorrt-rtx==1.4.0.76, then --on toolchain=1.4",
+            )
     return None
 
 

@@ -8,7 +8,7 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
 from itertools import product
 from typing import Any, Self
@@ -99,33 +99,6 @@ def _value(node: ast.expr, sizes: Mapping[str, int]) -> Fraction:
     raise TypeError
 
 
-def unsized_axes(tensor: Tensor, sized: Collection[str]) -> Iterator[tuple[int, str]]:
-    """Each with its dimension's name, or ''."""
-    for axis, extent in enumerate(tensor.shape):
-        if not isinstance(extent, int) and extent not in sized:
-            yield axis, extent or ""
-
-
-def what_is_missing(tensors: Sequence[Tensor], sized: Collection[str]) -> tuple[str, str] | None:
-    """The problem and the flags that fix it, for all that is missing at once."""
-    problems: dict[str, list[str]] = {}
-    for tensor in tensors:
-        if tensor.holds_shape:
-            problems[flag_for(tensor, "")] = [f"the values of input '{tensor.name}' are a shape"]
-            continue
-        for axis, name in unsized_axes(tensor, sized):
-            flag = flag_for(tensor, name)
-            if not _is_batch(axis, name) and not (name and flag in problems):
-                which = f"'{name}'" if name else f"on axis {axis}"
-                problem = f"input '{tensor.name}' has a dynamic dimension {which}"
-                problems.setdefault(flag, []).append(problem)
-    if not (said := [problem for group in problems.values() for problem in group]):
-        return None
-    one_size = len(said) == 1 and not any(tensor.holds_shape for tensor in tensors)
-    lacking = "no size was" if one_size else "none were"
-    return f"{'; '.join(said)}, and {lacking} given.", f"add {' '.join(problems)}"
-
-
 def flag_for(tensor: Tensor, dimension: str) -> str:
     """What gives a named dimension its size, or else the input its shape, ready for a shell."""
     if dimension:
@@ -136,6 +109,6 @@ def flag_for(tensor: Tensor, dimension: str) -> str:
     return f"--shapes {shell_pair(tensor.name, ':', 'x'.join(sizes) or 'scalar')}"
 
 
-def _is_batch(axis: int, name: str) -> bool:
+def is_batch(axis: int, name: str) -> bool:
     anonymous = axis == 0 and _ANONYMOUS.fullmatch(name)
     return bool(anonymous or re.fullmatch(r"(?i)[a-z_]*batch\w*", name))

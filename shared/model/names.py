@@ -11,7 +11,6 @@ from trtq.shared.model.routing import as_words
 from trtq.shared.values import Value
 
 _NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
-_ID = "last|[0-9a-fA-F]+"
 
 
 class NamedEngine(Value):
@@ -62,18 +61,13 @@ class NameQuery(NamedTuple):
 
 
 def is_id(text: str) -> bool:
-    return bool(re.fullmatch(_ID, text))
+    return bool(re.fullmatch("last|[0-9a-fA-F]+", text))
 
 
 def check_name(name: str) -> str:
-    if is_id(name):
+    if is_id(name) or not re.fullmatch(_NAME, name):
         raise BadInput(
-            f"'{name}' cannot name an engine, since it reads as an id.",
-            f"a name such as model-{name:.40}",
-        )
-    if not re.fullmatch(_NAME, name):
-        raise BadInput(
-            f"'{name:.80}' cannot name an engine.",
+            f"'{name:.80}' cannot name an engine{', since it reads as an id' * is_id(name)}.",
             "up to 64 letters, digits, '.', '-' and '_', such as prod or bert-v2",
         )
     return name
@@ -94,9 +88,8 @@ def why_unfit(jobs: Sequence[Job], must_verify: bool) -> str | None:
             return f"{job.kind} {job.id[:8]} {state.get(job.status, 'has not ended')}."
         if must_verify and job.kind != "build" and not _verified(job):
             reason = job.accuracy and job.accuracy.reason
-            return f"{job.kind} {job.id[:8]} did not verify the engine" + (
-                f": {reason.rstrip('.')}." if reason else "."
-            )
+            why = f": {reason.rstrip('.')}" if reason else ""
+            return f"{job.kind} {job.id[:8]} did not verify the engine{why}."
     wrong = next((job.found_wrong_by for job in jobs if job.found_wrong_by), None)
     return wrong and f"job {wrong[:8]} found the engine's outputs wrong."
 

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.formats.grammar import Shape, format_shape, shell_pair
-from trtq.shared.model.dimensions import Formula, Range, flag_for, unsized_axes, what_is_missing
+from trtq.shared.model.dimensions import Formula, Range, flag_for, is_batch
 from trtq.shared.model.tensors import Tensor, describe
 from trtq.shared.options.model import ProfileRequest, ShapeOptions
 from trtq.shared.text import counted, quoted
@@ -15,6 +15,7 @@ from trtq.shared.values import Value
 Bounds = tuple[Shape, Shape, Shape]
 """The smallest, the tuned and the largest shape."""
 Profile = dict[str, Bounds]
+Request = ProfileRequest | ShapeOptions
 
 
 class ShapePlan(Value):
@@ -27,21 +28,14 @@ class ShapePlan(Value):
 
 def plan_shapes(inputs: Sequence[Tensor], options: ShapeOptions) -> ShapePlan:
     resolver = _Resolver(inputs)
-    single = ProfileRequest.model_construct(
-        **{name: getattr(options, name) for name in ProfileRequest.model_fields}
-    )
     if options.profiles and (options.min_shapes or options.opt_shapes or options.max_shapes):
         resolver.refuse("--profile and top-level shape ranges were both given.", "use one form")
-    requests = [
-        request.model_copy(update={"dim": options.dim | request.dim})
-        for request in options.profiles
-    ]
+    requests = [one.model_copy(update={"dim": options.dim | one.dim}) for one in options.profiles]
     shapes = resolver.by_name(options.shapes, "--shapes")
-    profiles = tuple(resolver.profile(request, shapes) for request in requests or [single])
+    profiles = tuple(resolver.profile(request, shapes) for request in requests or [options])
     chosen = resolver.choose(profiles, options.use_profile, shapes, {})
-    return ShapePlan(
-        profiles=profiles if profiles[0] else (), shapes=chosen, notes=tuple(resolver.notes)
-    )
+    notes = tuple(dict.fromkeys(resolver.notes))
+    return ShapePlan(profiles=profiles if profiles[0] else (), shapes=chosen, notes=notes)
 
 
 def plan_for_engine(
@@ -70,7 +64,7 @@ def shape_for(input: str, given: Mapping[str, Shape]) -> Shape | None:
 class _Resolver:
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         self.inputs = {tensor.name: tensor for tensor in inputs}
-        self.notes: dict[str, None] = {}
+        self.notes: list[str] = []
         self.dimensions = sorted({e for t in inputs for e in t.shape if isinstance(e, str)})
         parsed = {name: Formula.parse(name, self.dimensions) for name in self.dimensions}
         self.formulas = {name: formula for name, formula in parsed.items() if formula}
@@ -140,7 +134,7 @@ class _Resolver:
                     )
         return sizes
 
-    def profile(self, request: ProfileRequest, shapes: Mapping[str, Shape]) -> Profile:
+    def profile(self, request: Request, shapes: Mapping[str, Shape]) -> Profile:
         self.check_dimensions(request.dim)
         explicit = self._explicit_bounds(request, shapes)
         low, best, high = (
@@ -155,13 +149,14 @@ class _Resolver:
         dynamic = {name: tensor for name, tensor in self.inputs.items() if tensor.dynamic}
         unshaped = [t for name, t in dynamic.items() if name not in explicit and name not in shapes]
         ranges = self._defaults(unshaped, ranges) | ranges
-        ranges |= self._worked_out(ranges)
+        # A size that was given for a formula stands, since exporters do write wrong ones.
+        ranges |= {n: self._worked_out(n, ranges) for n in self.formulas if n not in ranges}
         return {
             name: explicit.get(name) or _bounds(tensor, ranges, shapes.get(name))
             for name, tensor in dynamic.items()
         }
 
-    def _explicit_bounds(self, request: ProfileRequest, shapes: Mapping[str, Shape]) -> Profile:
+    def _explicit_bounds(self, request: Request, shapes: Mapping[str, Shape]) -> Profile:
         lows = self.by_name(request.min_shapes, "--min-shapes")
         bests = self.by_name(request.opt_shapes, "--opt-shapes")
         highs = self.by_name(request.max_shapes, "--max-shapes")
@@ -183,31 +178,40 @@ class _Resolver:
         return profile
 
     def _defaults(self, tensors: Sequence[Tensor], ranges: Mapping[str, Range]) -> dict[str, Range]:
-        sized = ranges.keys() | self.formulas.keys()
-        if missing := what_is_missing(tensors, sized):
-            self.refuse(*missing)
-        defaults = {}
+        """Gives a batch the size 1. Any other size that is missing is refused, all at once."""
+        defaults: dict[str, Range] = {}
+        missing = {
+            flag_for(tensor, ""): f"the values of input '{tensor.name}' are a shape"
+            for tensor in tensors
+            if tensor.holds_shape
+        }
         for tensor in tensors:
-            for _, name in unsized_axes(tensor, sized):
-                flag = flag_for(tensor, name)
-                self.notes[f"No batch size was given, so using batch 1 ({flag} sets it)."] = None
-                defaults[name] = 1, 1, 1
+            for axis, extent in enumerate(() if tensor.holds_shape else tensor.shape):
+                if isinstance(extent, int) or extent in ranges or extent in self.formulas:
+                    continue
+                flag = flag_for(tensor, name := extent or "")
+                if is_batch(axis, name):
+                    self.notes.append(
+                        f"No batch size was given, so using batch 1 ({flag} sets it)."
+                    )
+                    defaults[name] = 1, 1, 1
+                else:
+                    which = f"'{name}'" if name else f"on axis {axis}"
+                    missing.setdefault(
+                        flag, f"input '{tensor.name}' has a dynamic dimension {which}"
+                    )
+        if missing:
+            lacking = "no size was" if len(missing) == 1 else "none were"
+            problem = f"{'; '.join(missing.values())}, and {lacking} given."
+            self.refuse(problem, f"add {' '.join(missing)}")
         return defaults
 
-    def _worked_out(self, ranges: Mapping[str, Range]) -> dict[str, Range]:
-        """A size that was given for a formula stands, since exporters do write wrong ones."""
-        found = {}
-        for name, formula in self.formulas.items():
-            if name in ranges:
-                continue
-            if (sizes := formula.range(ranges)) is None:
-                self.refuse(
-                    f"the dimension '{name}' has no valid size at those of "
-                    f"{quoted(formula.variables)}.",
-                    f"change them, or add --dim {shell_pair(name, '=', 'N')}",
-                )
-            found[name] = sizes
-        return found
+    def _worked_out(self, name: str, ranges: Mapping[str, Range]) -> Range:
+        formula = self.formulas[name]
+        return formula.range(ranges) or self.refuse(
+            f"the dimension '{name}' has no valid size at those of {quoted(formula.variables)}.",
+            f"change them, or add --dim {shell_pair(name, '=', 'N')}",
+        )
 
     def _following(self, profile: Profile, named: Mapping[str, int]) -> dict[str, int]:
         """The formulas' sizes, where `named` moves their variables from the tuned ones."""

@@ -186,19 +186,13 @@ def fan_out(route: Route, each: Sequence[str], offers: Iterable[Offer]) -> dict[
     for offer in sorted(filter(route.admits, offers), key=lambda offer: offer.name):
         if "gpu" in each and offer.gpu is None:
             continue
-        labels, pinned = [], route
-        if "worker" in each:
-            labels.append(offer.name)
-            pinned = pinned.narrowed(Route(on={"worker": offer.name}))
-        if "gpu" in each and offer.gpu:
-            labels.append(offer.gpu.name)
-            pinned = pinned.narrowed(Route(gpu_name=offer.gpu.name))
-        if "toolchain" not in each:
-            routes[" / ".join(labels)] = pinned
-            continue
-        for toolchain in sorted(route.toolchains(offer), key=lambda t: (t.flavour, t.order)):
-            only = Route(on={"toolchain": toolchain.name})
-            routes[" / ".join([*labels, toolchain.name])] = pinned.narrowed(only)
+        worker = offer.name if "worker" in each else ""
+        gpu_name = offer.gpu.name if "gpu" in each and offer.gpu else None
+        toolchains = sorted(route.toolchains(offer), key=lambda t: (t.flavour, t.order))
+        for toolchain in [t.name for t in toolchains] if "toolchain" in each else [""]:
+            label = " / ".join(filter(None, [worker, gpu_name, toolchain]))
+            on = {key: name for key, name in (("worker", worker), ("toolchain", toolchain)) if name}
+            routes[label] = route.narrowed(Route(on=on, gpu_name=gpu_name))
     return routes
 
 

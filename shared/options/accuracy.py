@@ -35,18 +35,14 @@ class AccuracyOptions(Group):
         "Fail unless this holds, such as 'cosine>=0.99' or 'top1_drop<=1%'. It replaces the "
         "element check of the outputs that it covers. Repeat it for several.",
         metavar="'METRIC>=VALUE'",
-        default=(),
     )
     metric: Annotated[FileList, AfterValidator(_functions)] = option(
         "A metric of your own, under the function's name. Workers need --allow-code.",
         metavar="FILE.py:FUNCTION",
         path=True,
         code=True,
-        default=(),
     )
-    metric_outputs: Names = option(
-        "Compute the metrics on these outputs alone.", metavar="NAME,…", default=()
-    )
+    metric_outputs: Names = option("Compute the metrics on these outputs alone.", metavar="NAME,…")
 
     @property
     def requirements(self) -> tuple[Requirement, ...]:

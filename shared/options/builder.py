@@ -123,7 +123,7 @@ def _build_route(text: str | None) -> str | None:
 
 
 def _libraries(text: str, trtexec: str) -> Any:
-    return option(text, trtexec, "FILE", path=True, code=True, default=())
+    return option(text, trtexec, "FILE", path=True, code=True)
 
 
 class BuilderSettings(Group):
@@ -141,18 +141,13 @@ class BuilderSettings(Group):
         "Tactics to time per layer.", "--maxTactics", attribute="max_num_tactics"
     )
     tactic_sources: Toggles = option(
-        "Tactic sources to add or remove.",
-        "--tacticSources",
-        "+NAME,-NAME",
-        enum="TacticSource",
-        default={},
+        "Tactic sources to add or remove.", "--tacticSources", "+NAME,-NAME", enum="TacticSource"
     )
     memory_pools: Annotated[dict[str, str], per_name(_pool_size)] = option(
         "Limits of memory pools. A bare number is MiB.",
         "--memPoolSize",
         "workspace:2048MiB,…",
         enum="MemoryPoolType",
-        default={},
     )
     max_aux_streams: CountOrAuto = option(
         "Extra CUDA streams that TensorRT may use.", "--maxAuxStreams", attribute="max_aux_streams"
@@ -167,11 +162,7 @@ class BuilderSettings(Group):
     )
     profile_stream: Switch = option("Time tactics on a CUDA stream of their own. Needs a GPU.")
     preview_features: Toggles = option(
-        "Preview features to add or remove.",
-        "--preview",
-        "+NAME,-NAME",
-        enum="PreviewFeature",
-        default={},
+        "Preview features to add or remove.", "--preview", "+NAME,-NAME", enum="PreviewFeature"
     )
     engine_capability: str | None = option(
         "The runtime that the engine is for.",
@@ -202,7 +193,6 @@ class BuilderSettings(Group):
         "86,89,120|current",
         only=RTX,
         enum="ComputeCapability",
-        default=(),
     )
     tiling_level: Annotated[
         str | None,
@@ -246,11 +236,7 @@ class BuilderSettings(Group):
         "The DLA core to use.", "--useDLACore", only=CLASSIC, attribute="DLA_core"
     )
     layer_device_types: PerName = option(
-        "Where single layers run.",
-        "--layerDeviceTypes",
-        "LAYER:gpu|dla,…",
-        only=CLASSIC,
-        default={},
+        "Where single layers run.", "--layerDeviceTypes", "LAYER:gpu|dla,…", only=CLASSIC
     )
     calibration_profile: Count = option(
         "The profile, by number, for implicit INT8 calibration.",

@@ -8,7 +8,7 @@ call, snapshot entry and line in the reference:
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, get_origin
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -53,6 +53,13 @@ class Group(Value):
     title: ClassVar[str]
     sets_flags: ClassVar[bool] = False
     """Each option sets the TensorRT flag of its own name, unless it gives another as `flag`."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        """A table or a list that is not given is empty."""
+        for field in cls.model_fields.values():
+            if (collection := get_origin(field.annotation)) in (dict, tuple):
+                field.default = collection()
 
 
 def option(

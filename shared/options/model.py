@@ -49,22 +49,18 @@ class ShapeOptions(Group):
         "whose values are a shape, those values.",
         "--shapes",
         SHAPES,
-        default={},
     )
     dim: Ranges = option(
-        "The size or range of a named dimension, in every input.",
-        metavar="NAME=N|MIN:OPT:MAX",
-        default={},
+        "The size or range of a named dimension, in every input.", metavar="NAME=N|MIN:OPT:MAX"
     )
-    min_shapes: Shapes = option("The smallest shapes.", "--minShapes", SHAPES, default={})
-    opt_shapes: Shapes = option("The shapes to tune for.", "--optShapes", SHAPES, default={})
-    max_shapes: Shapes = option("The largest shapes.", "--maxShapes", SHAPES, default={})
+    min_shapes: Shapes = option("The smallest shapes.", "--minShapes", SHAPES)
+    opt_shapes: Shapes = option("The shapes to tune for.", "--optShapes", SHAPES)
+    max_shapes: Shapes = option("The largest shapes.", "--maxShapes", SHAPES)
     profiles: Annotated[tuple[ProfileRequest, ...], BeforeValidator(_profiles)] = option(
         "One of several optimization profiles; repeat it. In TOML, a list of tables with "
         "dim, min_shapes, opt_shapes and max_shapes.",
         metavar="NAME=MIN:OPT:MAX,…",
         name="--profile",
-        default=(),
     )
     use_profile: Annotated[int, Field(ge=0)] = option(
         "The profile to benchmark, counted from 0.", "--useProfile", default=0
@@ -83,7 +79,6 @@ class PrecisionOptions(Group):
         "Leave these nodes in FP32: a node's name, a glob, or op:TYPE. Repeat it. A node with "
         "no name goes by that of its first output.",
         metavar="PATTERN",
-        default=(),
     )
     calibration_data: File = option(
         "For int8 and fp8: a folder of .npz or .npy files, one batch each.",
@@ -135,7 +130,7 @@ def _bounds(text: str) -> list[str]:
 
 
 def _by_name(text: str, trtexec: str = "") -> Any:
-    return option(text, trtexec, "NAME,…", default=())
+    return option(text, trtexec, "NAME,…")
 
 
 class NetworkOptions(Group):
@@ -150,34 +145,28 @@ class NetworkOptions(Group):
         "Memory layouts of the inputs, in order, or one for all.",
         "--inputIOFormats",
         "[TYPE:]FORMAT[+FORMAT],…",
-        default=(),
     )
     output_formats: Names = option(
-        "The same for the outputs.", "--outputIOFormats", "[TYPE:]FORMAT[+FORMAT],…", default=()
+        "The same for the outputs.", "--outputIOFormats", "[TYPE:]FORMAT[+FORMAT],…"
     )
     tensor_formats: PerName = option(
-        "Memory layouts of inputs or outputs, by name.",
-        metavar="NAME:FORMAT[+FORMAT],…",
-        default={},
+        "Memory layouts of inputs or outputs, by name.", metavar="NAME:FORMAT[+FORMAT],…"
     )
     tensor_types: PerName = option(
-        "Data types of inputs or outputs.", metavar="NAME:TYPE,…", only=TEN, weak=True, default={}
+        "Data types of inputs or outputs.", metavar="NAME:TYPE,…", only=TEN, weak=True
     )
     tensor_locations: PerName = option(
         "Where inputs or outputs live. Only an input that holds a shape can be on the host.",
         metavar="NAME:device|host,…",
         only=CLASSIC,
-        default={},
     )
     dimension_names: Annotated[
         dict[str, tuple[str, ...]], per_name(lambda text: text.split("/"))
     ] = option(
-        "Names for an input's unnamed axes, which --dim can then use.",
-        metavar="NAME:batch//h/w,…",
-        default={},
+        "Names for an input's unnamed axes, which --dim can then use.", metavar="NAME:batch//h/w,…"
     )
     dynamic_ranges: Annotated[dict[str, tuple[float, float]], per_name(_bounds)] = option(
-        "Ranges for implicit INT8.", metavar="NAME:MIN..MAX,…", only=TEN, weak=True, default={}
+        "Ranges for implicit INT8.", metavar="NAME:MIN..MAX,…", only=TEN, weak=True
     )
     mark_outputs: Names = _by_name("Make these tensors outputs. They are verified too.")
     unmark_outputs: Names = _by_name("Drop these outputs.")

@@ -41,12 +41,11 @@ class VerifyOptions(Group):
         path=True,
     )
     raw_inputs: PerName = option(
-        "Input values as raw binary files.", "--loadInputs", "NAME:FILE,…", path=True, default={}
+        "Input values as raw binary files.", "--loadInputs", "NAME:FILE,…", path=True
     )
     input_values: Annotated[dict[str, str], per_name(_numbers, "=")] = option(
         "Fill an input with this number, or with these, and generate only the others.",
         metavar="NAME=V[/V…]",
-        default={},
     )
     seed: Annotated[int, Field(ge=0, lt=2**63)] = option("Seed of the generated inputs.", default=0)
     verify: bool = option("Compare every output with ONNX Runtime's.", default=True)
@@ -89,9 +88,7 @@ class BenchmarkOptions(Group):
     )
     percentiles: Annotated[
         tuple[Annotated[float, Field(ge=0, le=100)], ...], AS_LIST, Field(max_length=20)
-    ] = option(
-        "Also report these percentiles of the latency.", "--percentile", "99.9,…", default=()
-    )
+    ] = option("Also report these percentiles of the latency.", "--percentile", "99.9,…")
     energy: bool = option("Measure the GPU's joules a sample, in a separate pass.", default=False)
     energy_window: Annotated[Seconds, Field(ge=1, le=3600)] = option(
         "How long --energy measures.", metavar="SECONDS", default=3
@@ -111,12 +108,10 @@ class QueueOptions(Group):
     title = "Queue"
 
     on: Annotated[dict[str, str], per_name(separator="=")] = option(
-        "Choose workers by gpu, toolchain, worker, host or a label.",
-        metavar="KEY=VALUE",
-        default={},
+        "Choose workers by gpu, toolchain, worker, host or a label.", metavar="KEY=VALUE"
     )
     each: Annotated[tuple[Annotated[str, one_of(*_EACH)], ...], AS_LIST] = option(
-        "Run once on each kind of GPU, worker or toolchain.", metavar="|".join(_EACH), default=()
+        "Run once on each kind of GPU, worker or toolchain.", metavar="|".join(_EACH)
     )
     rounds: Annotated[int | None, Field(ge=1, le=1000)] = option(
         "Independent measurements, each with its own cold build and process."
@@ -142,9 +137,7 @@ class QueueOptions(Group):
         dict[Annotated[str, Field(max_length=100)], Annotated[str, Field(max_length=200)]],
         per_name(separator="="),
         Field(max_length=50),
-    ] = option(
-        "Stored with the run, for exports and filters; repeat it.", metavar="KEY=VALUE", default={}
-    )
+    ] = option("Stored with the run, for exports and filters; repeat it.", metavar="KEY=VALUE")
     verbose: bool = option("Keep TensorRT's verbose log.", "--verbose", default=False)
 
 

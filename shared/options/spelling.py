@@ -1,12 +1,14 @@
-"""Writes options back as the flags that give them."""
+"""Writes options back, as the flags or the --config file that give them."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trtq.shared.formats.grammar import format_name, format_shape
+import tomli_w
+
+from trtq.shared.formats.grammar import format_item, format_name, format_shape
 from trtq.shared.options import DECLARATIONS, flag_of, negated
+from trtq.shared.text import one_line
 
 
 def flags_for(options: Mapping[str, Any]) -> list[str]:
@@ -20,6 +22,16 @@ def flags_for(options: Mapping[str, Any]) -> list[str]:
         for text in _values(name, value):
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return words
+
+
+def config_text(options: Mapping[str, Any], comments: Sequence[str] = ()) -> str:
+    """A file for --config, with options as `Options.given` returns them."""
+    heading = "".join(f"# {one_line(comment)}\n" for comment in comments)
+    # The file is also printed, so it spells out what is unprintable. That can only be in a string.
+    text = tomli_w.dumps(options)
+    return heading + "".join(
+        c if c.isprintable() or c == "\n" else f"\\U{ord(c):08x}" for c in text
+    )
 
 
 def value_in_list(name: str, value: Any) -> str:
@@ -38,11 +50,7 @@ def _values(name: str, value: Any) -> Iterator[str]:
     elif name == "profiles":
         yield from (json.dumps({k: v for k, v in each.items() if v}) for each in value)
     else:
-        yield from (item if DECLARATIONS[name].path else _listed(str(item)) for item in value)
-
-
-def _listed(name: str) -> str:
-    return format_name(name) if re.search(r""",|^['"\s]|\s$""", name) else name
+        yield from (item if DECLARATIONS[name].path else format_item(str(item)) for item in value)
 
 
 def _pair(option: str, name: str, value: Any) -> str:
@@ -57,4 +65,6 @@ def _pair(option: str, name: str, value: Any) -> str:
     elif isinstance(value, list):
         value = format_shape(tuple(value))
     separator = "=" if "=" in DECLARATIONS[option].metavar else ":"
-    return f"{format_name(name) if separator in str(value) else _listed(name)}{separator}{value}"
+    return (
+        f"{format_name(name) if separator in str(value) else format_item(name)}{separator}{value}"
+    )

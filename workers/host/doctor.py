@@ -14,7 +14,7 @@ from typing import Literal
 
 from trtq.shared import VERSION
 from trtq.shared.errors import Exit, TrtqError
-from trtq.shared.model.compatibility import cannot_refit, refuses_gpu
+from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.results import Worker
 from trtq.shared.model.routing import Gpu
 from trtq.shared.settings import Settings
@@ -183,7 +183,7 @@ def _examine_toolchain(
     if gpu is None and toolchain.family != "rtx":
         detail = f"{name} imports, but creates no builder without a GPU"
         return _warning("toolchain", detail, "a host with a GPU, or trtq's rtx extra")
-    if issue := refuses_gpu(toolchain, gpu) or cannot_refit(toolchain, gpu):
+    if issue := refuses_gpu(toolchain, gpu, refit=True):
         return _warning("toolchain", f"{finding.detail}, but {issue.cause}", issue.hint)
     return finding
 

@@ -22,12 +22,12 @@ from trtq.service.planning.placement import Place, round_jobs
 from trtq.service.planning.requests import Request
 from trtq.service.results import Results
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.config_file import config_text
 from trtq.shared.model.results import Job
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Spec
 from trtq.shared.model.survey import Survey
 from trtq.shared.options import BUILD_GROUPS, DECLARATIONS, PrecisionOptions, flag_of
+from trtq.shared.options.spelling import config_text
 from trtq.shared.text import counted
 from trtq.shared.values import Value, fingerprint
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from trtq.service.decisions.shrink.result import Shrinking
 from trtq.shared.errors import BadInput
 from trtq.shared.files import STDOUT, PathLike, check_writable, explain, replacing
-from trtq.shared.formats.config_file import config_text
 from trtq.shared.model.cuts import RAW_INPUTS
 from trtq.shared.model.protocol import CONVERTED
 from trtq.shared.model.results import Run
 from trtq.shared.model.specs import INPUTS_FILE
 from trtq.shared.options import DECLARATIONS
+from trtq.shared.options.spelling import config_text
 from trtq.shared.values import Json
 from trtq.storage.artifacts import Artifacts, hash_file
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 
 from trtq.shared.formats.grammar import format_shape
@@ -15,24 +15,13 @@ _REDUCTIONS = (
 )  # fmt: skip
 # Per operator, the arguments whose values decide the shape of its result, or name an axis.
 _SHAPE_ARGUMENTS = {
-    "BlackmanWindow": (0,),
-    "ConstantOfShape": (0,),
-    "CumSum": (1,),
-    "Expand": (1,),
-    "HammingWindow": (0,),
-    "HannWindow": (0,),
-    "OneHot": (1,),
+    **dict.fromkeys(("BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow"), (0,)),
+    **dict.fromkeys(("Expand", "OneHot", "Reshape", "Split", "Tile", "TopK"), (1,)),
+    **dict.fromkeys(("CumSum", "Squeeze", "Unsqueeze", *(f"Reduce{r}" for r in _REDUCTIONS)), (1,)),
     "Pad": (1, 3),
     "Range": (0, 1, 2),
-    "Reshape": (1,),
     "Resize": (3,),
     "Slice": (1, 2, 3, 4),
-    "Split": (1,),
-    "Squeeze": (1,),
-    "Tile": (1,),
-    "TopK": (1,),
-    "Unsqueeze": (1,),
-    **{f"Reduce{kind}": (1,) for kind in _REDUCTIONS},
 }
 _KEEP_VALUES = {
     "Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze",
@@ -42,17 +31,7 @@ _WORK_ARGUMENTS = {
     "GRU": (4,), "If": (0,), "LSTM": (4,), "Loop": (0,), "RNN": (4,), "Resize": (2,),
     "ReverseSequence": (1,),
 }  # fmt: skip
-_ARITHMETIC = _KEEP_VALUES | {
-    "Add",
-    "Ceil",
-    "Div",
-    "Floor",
-    "Max",
-    "Min",
-    "Mul",
-    "ReduceMax",
-    "Sub",
-}
+_ARITHMETIC = {"Add", "Ceil", "Div", "Floor", "Max", "Min", "Mul", "ReduceMax", "Sub"}
 _SCORING = {"ArgMax", "Gemm", "LogSoftmax", "MatMul", "Softmax", "TopK"}
 _KEEP_CLASSES = _KEEP_VALUES | {"Add", "Div", "Mul", "Resize", "Sigmoid"}
 _NAMED_AS_SCORES = re.compile("logit|prob|score|class", re.IGNORECASE)
@@ -84,9 +63,6 @@ def inputs_with_roles(outline: Outline) -> list[Tensor]:
                     seen |= fresh
 
     def with_role(tensor: Tensor) -> Tensor:
-        def followed_through(operators: Collection[str]) -> Iterator[Use]:
-            return reached(tensor.name, lambda node, _: node.op in operators)
-
         def sizes(test: Callable[[Node, int], bool]) -> bool:
             used = reached(tensor.name, lambda node, _: node.op not in ("Shape", "Size"))
             return len(tensor.shape) <= 1 and any(test(*use) for use in used)
@@ -102,7 +78,8 @@ def inputs_with_roles(outline: Outline) -> list[Tensor]:
             rows for node, position in copies if position == 1 and (rows := _rows(node, outline))
         ]
         one_a_sample = all(extent == 1 for extent in tensor.shape[1:])
-        length = one_a_sample and any(_bounds(*use) for use in followed_through(_ARITHMETIC))
+        results = reached(tensor.name, lambda n, _: n.op in _KEEP_VALUES or n.op in _ARITHMETIC)
+        length = one_a_sample and any(_bounds(*use) for use in results)
         sets_work = not (holds_shape or limits) and (length or sizes(_decides_work))
         roles = {"holds_shape": holds_shape, "sets_work": sets_work}
         return tensor.model_copy(update=roles | {"index_limit": min(limits, default=None)})
@@ -134,17 +111,11 @@ def _rows(node: Node, outline: Outline) -> int | None:
     for producer in reversed(outline.nodes if table not in outline.weights else []):
         if table in producer.outputs and producer.op in ("Cast", "DequantizeLinear", "Identity"):
             table = producer.inputs[0] if producer.inputs else ""
-    source = outline.weights.get(table) or next(
-        (t for t in outline.inputs if t.name == table), None
-    )
+    shapes = {tensor.name: tensor.shape for tensor in outline.inputs}
+    shape = outline.weights[table].shape if table in outline.weights else shapes.get(table, ())
     axis = node.attributes.get("axis", 0)
-    if (
-        source is None
-        or not isinstance(axis, int)
-        or not -len(source.shape) <= axis < len(source.shape)
-    ):
-        return None
-    return rows if isinstance(rows := source.shape[axis], int) else None
+    rows = shape[axis] if isinstance(axis, int) and -len(shape) <= axis < len(shape) else None
+    return rows if isinstance(rows, int) else None
 
 
 def class_outputs(outline: Outline) -> tuple[str, ...]:

@@ -25,14 +25,20 @@ DTYPES = {
 _STARTS_WITH_IR_VERSION = b"\x08"
 _EXPORT = "export it with torch.onnx.export"
 _LOOKALIKES = (
-    (b"version https://git-lfs", "a Git LFS pointer", "fetch the model with git lfs pull"),
+    (rb"\Z", "empty", "export or download the model again"),
+    (b'.{8}{"', "a safetensors file", "export the model to ONNX"),
+    (
+        b"(\xef\xbb\xbf)?version https://git-lfs",
+        "a Git LFS pointer",
+        "fetch the model with git lfs pull",
+    ),
     (b"PK\x03\x04", "a zip archive, as a PyTorch checkpoint is", _EXPORT),
     (b"\x80", "a Python pickle, as an old PyTorch checkpoint is", _EXPORT),
     (b"ftrt", "a TensorRT engine", "trtq bench FILE"),
     (b"\x1f\x8b", "a gzip archive", "unpack it first"),
     (b"\x89HDF", "an HDF5 file, as a Keras model is", "export it to ONNX"),
     (b"GGUF", "a GGUF model", "export the original to ONNX"),
-    (b"<", "a web page", "download the raw file, not the page about it"),
+    (b"(\xef\xbb\xbf)?<", "a web page", "download the raw file, not the page about it"),
 )
 
 
@@ -99,15 +105,8 @@ def read_outline(path: Path, shown_as: str = "") -> Outline:
 
 
 def _refuse_lookalike(name: str, reader: Reader) -> None:
-    head = reader.read(0, 64)
-    if not head:
-        raise BadInput(f"'{name}' is empty.", "export or download the model again")
-    if head[8:10] == b'{"':
-        raise BadInput(
-            f"'{name}' is a safetensors file, with no graph.", "export the model to ONNX"
-        )
-    for magic, what, hint in _LOOKALIKES:
-        if head.removeprefix(b"\xef\xbb\xbf").startswith(magic):
+    for start, what, hint in _LOOKALIKES:
+        if re.match(start, reader.read(0, 64), re.DOTALL):
             raise BadInput(f"'{name}' is {what}, not an ONNX model.", hint)
     if reader.size > MAX_FILE_BYTES:
         raise BadInput(

@@ -27,13 +27,9 @@ def node_names(outline: Outline) -> list[NodeName]:
 
 def select(patterns: Sequence[str], nodes: Sequence[NodeName], flag: str) -> set[NodeName]:
     """Refuses a pattern that matches nothing. A node's exact name is never read as a glob."""
-    names = dict.fromkeys(node.name for node in nodes)
-    exact = names.keys() & patterns
-    chosen = {node for node in nodes if node.name in exact}
-    for pattern in patterns:
-        if pattern not in exact:
-            chosen |= _matches(pattern, nodes, flag)
-    return chosen
+    exact = {node.name for node in nodes} & set(patterns)
+    matched = [_matches(pattern, nodes, flag) for pattern in patterns if pattern not in exact]
+    return {node for node in nodes if node.name in exact}.union(*matched)
 
 
 def _matches(pattern: str, nodes: Sequence[NodeName], flag: str) -> set[NodeName]:

@@ -63,9 +63,6 @@ class Span:
             raise Malformed
         return self.reader.read(self.start, len(self))
 
-    def text(self) -> str:
-        return self.bytes().decode(errors="replace")
-
     def fields(self) -> Iterator[tuple[int, "Span"]]:
         """Yields each field's number and payload. A varint's payload is its own bytes."""
         reader, position = self.reader, self.start
@@ -108,11 +105,11 @@ class Message:
         return [span for name in names for span in self._found[name]]
 
     def texts(self, name: str) -> tuple[str, ...]:
-        return tuple(span.text() for span in self._found[name])
+        return tuple(span.bytes().decode(errors="replace") for span in self._found[name])
 
     def text(self, name: str) -> str:
         """Of a field that is given twice, the last counts, as in protobuf."""
-        return spans[-1].text() if (spans := self._found[name]) else ""
+        return texts[-1] if (texts := self.texts(name)) else ""
 
     def integer(self, name: str, default: int = 0) -> int:
         spans = self._found[name]

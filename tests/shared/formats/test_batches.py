@@ -49,7 +49,7 @@ def test_a_folders_batches_come_in_the_order_that_people_count(tmp_path):
 
 def test_polygraphys_inputs_are_read_as_one_batch_or_several():
     npy = saved(np.save, VALUES)
-    batches = read("in.json", [polygraphy(npy), {"x": VALUES.tolist()}])
+    batches = read("in.json", [polygraphy(npy), polygraphy(npy)])
     batches += read("0000000000.json", polygraphy(npy))
     assert [batch["x"].tolist() for batch in batches] == [VALUES.tolist()] * 3
 
@@ -71,9 +71,10 @@ HEADER = json.dumps({"x": {"dtype": "F32", "shape": [10**11], "data_offsets": [0
         ("a.json", [polygraphy(saved(np.save, np.array([{}])))], "Python objects"),
         ("a.json", [{"x": {"tensor": "", "polygraphy_class": "Tensor"}}], "unpickling"),
         ("a.json", {"lst": [], "polygraphy_class": "RunResults"}, "not what --save-inputs writes"),
-        ("a.json", {"x": {"array": "PK\x03\x04"}}, "a Polygraphy that wrote no base64"),
+        ("a.json", {"x": {"array": "PK\x03\x04"}}, "at 'x'.*base64"),
+        ("a.json", {"x": VALUES.tolist()}, "no NumPy array"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_that_lies_or_needs_unpickling_is_refused_unloaded(name, content, problem):
     with pytest.raises(BadInput, match=problem):

@@ -3,7 +3,7 @@ import tomllib
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from trtq.shared.formats.config_file import config_text
+from trtq.shared.options.spelling import config_text
 
 scalars = st.text() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False)
 values = st.recursive(scalars, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=6)

@@ -129,6 +129,7 @@ def test_each_harmless_flag_is_passed_over_with_a_note(capsys):
     notes = capsys.readouterr().err.splitlines()
     for flag, note in zip(harmless.split(), notes, strict=True):
         assert note.startswith(f"Passed over {flag.partition('=')[0]}")
+    assert "any GPU may take the job; --on gpu=cuda:0" in notes[2]
 
 
 def test_all_that_remain_are_named_in_one_message():

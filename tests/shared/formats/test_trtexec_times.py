@@ -21,33 +21,33 @@ EXPORT = """[
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-def test_a_file_saved_on_windows_gives_every_series(encoding):
+def test_a_file_saved_on_windows_gives_its_times(encoding):
     assert parse_times(EXPORT.replace("\n", "\r\n").encode(encoding)) == TrtexecRound(
         compute_ms=(1, 2),
-        h2d_ms=(0.25, 0.5),
-        d2h_ms=(0, 0),
+        timed_copies=True,
     )
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"", "is empty"),
+        (b"", "not valid JSON"),
         (b"[]", "no queries"),
-        (b'{"computeMs": 1}', "not an array"),
-        (b"[1, 2]", "not an array"),
-        (b'[{"count": 9}, {"name": "conv", "averageMs": 1}]', "layer profile"),
-        (b'[{"latencyMs": 1}]', "no 'computeMs'"),
-        (b'[{"computeMs": 1}, {}]', "query 2"),
-        (b'[{"computeMs": NaN}]', "not a time"),
-        (b'[{"computeMs": -nan}]', "NaN"),
-        (b'[{"computeMs": -1}]', "not a time"),
-        (b'[{"computeMs": true}]', "not a time"),
-        (b'[{"computeMs": "1"}]', "not a time"),
-        (b'[{"computeMs": 1e999}]', "not a time"),
+        (b'{"computeMs": 1}', "a valid list"),
+        (b"[1, 2]", "a valid dictionary"),
+        (b'[{"count": 9}, {"name": "conv", "averageMs": 1}]', "computeMs.*required"),
+        (b'[{"latencyMs": 1}]', "computeMs.*required"),
+        (b'[{"computeMs": 1}, {}]', r"queries\[1\]"),
+        (b'[{"computeMs": NaN}]', "finite"),
+        (b'[{"computeMs": -nan}]', "not valid JSON.*line 1"),
+        (b'[{"computeMs": -1}]', "greater than or equal to 0"),
+        (b'[{"computeMs": true}]', "a valid number"),
+        (b'[{"computeMs": "1"}]', "a valid number"),
+        (b'[{"computeMs": 1e999}]', "finite"),
+        (b'[{"computeMs": 1, "inMs": -1}]', "inMs"),
         (b'[{"computeMs": 1}, {"comp', "cut short"),
-        (b"\x80\x81\x82", "not readable"),
-        pytest.param(b"[" * 100_000, "not readable", id="deep"),
+        (b"\x80\x81\x82", "not valid JSON"),
+        pytest.param(b"[" * 100_000, "not valid JSON", id="deep"),
     ],
 )
 def test_an_unusable_file_is_named_with_the_cause(data, cause):

@@ -13,7 +13,7 @@ from support import placeholders
 from support.fleet_stores import RTX, gpu
 from support.runner import build_in_runner
 from trtq.client import BadInput, Exit
-from trtq.shared.model.compatibility import cannot_refit, old_driver, refuses_gpu
+from trtq.shared.model.compatibility import old_driver, refuses_gpu
 from trtq.shared.model.routing import Toolchain, without_suffix
 from trtq.workers.host import doctor
 
@@ -82,16 +82,16 @@ def test_a_driver_is_too_old_only_for_a_later_major_version():
 
 @pytest.mark.parametrize(
     ("version", "runs", "refits"),
-    [("1.4.0.76", True, True), ("1.5.0.114", True, False), ("1.7.1.116", False, True)],
+    [("1.4.0.76", True, True), ("1.5.0.114", True, False), ("1.7.1.116", False, False)],
 )
 def test_what_is_known_of_hopper_is_not_said_of_other_gpus(version, runs, refits):
     toolchain = Toolchain(flavour="tensorrt_rtx", version=version)
     hopper, ada = gpu("H200"), gpu("RTX 4090", "8.9")
-    assert (not refuses_gpu(toolchain, hopper), not cannot_refit(toolchain, hopper)) == (
+    assert (not refuses_gpu(toolchain, hopper), not refuses_gpu(toolchain, hopper, refit=True)) == (
         runs,
         refits,
     )
-    assert refuses_gpu(toolchain, ada) is cannot_refit(toolchain, ada) is None
+    assert refuses_gpu(toolchain, ada) is refuses_gpu(toolchain, ada, refit=True) is None
 
 
 def test_another_build_of_the_same_version_is_refused_rather_than_ignored(client, tmp_path):

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.model.compatibility import Obstacle, cannot_refit, refuses_gpu
+from trtq.shared.model.compatibility import Obstacle, refuses_gpu
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import ShapePlan, plan_shapes
 from trtq.shared.model.protocol import CACHE_OUT, ENGINE_OUT, RESULT_FILES, Facts
@@ -130,7 +130,7 @@ def _build_failure(adapter: TensorRT, network: Any, no_lean_runtime: Obstacle | 
         )
     options = with_implied(spec.options)
     refittable = options.refittable or options.refit_identical or options.refit_individual
-    if refittable and (why := cannot_refit(toolchain, gpu) or refuses_gpu(toolchain, gpu)):
+    if refittable and (why := refuses_gpu(toolchain, gpu, refit=True)):
         return adapter.failure("build_failed", f"the build failed, as {why.cause}", why.hint)
     if spec.precision in QUANTIZED and toolchain.family == "rtx" and toolchain.order < (1, 7):
         name = spec.precision.upper()
