@@ -100,9 +100,7 @@ def read_toml(name: PathLike) -> dict[str, Any]:
             "save it as UTF-8, not as UTF-16 or ANSI, or check that this is the file you meant",
         ) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = "correct that line"
-        if "escape" in str(error).lower() or "hex value" in str(error):
-            hint = "write paths with forward slashes, or in single quotes"
+        hint = "correct that line; write paths with forward slashes, or in single quotes"
         raise BadInput(f"'{path}' is not valid TOML: {error}.", hint) from None
 
 

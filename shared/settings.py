@@ -117,8 +117,7 @@ class Settings:
 def settings_folder(home: PathLike | None) -> Path:
     """Where the user's own files of settings are."""
     data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-    folder: Path = _parse("home", home or os.environ.get("TRTQ_HOME") or f"{data_home}/trtq")
-    return folder
+    return Path(_parse("home", home or os.environ.get("TRTQ_HOME") or f"{data_home}/trtq"))
 
 
 def save_login(home: PathLike | None, settings: Settings) -> None:

@@ -180,8 +180,8 @@ class Attempt:
                     case "switched":
                         self.turns.lock.mark_switch()
                     case "report":
-                        self._asleep = action == "benchmark" and not event.report.error
-                        return _completed(event.report, runner, paused_building)
+                        self._asleep = action == "benchmark" and not event.error
+                        return _completed(event, runner, paused_building)
         except _TimedOut:
             timeout = self.spec.options.timeout
         return Report(outcome=Outcome(), error=runner.death(self._phase, timeout))
@@ -281,9 +281,6 @@ def _delayed(phase: Phase, seconds: float) -> Phase:
 
 def _completed(report: Report, runner: Runner, paused_building: float) -> Report:
     """Adds the end of the log to an error, and takes the pauses out of a build's time."""
-    facts = report.facts
-    if facts.build_seconds and paused_building:
-        seconds = round(max(facts.build_seconds - paused_building, 0), 3)
-        facts = facts.model_copy(update={"build_seconds": seconds})
+    seconds = report.build_seconds and round(max(report.build_seconds - paused_building, 0), 3)
     error = report.error and runner.with_tail(report.error)
-    return report.model_copy(update={"error": error, "facts": facts})
+    return report.model_copy(update={"error": error, "build_seconds": seconds})

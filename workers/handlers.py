@@ -115,7 +115,7 @@ def build(attempt: Attempt) -> Ending:
     if report.error:
         # A bug report needs the graph that TensorRT failed on.
         return attempt.ending(report, files | keep_converted(attempt))
-    snapshots, seconds = report.outcome.snapshots or {}, report.facts.build_seconds
+    snapshots, seconds = report.outcome.snapshots or {}, report.build_seconds
     engine = _new_engine(attempt, spec, snapshots, files, build_seconds=seconds)
     if options.timing_cache_file:
         files = files | {"timing-cache": attempt.keep(CACHE_OUT)}
@@ -172,7 +172,7 @@ def benchmark(attempt: Attempt) -> Ending:
     files = _keep_results(attempt) | keep_converted(attempt)
     series = [] if report.error else (attempt.folder / SAMPLES).iterdir()
     samples = {path.name: path.read_bytes() for path in series}
-    return attempt.ending(report, files, samples=samples, engine_snapshot=report.facts.engine)
+    return attempt.ending(report, files, samples=samples, engine_snapshot=report.engine_snapshot)
 
 
 def refit(attempt: Attempt) -> Ending:

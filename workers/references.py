@@ -159,7 +159,7 @@ class References:
                 else:
                     reason = f"ONNX Runtime died: {runner.death(None).message}"
                     return Reference(cause=Cause.REFERENCE_DIED, reason=reason)
-                if error := event.report.error:
+                if error := event.error:
                     if error.kind == DiskFull.kind:  # This host's fault, and not the model's.
                         raise DiskFull(error.message, error.hint or "")
                     refused = error.kind == "unsupported_model"

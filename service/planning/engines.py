@@ -14,7 +14,6 @@ from trtq.shared.files import PathLike, readable
 from trtq.shared.formats.grammar import format_shape
 from trtq.shared.formats.onnx.analysis import first_difference
 from trtq.shared.formats.onnx.outline import Outline, read_outline
-from trtq.shared.model.compatibility import refits_stripped_engines_once
 from trtq.shared.model.names import NameQuery, is_id
 from trtq.shared.model.profiles import ShapePlan, plan_for_engine, plan_shapes
 from trtq.shared.model.results import Engine
@@ -183,12 +182,10 @@ def refit_request(
 
 
 def refuse_second_refit(store: Store, engine: Engine) -> None:
+    """Before 10.14 and its flag INCLUDE_REFIT, a stripped engine is a plain one after its refit."""
     parent = engine.parent_id
-    if (
-        parent
-        and refits_stripped_engines_once(engine.toolchain)
-        and not store.records.engine(parent).has_weights
-    ):
+    refits_once = engine.toolchain.family == "10" and engine.toolchain.order < (10, 14)
+    if parent and refits_once and not store.records.engine(parent).has_weights:
         raise BadInput(
             f"the engine {engine.id[:8]} is a refit of a stripped engine, which TensorRT leaves "
             f"refittable only from 10.14 on, and it was made with {engine.toolchain.name}.",

@@ -184,9 +184,8 @@ def generate(tensor: Tensor, shape: Shape, seed: int) -> Array:
         return np.asarray(rng.random(shape, np.float32) * 2 - 1).astype(dtype, copy=False)
     limit = 2
     if dtype.kind in "iu":
-        limit = min(
-            tensor.index_limit or (256 if dtype.itemsize == 1 else 2), np.iinfo(dtype).max + 1
-        )
+        usual = 256 if dtype.itemsize == 1 else 2
+        limit = min(tensor.index_limit or usual, np.iinfo(dtype).max + 1)
     values = np.asarray(rng.integers(0, limit, shape)).astype(dtype)
     if values.size and not values.any():
         values.flat[-1] = limit - 1

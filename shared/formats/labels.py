@@ -50,8 +50,6 @@ def read_labels(path: Path, rows_by_file: Mapping[str, int]) -> Array:
         table = _from_json(path) if suffix == ".json" else _from_text(path)
         labels = _numbers(_listed(table.pop(_label_key(list(table)))))
         return labels[_order(table, rows_by_file)]
-    except json.JSONDecodeError as error:
-        raise BadInput(f"'{path}' is not valid JSON: {error}.", _FORMS) from None
     except (ValueError, csv.Error, RecursionError) as error:
         raise BadInput(f"cannot read labels from '{path}': {error}.", _FORMS) from None
 

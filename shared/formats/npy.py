@@ -51,8 +51,7 @@ def read_npy(file: IO[bytes], size: int) -> NDArray[Any]:
     check_header(file, size)
     check_memory(size)
     file.seek(0)
-    array: NDArray[Any] = npy_format.read_array(file, allow_pickle=False)
-    return array
+    return npy_format.read_array(file, allow_pickle=False)
 
 
 def map_npy(path: Path) -> NDArray[Any]:

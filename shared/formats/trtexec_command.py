@@ -1,6 +1,7 @@
 """Writes the trtexec arguments for a spec, as the parser of its TensorRT version takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 from trtq.shared.formats.grammar import format_name, format_shapes
@@ -56,7 +57,7 @@ def arguments_for(
         given |= _build_options(options)
         arguments += ["--stronglyTyped"] * (family == "10" and not options.needs_weak_typing)
         try:
-            arguments += _format_arguments(spec, typed=family != "11")
+            arguments += list(_format_arguments(spec, typed=family != "11"))
         except NoWord:
             lacking += [flag_of(name) for name in _FORMATS if getattr(options, name)]
     if measures:
@@ -140,8 +141,9 @@ def _spell(name: str, value: Any) -> str:
     )
 
 
-def _format_arguments(spec: Spec, typed: bool) -> list[str]:
-    options, arguments = spec.options, []
+def _format_arguments(spec: Spec, typed: bool) -> Iterator[str]:
+    """trtexec 10 wants `TYPE:FORMAT` for each tensor, and 11 wants the format alone."""
+    options = spec.options
     by_name = options.tensor_formats.keys() | options.tensor_types.keys()
     inputs, outputs = (spec.model.inputs, spec.model.outputs) if spec.model else ((), ())
     if by_name - {tensor.name for tensor in (*inputs, *outputs)}:
@@ -150,25 +152,20 @@ def _format_arguments(spec: Spec, typed: bool) -> list[str]:
         ("--inputIOFormats", inputs, options.input_formats),
         ("--outputIOFormats", outputs, options.output_formats),
     ):
-        if in_order or any(tensor.name in by_name for tensor in tensors):
-            arguments.append(f"{flag}={','.join(_formats(tensors, in_order, options, typed))}")
-    return arguments
+        if not in_order and by_name.isdisjoint(tensor.name for tensor in tensors):
+            continue
+        if not tensors or len(in_order) not in (0, 1, len(tensors)):
+            raise NoWord  # Options that mark outputs, which trtexec lacks, changed their number.
+        pairs = zip(tensors, cycle(in_order or ["chw"]))
+        yield f"{flag}={','.join(_format(tensor, text, options, typed) for tensor, text in pairs)}"
 
 
-def _formats(
-    tensors: Sequence[Tensor], in_order: Sequence[str], options: Options, typed: bool
-) -> list[str]:
-    """trtexec 10 wants `TYPE:FORMAT` for each tensor, and 11 wants the format alone."""
-    if not tensors or len(in_order) not in (0, 1, len(tensors)):
-        raise NoWord  # Options that mark outputs, which trtexec lacks, have changed their number.
-    spelled = []
-    for tensor, text in zip(tensors, list(in_order or ["chw"]) * len(tensors), strict=False):
-        dtype, _, layouts = text.rpartition(":")
-        layouts = options.tensor_formats.get(tensor.name, layouts)
-        words = "+".join(word_for("TensorFormat", layout) for layout in layouts.split("+"))
-        dtype = dtype or options.tensor_types.get(tensor.name, tensor.dtype)
-        spelled.append(f"{word_for('DataType', dtype)}:{words}" if typed else words)
-    return spelled
+def _format(tensor: Tensor, text: str, options: Options, typed: bool) -> str:
+    dtype, _, layouts = text.rpartition(":")
+    layouts = options.tensor_formats.get(tensor.name, layouts)
+    words = "+".join(word_for("TensorFormat", layout) for layout in layouts.split("+"))
+    dtype = dtype or options.tensor_types.get(tensor.name, tensor.dtype)
+    return f"{word_for('DataType', dtype)}:{words}" if typed else words
 
 
 def _shape_arguments(spec: Spec, building: bool) -> list[str]:

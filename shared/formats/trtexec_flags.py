@@ -40,6 +40,7 @@ PHRASES = {
     "--useSpinWait": "",
 }
 """Those that stand for a value of ours. An empty one asks for what trtq does anyway."""
+_PREFIXES = {"--workspace": "--memory-pools=workspace:", "--device": "--on=gpu=cuda:"}
 _OLD_VERBOSITIES = {"verbose": "detailed", "default": "layer_names_only"}
 _DEFAULTS = (
     "--allocationStrategy=static", "--idleTime=0", "--persistentCacheRatio=0",
@@ -170,9 +171,7 @@ def _take_profiles(words: list[_Word], found: Translation) -> list[_Word]:
     for word in words:
         if word.flag == "--profile" and word.value.isdecimal():
             if word.value != str(len(profiles)):
-                raise BadInput(
-                    f"{word.text} is out of turn.", "number the profiles 0, 1, 2 and so on"
-                )
+                raise BadInput(f"{word.text} is out of turn.", "number the profiles from 0 up")
             profiles.append({})
         elif profiles and word.flag in RANGES:
             profiles[-1][word.flag] = word.value
@@ -252,12 +251,10 @@ def _rewrite(word: _Word, own: Mapping[str, bool], found: Translation) -> None:
         found.pass_over(text, "that is the default")
     elif text in PHRASES:
         found.arguments += PHRASES[text].split()
-    elif flag == "--workspace":
-        found.arguments.append(f"--memory-pools=workspace:{value}")
     elif text == "--device=0":
         found.pass_over(text, "any GPU may take the job; --on gpu=cuda:0 insists on the first")
-    elif flag == "--device":
-        found.arguments.append(f"--on=gpu=cuda:{value}")
+    elif flag in _PREFIXES:
+        found.arguments.append(_PREFIXES[flag] + value)
     elif flag == "--preview" and len(features := split_list(value)) > 1:
         for feature in features:
             _rewrite(_flag(flag, feature), own, found)

@@ -1,6 +1,7 @@
 """Reads the files that `trtexec --exportTimes` writes. One file is one round."""
 
 import json
+from fnmatch import fnmatch
 from pathlib import Path
 from statistics import median
 from typing import Annotated, NamedTuple
@@ -35,16 +36,14 @@ class TrtexecRound(NamedTuple):
 def read_folder(path: Path) -> list[TrtexecRound]:
     """Reads every `.json` file in a folder, in name order, or the one file that `path` names."""
     with trying_to(f"read '{path}'"):
-        files = sorted(filter(_is_round, path.iterdir())) if path.is_dir() else [path]
+        files = [path]
+        if path.is_dir():
+            files = sorted(f for f in path.iterdir() if fnmatch(f.name.lower(), "[!.]*.json"))
         if not files:
             raise BadInput(
                 f"{path} holds no .json files.", "put one trtexec --exportTimes file a round in it."
             )
         return [parse_times(file.read_bytes(), str(file)) for file in files]
-
-
-def _is_round(file: Path) -> bool:
-    return file.suffix.lower() == ".json" and not file.name.startswith(".") and file.is_file()
 
 
 def parse_times(data: bytes, name: str = "the file") -> TrtexecRound:

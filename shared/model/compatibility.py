@@ -55,11 +55,6 @@ def refuses_gpu(toolchain: Toolchain, gpu: Gpu | None, refit: bool = False) -> O
     return None
 
 
-def refits_stripped_engines_once(toolchain: Toolchain) -> bool:
-    """Without the flag INCLUDE_REFIT, a stripped engine is saved as a plain one after its refit."""
-    return toolchain.family == "10" and toolchain.order < (10, 14)
-
-
 def converting_command(opset: int) -> str:
     """The shell command that converts a model to an opset."""
     code = (

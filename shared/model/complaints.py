@@ -10,18 +10,15 @@ from trtq.shared.values import Value
 _PLACE = re.compile(r"(?<![\w-])([\w-]{1,100}\.(?:cpp|cc|cu|hpp|h))(?:::\w+:)?:(\d+)")
 _TENSORRT_CODE = re.compile(r"Error Code (\d+)")
 # ONNX Runtime's errors have a type, and say all else in one of these forms.
-_ONNXRUNTIME_NODES = [
-    re.compile(pattern, re.DOTALL)
-    for pattern in (
-        r"while running (?P<op>\S+) node\. Name:'(?P<node>.*?)' Status Message",
-        r"implementation for (?P<op>\S+?)\(-?\d+\) node with name '(?P<node>.*)'",
-        r'In Node, \("(?P<node>.*?)", (?P<op>\S+),',
-        r"Node \((?P<node>.*?)\) Op \((?P<op>\S+?)\)",
-        r"of operator \((?P<op>\S+?)\) in node \((?P<node>.*)\)",
-        r"Optype \((?P<op>\S+?)\).* in node \((?P<node>.*)\)",
-        r"(?P<op>\w+)\(-?\d+\) is not a registered function",
-    )
-]
+_ONNXRUNTIME_NODES = (
+    r"while running (?P<op>\S+) node\. Name:'(?P<node>.*?)' Status Message",
+    r"implementation for (?P<op>\S+?)\(-?\d+\) node with name '(?P<node>.*)'",
+    r'In Node, \("(?P<node>.*?)", (?P<op>\S+),',
+    r"Node \((?P<node>.*?)\) Op \((?P<op>\S+?)\)",
+    r"of operator \((?P<op>\S+?)\) in node \((?P<node>.*)\)",
+    r"Optype \((?P<op>\S+?)\).* in node \((?P<node>.*)\)",
+    r"(?P<op>\w+)\(-?\d+\) is not a registered function",
+)
 
 
 class Complaint(Value):
@@ -66,6 +63,6 @@ def from_tensorrt(logged: Iterable[str]) -> list[Complaint]:
 
 def from_onnxruntime(error: Exception) -> Complaint:
     text = printable(str(error)[:4000])
-    found = next(filter(None, (pattern.search(text) for pattern in _ONNXRUNTIME_NODES)), None)
+    found = next(filter(None, (re.search(form, text, re.S) for form in _ONNXRUNTIME_NODES)), None)
     named = {key: value or None for key, value in found.groupdict().items()} if found else {}
     return Complaint(code=type(error).__name__, places=places_in(text), **named)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from fractions import Fraction
 from itertools import product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from trtq.shared.formats.grammar import shell_pair
 from trtq.shared.model.tensors import Tensor
@@ -44,9 +44,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _ANONYMOUS = re.compile(r"(?i)|n|b|bs|none|\?|-1|unk_*\d*|s\d+|dynamic.*|.*dynamic_?(axes|dim).*")
 
 
-class Formula:
-    def __init__(self, tree: ast.expr, variables: tuple[str, ...]) -> None:
-        self._tree, self.variables = tree, variables
+class Formula(NamedTuple):
+    tree: ast.expr
+    variables: tuple[str, ...]
 
     @classmethod
     def parse(cls, name: str, dimensions: Collection[str]) -> Self | None:
@@ -69,7 +69,7 @@ class Formula:
     def size(self, sizes: Mapping[str, int]) -> int | None:
         """None where it has no value, as after a division by zero."""
         try:
-            return math.floor(_value(self._tree, sizes))
+            return math.floor(_value(self.tree, sizes))
         except (ArithmeticError, LookupError, TypeError, ValueError):
             return None
 

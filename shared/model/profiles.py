@@ -30,9 +30,10 @@ def plan_shapes(inputs: Sequence[Tensor], options: ShapeOptions) -> ShapePlan:
     resolver = _Resolver(inputs)
     if options.profiles and (options.min_shapes or options.opt_shapes or options.max_shapes):
         resolver.refuse("--profile and top-level shape ranges were both given.", "use one form")
-    requests = [one.model_copy(update={"dim": options.dim | one.dim}) for one in options.profiles]
+    several = [one.model_copy(update={"dim": options.dim | one.dim}) for one in options.profiles]
+    requests: Sequence[Request] = several if several else (options,)
     shapes = resolver.by_name(options.shapes, "--shapes")
-    profiles = tuple(resolver.profile(request, shapes) for request in requests or [options])
+    profiles = tuple(resolver.profile(request, shapes) for request in requests)
     chosen = resolver.choose(profiles, options.use_profile, shapes, {})
     notes = tuple(dict.fromkeys(resolver.notes))
     return ShapePlan(profiles=profiles if profiles[0] else (), shapes=chosen, notes=notes)
@@ -231,9 +232,7 @@ class _Resolver:
         sizes: Mapping[str, int],
     ) -> dict[str, Shape]:
         if index >= len(profiles):
-            self.refuse(
-                f"there is no profile {index}.", f"--use-profile from 0 to {len(profiles) - 1}"
-            )
+            self.refuse(f"there is no profile {index}.", f"--use-profile below {len(profiles)}")
         given = {**sizes, **self._named_sizes(shapes)}
         named: dict[object, int] = dict((self._following(profiles[index], given) | given).items())
         chosen = {}

@@ -1,15 +1,14 @@
 """What a worker and its runner say to each other, as lines of JSON.
 
 The worker writes a Task to the runner's standard input. The runner answers on a pipe of its own
-with Events, the last of which holds its Report. After a `gate` event it waits for a Clearance, and
+with Events, the last of which is its Report. After a `gate` event it waits for a Clearance, and
 after a TurnEvent for a Turn. Files pass through the task's folder, under the names below.
 """
 
 import json
-from functools import cache
 from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from trtq.shared.model.measurements import Cause
 from trtq.shared.model.results import Error, Outcome, Step
@@ -73,18 +72,13 @@ class Turn(Value):
     """An earlier turn has switched the GPU's state since this job's engine was loaded."""
 
 
-class Facts(Value):
-    """What the worker needs besides the outcome."""
-
-    build_seconds: float | None = None
-    engine: Json | None = None
-    """The snapshot of an engine that was first loaded by this task."""
-
-
 class Report(Value):
+    event: Literal["report"] = "report"
     outcome: Outcome
     error: Error | None = None
-    facts: Facts = Field(default_factory=Facts)
+    build_seconds: float | None = None
+    engine_snapshot: Json | None = None
+    """Of an engine that was first loaded by this task."""
 
 
 class StageEvent(Value):
@@ -118,18 +112,11 @@ class TurnEvent(Value):
     alone: bool
 
 
-class ReportEvent(Value):
-    event: Literal["report"] = "report"
-    report: Report
-
-
-Event = StageEvent | ProgressEvent | TextEvent | TurnEvent | ReportEvent
-
-
-@cache
-def _events() -> TypeAdapter[Event]:
-    return TypeAdapter(Annotated[Event, Field(discriminator="event")])
+Event = StageEvent | ProgressEvent | TextEvent | TurnEvent | Report
+_EVENTS = TypeAdapter[Event](
+    Annotated[Event, Field(discriminator="event")], config=ConfigDict(defer_build=True)
+)
 
 
 def read_event(line: str) -> Event:
-    return _events().validate_python(json.loads(line))
+    return _EVENTS.validate_python(json.loads(line))

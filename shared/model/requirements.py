@@ -16,12 +16,7 @@ NEED_A_REFERENCE = (*CLOSENESS, AGREEMENT, *AGAINST_REFERENCE)
 FRACTIONS = (AGREEMENT, *NEED_LABELS)
 OWN_METRIC_ARGUMENTS = ("outputs", "reference", "labels", "inputs")
 
-_SPELLINGS = {name.replace("_", ""): name for name in BUILT_IN} | {
-    "snrdb": "snr",
-    "cosinesimilarity": "cosine",
-    "top1accuracy": "top1",
-    "top5accuracy": "top5",
-}
+_SPELLINGS = {name.replace("_", ""): name for name in BUILT_IN}
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _FORM = re.compile(
     r"(?P<metric>\w[\w -]*?)\s*(?:\[(?P<output>.+)\])?\s*(?P<operator>[<>]=?)\s*"
@@ -56,7 +51,7 @@ def built_in_name(name: str) -> str | None:
 
 def parse_requirement(text: str) -> Requirement:
     """Takes `cosine>=0.99`, `top1_drop<=0.5%` or `snr[logits]>30`."""
-    match = _FORM.fullmatch(text.strip().replace("≥", ">=").replace("≤", "<="))
+    match = _FORM.fullmatch(text.strip())
     if match is None:
         # Unquoted, the shell takes the rest for a redirection.
         quote = "; put it in quotes, for the shell" * (not re.search("[<>=]", text))

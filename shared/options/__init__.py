@@ -17,13 +17,8 @@ from trtq.shared.options.running import BenchmarkOptions, OutputOptions, QueueOp
 from trtq.shared.text import redact
 from trtq.shared.values import Json
 
-TENSORRT_GROUPS: tuple[type[Group], ...] = (
-    BuilderSettings,
-    BuilderFlags,
-    NetworkOptions,
-    ParserOptions,
-)
-BUILD_GROUPS: tuple[type[Group], ...] = (PrecisionOptions, *TENSORRT_GROUPS)
+TENSORRT_GROUPS = (BuilderSettings, BuilderFlags, NetworkOptions, ParserOptions)
+BUILD_GROUPS = (PrecisionOptions, *TENSORRT_GROUPS)
 
 
 def declared(*groups: type[Group]) -> Iterator[tuple[str, Option]]:
@@ -129,13 +124,9 @@ _GUARDED = {
 _ADD_A_CHECK = (("verify", True), ("verify_range", True))
 
 
-def _key(key: str) -> str:
-    return key.replace("-", "_")
-
-
 def layered(*layers: Mapping[str, Any]) -> Json:
     """Later layers win. But `keep_fp32` adds up, so that naming one more node undoes no repair."""
-    given = [(_key(key), value) for layer in layers for key, value in layer.items()]
+    given = [(key.replace("-", "_"), value) for layer in layers for key, value in layer.items()]
     if len(lists := [value for key, value in given if key == "keep_fp32" and value]) > 1:
         nodes = (node for each in lists for node in Options.of({"keep_fp32": each}).keep_fp32)
         given.append(("keep_fp32", list(dict.fromkeys(nodes))))
@@ -154,7 +145,7 @@ def anchored(values: Mapping[str, Any], folder: Path) -> Json:
             return value
         return str(folder / Path(value.replace("\\", "/")).expanduser())
 
-    result = {_key(key): value for key, value in values.items()}
+    result = {key.replace("-", "_"): value for key, value in values.items()}
     if isinstance(raw := result.get("raw_inputs"), str) and ":" in raw:
         result["raw_inputs"] = parse_pairs(raw)
     for key, value in result.items():

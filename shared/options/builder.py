@@ -113,13 +113,11 @@ def _without_password(url: str | None) -> str | None:
 
 
 def _build_route(text: str | None) -> str | None:
-    settings = (text or "").split()
-    if settings in ([], ["default"]):
-        return None
+    settings = [] if text == "default" else (text or "").split()
     for setting in settings:
         if not re.fullmatch(r"-[^-=][^=]*=.+", setting):
             raise ValueError(f"'{setting}' is not -KNOB=VALUE, such as -conv_use_long_w=off")
-    return " ".join(settings)
+    return " ".join(settings) or None
 
 
 def _libraries(text: str, trtexec: str) -> Any:

@@ -11,12 +11,6 @@ from trtq.shared.options import Options, flag_of
 from trtq.shared.options.declare import member_name
 from trtq.shared.values import Json
 
-_KINDS_OF_REFIT = (
-    ("refittable",),
-    ("refit_identical",),
-    ("refit_individual", "refittable_weights"),
-)
-
 
 def with_implied(options: Options) -> Options:
     """Adds what one option needs of another, as trtexec does."""
@@ -32,8 +26,9 @@ def with_implied(options: Options) -> Options:
 
 
 def refuse_conflicts(options: Options, inputs: Sequence[Tensor]) -> None:
-    kinds = [[name for name in kind if getattr(options, name)] for kind in _KINDS_OF_REFIT]
-    if len(asked := [flag_of(names[0]) for names in kinds if names]) > 1:
+    some = "refittable_weights" if options.refittable_weights else "refit_individual"
+    kinds = ("refittable", "refit_identical", some)
+    if len(asked := [flag_of(kind) for kind in kinds if getattr(options, kind)]) > 1:
         raise BadInput(
             f"{' and '.join(asked)} exclude each other: TensorRT keeps only the last that is set.",
             "keep one: --refittable for any weights, --refittable-weights for some, or "

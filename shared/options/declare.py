@@ -133,10 +133,6 @@ def _toggles(value: Any) -> Any:
     return {name.lstrip("+-"): not name.startswith("-") for name in names}
 
 
-def _paths(value: Any) -> list[str]:
-    return [str(item) for item in _items(value)]
-
-
 def _seconds(value: Any) -> Any:
     return parse_seconds(value) if isinstance(value, str) else value
 
@@ -148,6 +144,7 @@ PerName = Annotated[dict[str, str], per_name()]
 Toggles = Annotated[dict[str, bool], BeforeValidator(_toggles)]
 Shapes = Annotated[dict[str, tuple[int, ...]], per_name(grammar.parse_shape)]
 Ranges = Annotated[dict[str, tuple[int, int, int]], per_name(grammar.parse_range, "=")]
-File = Annotated[str | None, BeforeValidator(lambda value: value and str(value))]
-FileList = Annotated[tuple[str, ...], BeforeValidator(_paths)]
+_Path = Annotated[str, BeforeValidator(lambda value: value and str(value))]
+File = _Path | None
+FileList = Annotated[tuple[_Path, ...], BeforeValidator(_items)]
 Seconds = Annotated[float, BeforeValidator(_seconds)]

@@ -1,6 +1,6 @@
 """Gives a task straight to a runner, past the checks that planning makes."""
 
-from trtq.shared.model.protocol import ReportEvent, Task
+from trtq.shared.model.protocol import Report, Task
 from trtq.shared.model.specs import Model, Spec
 from trtq.workers.process import Installation, Runner
 
@@ -16,6 +16,6 @@ def build_in_runner(folder, model, toolchain, path=None, gpu=None, **options):
             Task(action="build", spec=spec, folder=str(folder), toolchain=toolchain, gpu=gpu)
         )
         events = runner.events(lambda: None)
-        return next(event.report for event in events if isinstance(event, ReportEvent))
+        return next(event for event in events if isinstance(event, Report))
     finally:
         runner.stop()

@@ -11,7 +11,7 @@ from contextlib import suppress
 from trtq.shared.errors import JobFailure, TrtqError
 from trtq.shared.files import explain
 from trtq.shared.model.complaints import complaints_in
-from trtq.shared.model.protocol import ReportEvent, StageEvent, Task
+from trtq.shared.model.protocol import StageEvent, Task
 from trtq.shared.model.results import Error
 from trtq.workers.runner.actions import action_of, preload
 from trtq.workers.runner.work import Channel, Work
@@ -47,7 +47,7 @@ def serve(events: int, package: str, on_gpu: bool) -> None:
             phase=work.failed_in,
             complaints=complaints_in(raised),
         )
-    channel.send(ReportEvent(report=work.report(error)))
+    channel.send(work.report(error))
     if work.task.action == "benchmark":
         # Ending takes the GPU a while, so the worker chooses the moment.
         sys.stdin.readline()

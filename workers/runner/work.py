@@ -14,7 +14,6 @@ from typing import Any
 from trtq.shared.model.protocol import (
     Clearance,
     Event,
-    Facts,
     ProgressEvent,
     Report,
     StageEvent,
@@ -71,7 +70,8 @@ class Work:
         self.folder = Path(task.folder)
         self.found: dict[str, Any] = {}
         """Fields of the outcome."""
-        self.facts = Facts()
+        self.build_seconds: float | None = None
+        self.engine_snapshot: dict[str, Any] | None = None
         self.failed_in: str | None = None
         self.turn = Turn()
         """The last time that it had the device alone."""
@@ -139,4 +139,9 @@ class Work:
     def report(self, error: Error | None) -> Report:
         longest = sorted(self._timeline, key=lambda p: p.start - p.end)[:_TIMELINE_LENGTH]
         phases = tuple(sorted(longest, key=lambda p: (p.start, p.depth)))
-        return Report(outcome=Outcome(**self.found, phases=phases), error=error, facts=self.facts)
+        return Report(
+            outcome=Outcome(**self.found, phases=phases),
+            error=error,
+            build_seconds=self.build_seconds,
+            engine_snapshot=self.engine_snapshot,
+        )

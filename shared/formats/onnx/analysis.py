@@ -79,7 +79,9 @@ def inputs_with_roles(outline: Outline) -> list[Tensor]:
         ]
         one_a_sample = all(extent == 1 for extent in tensor.shape[1:])
         results = reached(tensor.name, lambda n, _: n.op in _KEEP_VALUES or n.op in _ARITHMETIC)
-        length = one_a_sample and any(_bounds(*use) for use in results)
+        # Positions are compared with a length, or a sequence ends there.
+        ends = (n.op.startswith(("Less", "Greater")) or _decides_work(n, p) for n, p in results)
+        length = one_a_sample and any(ends)
         sets_work = not (holds_shape or limits) and (length or sizes(_decides_work))
         roles = {"holds_shape": holds_shape, "sets_work": sets_work}
         return tensor.model_copy(update=roles | {"index_limit": min(limits, default=None)})
@@ -96,11 +98,6 @@ def _decides_shape(node: Node, position: int) -> bool:
 
 def _decides_work(node: Node, position: int) -> bool:
     return _decides_shape(node, position) or position in _WORK_ARGUMENTS.get(node.op, ())
-
-
-def _bounds(node: Node, position: int) -> bool:
-    """Whether it takes a length: positions are compared with it, or a sequence ends there."""
-    return node.op.startswith(("Less", "Greater")) or _decides_work(node, position)
 
 
 def _rows(node: Node, outline: Outline) -> int | None:

@@ -5,6 +5,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.grammar import Shape
@@ -42,16 +43,14 @@ _LOOKALIKES = (
 )
 
 
-@dataclass(frozen=True)
-class Weight:
+class Weight(NamedTuple):
     dtype: str
     shape: Shape
     content: str = ""
     """A hash of a small integer tensor, whose values are part of the graph's structure."""
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(NamedTuple):
     name: str
     op: str
     inputs: tuple[str, ...]

@@ -27,26 +27,21 @@ def node_names(outline: Outline) -> list[NodeName]:
 
 def select(patterns: Sequence[str], nodes: Sequence[NodeName], flag: str) -> set[NodeName]:
     """Refuses a pattern that matches nothing. A node's exact name is never read as a glob."""
-    exact = {node.name for node in nodes} & set(patterns)
-    matched = [_matches(pattern, nodes, flag) for pattern in patterns if pattern not in exact]
-    return {node for node in nodes if node.name in exact}.union(*matched)
+    names, ops = dict.fromkeys(n.name for n in nodes), sorted({f"op:{n.op}" for n in nodes})
+    exact = names.keys() & patterns
+    chosen = {node for node in nodes if node.name in exact}
+    for pattern in (pattern for pattern in patterns if pattern not in exact):
+        if not (found := {node for node in nodes if _matches(node, pattern)}):
+            raise BadInput(
+                f"{flag} '{pattern}' matches no node.{suggest(pattern, [*names, *ops])}",
+                f"a glob, a node's name such as {quoted(names, 8)}, or one of {quoted(ops, 40)}",
+            )
+        chosen |= found
+    return chosen
 
 
-def _matches(pattern: str, nodes: Sequence[NodeName], flag: str) -> set[NodeName]:
-    prefix, _, op = pattern.partition(":")
-    if prefix.lower() == "op":
-        if found := {n for n in nodes if fnmatchcase(n.op.lower(), op.strip().lower())}:
-            return found
-        ops = sorted({node.op for node in nodes})
-        raise BadInput(
-            f"{flag} '{pattern}' matches no node.{suggest(op, ops)}",
-            f"op: with one of {quoted(ops, 40)}",
-        )
-    if found := {node for node in nodes if fnmatchcase(node.name, pattern)}:
-        return found
-    names = list(dict.fromkeys(node.name for node in nodes))
-    by_type = [f"op:{node.op}" for node in nodes if node.op.lower() == pattern.lower()]
-    raise BadInput(
-        f"{flag} '{pattern}' matches no node.{suggest(pattern, by_type or names)}",
-        f"a node's name, a glob or op:TYPE; the nodes are {quoted(names, 8)}",
-    )
+def _matches(node: NodeName, pattern: str) -> bool:
+    prefix, _, op = pattern.lower().partition(":")
+    if prefix == "op":
+        return fnmatchcase(node.op.lower(), op.strip())
+    return fnmatchcase(node.name, pattern)

@@ -7,7 +7,7 @@ from trtq.shared.errors import JobFailure
 from trtq.shared.model.compatibility import Obstacle, refuses_gpu
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import ShapePlan, plan_shapes
-from trtq.shared.model.protocol import CACHE_OUT, ENGINE_OUT, RESULT_FILES, Facts
+from trtq.shared.model.protocol import CACHE_OUT, ENGINE_OUT, RESULT_FILES
 from trtq.shared.options import BUILD_GROUPS
 from trtq.shared.options.conflicts import with_implied
 from trtq.workers.runner.conversion.result import assigning_blame, model_to_run
@@ -58,7 +58,7 @@ def build(work: Work) -> None:
         adapter.errors.clear()
         started = time.monotonic()
         serialized = draft.builder.build_serialized_network(draft.network, draft.config)
-        work.facts = Facts(build_seconds=round(time.monotonic() - started, 3))
+        work.build_seconds = round(time.monotonic() - started, 3)
         del monitor
         if serialized is None:
             raise _build_failure(adapter, draft.network, no_lean_runtime)

@@ -7,7 +7,7 @@ from trtq.shared.formats.arrays import Array, read_batch, shapes_of, write_array
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.measurements import Memory, Mode
 from trtq.shared.model.profiles import plan_for_engine
-from trtq.shared.model.protocol import RESULT_FILES, Facts, StageEvent
+from trtq.shared.model.protocol import RESULT_FILES, StageEvent
 from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.nvml import read_state
 from trtq.shared.stats.kernels import EngineLayer, Untraceable, times_in_graph
@@ -83,7 +83,7 @@ class EngineSession(Session):
         self._executions[0].infer()
         self._used_bytes = max(free_before - cuda.free_bytes(), 0)
         if work.task.describe_engine:
-            work.facts = Facts(engine=self.describe())
+            work.engine_snapshot = self.describe()
         self._loaded.save_runtime_cache()
         if work.task.gpu:
             read_state(work.task.gpu)  # The first reading starts NVML, which need not take a turn.
