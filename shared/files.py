@@ -86,10 +86,9 @@ def readable(name: PathLike, what: str) -> Path:
 
 def read_toml(name: PathLike) -> dict[str, Any]:
     path = readable(name, "configuration file")
-    if (size := path.stat().st_size) > MAX_CONFIG_BYTES:
+    if path.stat().st_size > MAX_CONFIG_BYTES:
         raise BadInput(
-            f"'{path}' holds {format_size(size)}; a configuration file may hold "
-            f"{format_size(MAX_CONFIG_BYTES)}.",
+            f"'{path}' is too large: a configuration file may hold {format_size(MAX_CONFIG_BYTES)}.",
             "check that this is the file you meant",
         )
     try:

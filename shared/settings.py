@@ -145,9 +145,8 @@ def _check_folder_file(
     values: dict[str, Any], options: dict[str, Any], allowed: dict[str, Any], home: Path
 ) -> None:
     """A folder may be a stranger's checkout. `allowed` are values that would change nothing."""
-    refused = [
-        key for key in values if key not in _FOR_ANY_FOLDER and values[key] != allowed.get(key)
-    ]
+    changed = [key for key in values if values[key] != allowed.get(key)]
+    refused = [key for key in changed if key not in _FOR_ANY_FOLDER]
     if options:
         from trtq.shared.options import needing_trust
 

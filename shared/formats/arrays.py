@@ -5,10 +5,10 @@ import math
 import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  Importing it teaches NumPy bfloat16 and the FP8 types.
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
@@ -30,6 +30,8 @@ _FOUR_BITS = ("int4", "uint4", "float4_e2m1fn")
 
 def numpy_type(name: str) -> np.dtype[Any]:
     if name not in np.sctypeDict:
+        import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16 and FP8, and takes over 0.5 s.
+    if name not in np.sctypeDict:
         raise BadInput(f"trtq cannot feed a tensor of type {name}.", "change the model's inputs")
     return np.dtype(name)
 
@@ -47,6 +49,9 @@ def read_arrays(path: Path, shown_as: str = "") -> dict[str, Array]:
         if head[8:] == b"{":
             check_memory(path.stat().st_size)
             # The library checks the header against the file's size before it reads a value.
+            with suppress(TypeError, AttributeError):
+                return with_true_names(load_file(path))
+            numpy_type("bfloat16")  # It holds a type that NumPy has yet to learn.
             return with_true_names(load_file(path))
         reason = "it is none of those" if head else "it is empty"
     except (ValueError, SafetensorError, TypeError, AttributeError) as error:

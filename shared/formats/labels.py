@@ -44,9 +44,8 @@ def read_labels(path: Path, rows_by_file: Mapping[str, int]) -> Array:
         if suffix in ARRAY_SUFFIXES:
             arrays = read_arrays(path)
             return _numbers(arrays[_label_key(list(arrays)) if len(arrays) != 1 else min(arrays)])
-        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
-            limit = format_size(MAX_TEXT_BYTES)
-            raise ValueError(f"it holds {format_size(size)}, and the limit for text is {limit}")
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise ValueError(f"it is over the limit for text, {format_size(MAX_TEXT_BYTES)}")
         table = _from_json(path) if suffix == ".json" else _from_text(path)
         labels = _numbers(_listed(table.pop(_label_key(list(table)))))
         return labels[_order(table, rows_by_file)]

@@ -27,9 +27,8 @@ def old_driver(toolchain: Toolchain, built_for: int, driver: tuple[int, int]) ->
         f"goes up to CUDA {major}.{minor}"
     )
     if major not in OLDEST_DRIVER:
-        return Obstacle(
-            cause, f"update the driver to {oldest or max(OLDEST_DRIVER.values())} or later"
-        )
+        least = oldest or max(OLDEST_DRIVER.values())
+        return Obstacle(cause, f"update the driver to {least} or later")
     extra = "rtx" if toolchain.family == "rtx" else "tensorrt"
     package = f"{toolchain.flavour.replace('_', '-')}-cu{major}=={toolchain.version}"
     return Obstacle(

@@ -27,14 +27,13 @@ class ShapePlan(Value):
 
 
 def plan_shapes(inputs: Sequence[Tensor], options: ShapeOptions) -> ShapePlan:
-    resolver = _Resolver(inputs)
+    resolver = _Resolver(inputs, options)
     if options.profiles and (options.min_shapes or options.opt_shapes or options.max_shapes):
         resolver.refuse("--profile and top-level shape ranges were both given.", "use one form")
     several = [one.model_copy(update={"dim": options.dim | one.dim}) for one in options.profiles]
     requests: Sequence[Request] = several if several else (options,)
-    shapes = resolver.by_name(options.shapes, "--shapes")
-    profiles = tuple(resolver.profile(request, shapes) for request in requests)
-    chosen = resolver.choose(profiles, options.use_profile, shapes, {})
+    profiles = tuple(map(resolver.profile, requests))
+    chosen = resolver.choose(profiles, {})
     notes = tuple(dict.fromkeys(resolver.notes))
     return ShapePlan(profiles=profiles if profiles[0] else (), shapes=chosen, notes=notes)
 
@@ -43,15 +42,13 @@ def plan_for_engine(
     inputs: Sequence[Tensor], profiles: Sequence[Profile], options: ShapeOptions
 ) -> ShapePlan:
     """Chooses shapes within the profiles that an engine was built with."""
-    resolver = _Resolver(inputs)
+    resolver = _Resolver(inputs, options)
     resolver.check_dimensions(options.dim)
     ranged = any(low != high for low, _, high in options.dim.values())
     if ranged or options.profiles or options.min_shapes or options.opt_shapes or options.max_shapes:
         resolver.refuse("a built engine's ranges cannot change.", "give --shapes or --dim NAME=N")
     sizes = {name: size for name, (size, _, _) in options.dim.items()}
-    shapes = resolver.by_name(options.shapes, "--shapes")
-    chosen = resolver.choose(profiles or [{}], options.use_profile, shapes, sizes)
-    return ShapePlan(profiles=tuple(profiles), shapes=chosen)
+    return ShapePlan(profiles=tuple(profiles), shapes=resolver.choose(profiles or [{}], sizes))
 
 
 def shape_for(input: str, given: Mapping[str, Shape]) -> Shape | None:
@@ -63,8 +60,9 @@ def shape_for(input: str, given: Mapping[str, Shape]) -> Shape | None:
 
 
 class _Resolver:
-    def __init__(self, inputs: Sequence[Tensor]) -> None:
+    def __init__(self, inputs: Sequence[Tensor], options: ShapeOptions) -> None:
         self.inputs = {tensor.name: tensor for tensor in inputs}
+        self.options, self.shapes = options, self.by_name(options.shapes, "--shapes")
         self.notes: list[str] = []
         self.dimensions = sorted({e for t in inputs for e in t.shape if isinstance(e, str)})
         parsed = {name: Formula.parse(name, self.dimensions) for name in self.dimensions}
@@ -77,11 +75,8 @@ class _Resolver:
         """Checks shapes against the inputs. As in trtexec, a name may hold a `*`."""
         for name, shape in given.items():
             if all(shape_for(input, {name: shape}) is None for input in self.inputs):
-                self.refuse(
-                    f"{flag} names '{name}', which is not an input."
-                    + suggest(name, list(self.inputs)),
-                    "use one of those names",
-                )
+                near = suggest(name, list(self.inputs))
+                self.refuse(f"{flag} names '{name}', which is not an input.{near}", "name an input")
         shapes = {n: found for n in self.inputs if (found := shape_for(n, given)) is not None}
         for name, shape in shapes.items():
             self._check(self.inputs[name], shape, flag)
@@ -135,9 +130,9 @@ class _Resolver:
                     )
         return sizes
 
-    def profile(self, request: Request, shapes: Mapping[str, Shape]) -> Profile:
+    def profile(self, request: Request) -> Profile:
         self.check_dimensions(request.dim)
-        explicit = self._explicit_bounds(request, shapes)
+        explicit, shapes = self._explicit_bounds(request), self.shapes
         low, best, high = (
             self._named_sizes({name: bounds[end] for name, bounds in explicit.items()})
             for end in range(3)
@@ -157,13 +152,13 @@ class _Resolver:
             for name, tensor in dynamic.items()
         }
 
-    def _explicit_bounds(self, request: Request, shapes: Mapping[str, Shape]) -> Profile:
+    def _explicit_bounds(self, request: Request) -> Profile:
         lows = self.by_name(request.min_shapes, "--min-shapes")
         bests = self.by_name(request.opt_shapes, "--opt-shapes")
         highs = self.by_name(request.max_shapes, "--max-shapes")
         profile: Profile = {}
         for name in lows | bests | highs:
-            best = bests.get(name, shapes.get(name))
+            best = bests.get(name, self.shapes.get(name))
             if best is None or (name in lows) != (name in highs):
                 self.refuse(
                     f"the range of '{name}' is incomplete.",
@@ -224,16 +219,11 @@ class _Resolver:
                 found[name] = tuned[name] + after - before
         return found
 
-    def choose(
-        self,
-        profiles: Sequence[Profile],
-        index: int,
-        shapes: Mapping[str, Shape],
-        sizes: Mapping[str, int],
-    ) -> dict[str, Shape]:
-        if index >= len(profiles):
+    def choose(self, profiles: Sequence[Profile], sizes: Mapping[str, int]) -> dict[str, Shape]:
+        """The shapes to run, within the profile that --use-profile names."""
+        if (index := self.options.use_profile) >= len(profiles):
             self.refuse(f"there is no profile {index}.", f"--use-profile below {len(profiles)}")
-        given = {**sizes, **self._named_sizes(shapes)}
+        given = {**sizes, **self._named_sizes(self.shapes)}
         named: dict[object, int] = dict((self._following(profiles[index], given) | given).items())
         chosen = {}
         for name, tensor in self.inputs.items():
@@ -243,7 +233,7 @@ class _Resolver:
             shape = bounds[1]
             if not tensor.holds_shape:
                 shape = tuple(map(named.get, tensor.shape, shape))
-            chosen[name] = shape = shapes.get(name, shape)
+            chosen[name] = shape = self.shapes.get(name, shape)
             if not _within(shape, bounds):
                 self.refuse(
                     f"the shape {format_shape(shape)} of '{name}' is outside the profile, which "

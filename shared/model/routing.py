@@ -41,6 +41,10 @@ class Toolchain(Value):
     def order(self) -> tuple[int, ...]:
         return tuple(int(part) for part in re.findall(r"\d+", self.version))
 
+    def follows(self, other: "Toolchain") -> bool:
+        """Whether it is `other`, or a later version of the same flavour."""
+        return self.flavour == other.flavour and self.order >= other.order
+
     def matches(self, wanted: str) -> bool:
         """Accepts `1.4`, `rtx`, `rtx-1.4`, `tensorrt==10.16.1.11` and the like."""
         parts = re.fullmatch(r"([a-z_-]*?)(?:[-_]cu1\d)?[-_= ]*(\d[\w.]*)?", wanted.lower())
@@ -129,16 +133,12 @@ class Route(Value):
 
     def toolchains(self, offer: Offer) -> list[Toolchain]:
         """The offer's toolchains that could run the job, best first."""
-        oldest = self.oldest_toolchain
         return [
             toolchain
             for toolchain in offer.toolchains
             if toolchain.matches(self.on.get("toolchain", ""))
             and (offer.gpu or toolchain.family == "rtx")
-            and (
-                not oldest
-                or (toolchain.matches(oldest.flavour) and toolchain.order >= oldest.order)
-            )
+            and (self.oldest_toolchain is None or toolchain.follows(self.oldest_toolchain))
         ]
 
     def admits(self, offer: Offer) -> bool:

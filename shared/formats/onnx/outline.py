@@ -87,7 +87,7 @@ def read_outline(path: Path, shown_as: str = "") -> Outline:
             _model(model := Message(fields.MODEL, whole), outline)
             # Fields are written in the order of their numbers, and the opsets follow the graph.
             cut_short, is_model = not model.all("opset_import"), bool(outline.outputs)
-        except (Malformed, RecursionError) as error:
+        except (ValueError, RecursionError) as error:  # Malformed, or an offset that is no number.
             cut_short, is_model = isinstance(error, CutShort), False
         # Every exporter starts a model with its IR version.
         if cut_short and (is_model or reader.read(0, 1) == _STARTS_WITH_IR_VERSION):
@@ -180,15 +180,11 @@ def _weight(span: Span, outline: Outline) -> tuple[str, Weight]:
     if len(shape) > _MOST_AXES:
         raise Malformed
     if tensor.integer("data_location") == fields.EXTERNAL:
-        try:
-            # The length is optional, and many exporters leave it out.
-            needed = (math.prod(shape) * _bits(dtype) + 7) // 8
-            end = int(place.get("offset", 0)) + max(int(place.get("length", 0)), needed)
-            end = min(end, 2**63)
-        except ValueError:
-            raise Malformed from None
+        # The length is optional, and many exporters leave it out.
+        needed = (math.prod(shape) * _bits(dtype) + 7) // 8
+        end = int(place.get("offset", 0)) + max(int(place.get("length", 0)), needed)
         location = place.get("location", "")
-        outline.external[location] = max(end, outline.external.get(location, 0))
+        outline.external[location] = max(min(end, 2**63), outline.external.get(location, 0))
     outline.dtypes.add(dtype)
     content = ""
     if dtype in ("int32", "int64") and len(shape) <= 1:
