@@ -53,9 +53,8 @@ def all_gpus() -> list[Gpu]:
         with suppress(nvml.NVMLError):  # A GPU that has failed must not hide the others.
             parts.append(_describe(nvml, index))
     further = enumerate((gpu for each in parts for gpu in each[1:]), count)
-    return [each[0] for each in parts if each] + [
-        gpu.model_copy(update={"index": index}) for index, gpu in further
-    ]
+    renumbered = [gpu.model_copy(update={"index": index}) for index, gpu in further]
+    return [each[0] for each in parts if each] + renumbered
 
 
 def _describe(nvml: Any, index: int) -> list[Gpu]:

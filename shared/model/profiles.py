@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.formats.grammar import Shape, format_shape, shell_pair
@@ -224,7 +224,7 @@ class _Resolver:
         if (index := self.options.use_profile) >= len(profiles):
             self.refuse(f"there is no profile {index}.", f"--use-profile below {len(profiles)}")
         given = {**sizes, **self._named_sizes(self.shapes)}
-        named: dict[object, int] = dict((self._following(profiles[index], given) | given).items())
+        named: dict[Any, int] = self._following(profiles[index], given) | given
         chosen = {}
         for name, tensor in self.inputs.items():
             if (bounds := profiles[index].get(name)) is None:

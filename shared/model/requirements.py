@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 CLOSENESS = ("cosine", "cosine_min", "snr")
 AGREEMENT = "top1_agreement"
-ACCURACIES = ("top1", "top5")
 AGAINST_REFERENCE = ("top1_drop", "top5_drop", "reference_top1", "reference_top5")
-BUILT_IN = (*CLOSENESS, AGREEMENT, *ACCURACIES, *AGAINST_REFERENCE)
-NEED_LABELS = (*ACCURACIES, *AGAINST_REFERENCE)
+NEED_LABELS = ("top1", "top5", *AGAINST_REFERENCE)
+BUILT_IN = (*CLOSENESS, AGREEMENT, *NEED_LABELS)
 NEED_A_REFERENCE = (*CLOSENESS, AGREEMENT, *AGAINST_REFERENCE)
 FRACTIONS = (AGREEMENT, *NEED_LABELS)
 OWN_METRIC_ARGUMENTS = ("outputs", "reference", "labels", "inputs")
