@@ -15,8 +15,6 @@ from trtq.storage.names import PROTECTED_VERSIONS
 from trtq.storage.queue import NewJob
 from trtq.storage.store import Store
 
-_WITHOUT_VERIFYING = "trtq build --name NAME names an engine that has not been verified"
-
 
 def check_options(context: Context, name: str, options: Options) -> None:
     """Refuses a --name that could never move, before any work is done for it."""
@@ -35,9 +33,8 @@ def check_jobs(jobs: Sequence[NewJob]) -> None:
     for job in jobs:
         if job.spec.kind == "benchmark" and (job.skipped or not job.spec.options.verify):
             why = job.skipped.message if job.skipped else "--no-verify was given."
-            raise BadInput(
-                f"submit moves a name only to a verified engine: {why}", _WITHOUT_VERIFYING
-            )
+            hint = "trtq build --name NAME names an engine that has not been verified"
+            raise BadInput(f"submit moves a name only to a verified engine: {why}", hint)
 
 
 def set_name(context: Context, name: str, id: str, give_to: str | None) -> NameMove:

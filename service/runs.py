@@ -7,7 +7,7 @@ from statistics import median
 from trtq.service.context import Context
 from trtq.service.exports.downloads import read_samples, write_part
 from trtq.service.payoff import quantizing_notes
-from trtq.service.targets import meant_by, only_one, refuse_without_engines, stored_engines
+from trtq.service.targets import meant_by, refuse_without_engines, stored_engine
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.files import PathLike
 from trtq.shared.formats.grammar import format_shapes
@@ -113,7 +113,7 @@ def download(context: Context, id: str, output: PathLike, part: str) -> None:
     if part == "config":
         raise NotFound(f"{id} has no config.", "name a run that gave one, as a repair does")
     if store.names.find(id):
-        only_one(store, id, stored_engines(store, id))
+        stored_engine(store, id)  # Refuses a name that has one for each kind of GPU.
     if not write_part(store, jobs, part, output):
         if part == "engine":
             refuse_without_engines(run, jobs)
@@ -132,14 +132,12 @@ def network_text(context: Context, id: str) -> str:
 
 def slow_peers(jobs: Iterable[Job]) -> tuple[str, ...]:
     """Notes on the GPUs that are slower than others of their kind, among jobs of equal options."""
-    groups: dict[tuple[object, ...], dict[str, list[float]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    groups: dict[tuple[object, ...], dict[str, list[float]]] = defaultdict(dict)
     for job in jobs:
         # ONNX Runtime measures the CPU, which says nothing of the worker's GPU.
         if job.benchmark and job.gpu and job.worker and RUNTIMES[job.runtime].on_gpu:
             work = (job.model, job.precision, job.toolchain, format_shapes(job.benchmark.shapes))
-            groups[job.gpu, *work][job.worker].append(job.benchmark.median_ms)
+            groups[job.gpu, *work].setdefault(job.worker, []).append(job.benchmark.median_ms)
     notes = []
     for (gpu, *_), rounds in groups.items():
         medians = {worker: median(times) for worker, times in rounds.items()}

@@ -85,8 +85,9 @@ def refuse_without_engines(run: Run, jobs: Sequence[Job]) -> None:
         )
 
 
-def only_one(store: Store, id: str, engines: Sequence[Engine]) -> Engine:
-    if len(engines) == 1:
+def stored_engine(store: Store, id: str) -> Engine:
+    """Takes the id or name of an engine, or the id of a job or run that has just one."""
+    if len(engines := stored_engines(store, id)) == 1:
         return engines[0]
     named = store.names.find(id)
     choices = [f"{id}:{engine.gpu}" if named else engine.id for engine in engines]

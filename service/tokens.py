@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from trtq.service.context import Context
+from trtq.service.planning.checks import refuse_unknown
 from trtq.shared.errors import BadInput, NotFound, suggest
 from trtq.shared.files import private_folder
 from trtq.shared.model.access import NewToken, Role, Token
@@ -35,10 +36,6 @@ def _stored_form(cookie: str) -> str:
 
 def find(context: Context, cookie: str) -> Token | None:
     return Tokens(context.store.database).find(_stored_form(cookie))
-
-
-def exist(context: Context) -> bool:
-    return Tokens(context.store.database).any()
 
 
 def _link_file(context: Context, secret: str) -> Path:
@@ -69,8 +66,7 @@ def add(context: Context, name: str, role: str, expires_in: float | None) -> New
             f"'{name}' cannot name a token.",
             "its holder's name, in letters, digits, '.', '@', '-' and '_', such as nightly-ci",
         )
-    if role not in list(Role):
-        raise BadInput(f"there is no role '{role}'.", f"one of {', '.join(Role)}")
+    refuse_unknown(role, list(Role), "role")
     if expires_in is not None and not 0 < expires_in <= _LONGEST_LIFE_SECONDS:
         raise BadInput("a token must expire within the next 100 years, or never.", "--expires 90d")
     # The prefix lets a scanner for leaked secrets tell what this is.

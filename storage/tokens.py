@@ -30,8 +30,5 @@ class Tokens(Queries):
         query = select(TokenRow, expired).where(*conditions).order_by(col(TokenRow.name))
         return [Token(**row.model_dump(), expired=ended) for row, ended in self._rows(query)]
 
-    def any(self) -> bool:
-        return self._first(select(TokenRow.name)) is not None
-
     def remove(self, name: str) -> bool:
         return bool(self._change(delete(TokenRow).where(col(TokenRow.name) == name)))

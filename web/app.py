@@ -72,7 +72,7 @@ def create_app(
 
     @app.get("/metrics/pools/<name>")
     def pool(name: str) -> dict[str, int]:
-        return demand(store, name).to_json()
+        return demand(store, name)
 
     @app.before_request
     def send_files_in_large_pieces() -> None:

@@ -9,9 +9,8 @@ from werkzeug.utils import secure_filename
 
 from trtq.service.cells import SeveralCells
 from trtq.service.holdups import BrokerWatch, Holdups
-from trtq.service.planning.engines import stored_engine
 from trtq.service.rounds.sides import compare_measured, find_side
-from trtq.service.targets import refuse_wrong
+from trtq.service.targets import refuse_wrong, stored_engine
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.results import LIVE, Job, Run, Worker
 from trtq.shared.stats.policy import Policy

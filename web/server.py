@@ -6,7 +6,7 @@ from contextlib import suppress
 from cheroot.wsgi import Server
 
 from trtq.service import tokens
-from trtq.service.progress import MOST_FOLLOWERS
+from trtq.service.waiting import MOST_FOLLOWERS
 from trtq.shared.errors import BadInput
 from trtq.web.access import is_loopback
 from trtq.web.api.files import clear_leftovers
@@ -23,7 +23,7 @@ def serve(
     ready: Callable[[str], object],
 ) -> None:
     host, context = host.strip("[]") or "0.0.0.0", client.context
-    if not (open or token or is_loopback(host) or tokens.exist(context)):
+    if not (open or token or is_loopback(host) or tokens.listed(context)):
         raise BadInput(
             f"serving on '{host}' needs a token, and there is none.",
             "trtq token add NAME --role admin, or --open to let anyone who can connect read",

@@ -8,7 +8,7 @@ from trtq.client.base import ClientBase
 from trtq.client.routes import route, starts
 from trtq.client.staging import ModelLike, path_of
 from trtq.service import control, runs, submitting
-from trtq.service.planning.engines import stored_engine
+from trtq.service.targets import stored_engine
 from trtq.shared.api.operations import Use
 from trtq.shared.files import PathLike
 from trtq.shared.model.access import Role

@@ -4,12 +4,13 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from trtq.shared.text import one_line, printable
 from trtq.shared.values import Json
 
+FORMATS = ("csv", "jsonl", "markdown")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\n]")
 _MARKUP = re.compile(
     r"""
@@ -48,27 +49,22 @@ def json_line(row: Json, columns: Sequence[str]) -> str:
     return json.dumps({name: None if row[name] == math.inf else row[name] for name in columns})
 
 
-def _csv(out: TextIO, columns: Sequence[str], rows: Iterable[Json]) -> None:
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([csv_cell(row[name]) for name in columns] for row in rows)
-
-
-def _jsonl(out: TextIO, columns: Sequence[str], rows: Iterable[Json]) -> None:
-    out.writelines(json_line(row, columns) + "\n" for row in rows)
-
-
-def _markdown(out: TextIO, columns: Sequence[str], rows: Iterable[Json]) -> None:
-    out.write(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}\n")
+def write_table(out: TextIO, format: str, columns: Sequence[str], rows: Iterable[Json]) -> int:
+    """Returns the number of rows."""
+    writer, written = csv.writer(out, lineterminator="\n"), 0
+    if format == "csv":
+        writer.writerow(columns)
+    elif format == "markdown":
+        out.write(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}\n")
     for row in rows:
-        out.write(f"| {' | '.join(markdown_cell(row[name]) for name in columns)} |\n")
-
-
-WRITERS: dict[str, Callable[[TextIO, Sequence[str], Iterable[Json]], None]] = {
-    "csv": _csv,
-    "jsonl": _jsonl,
-    "markdown": _markdown,
-}
+        if format == "csv":
+            writer.writerow(csv_cell(row[name]) for name in columns)
+        elif format == "markdown":
+            out.write(f"| {' | '.join(markdown_cell(row[name]) for name in columns)} |\n")
+        else:
+            out.write(json_line(row, columns) + "\n")
+        written += 1
+    return written
 
 
 def as_text(text: str) -> str:

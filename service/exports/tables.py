@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import TextIO
 
-from trtq.service.exports.formats import WRITERS
-from trtq.shared.errors import BadInput, suggest
+from trtq.service.exports.formats import FORMATS, write_table
+from trtq.service.planning.checks import refuse_unknown
+from trtq.shared.errors import BadInput
 from trtq.shared.files import replacing
 from trtq.shared.text import redact
 from trtq.shared.units import parse_seconds
@@ -25,14 +25,6 @@ _BRIEF = {
     "metrics": "job_id model cell toolchain precision metric value outputs requirement passed",
 }
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".md": "markdown"}
-
-
-def _one_of(word: str, choices: Sequence[str], what: str) -> None:
-    if word not in choices:
-        raise BadInput(
-            f"there is no {what} '{word}'.{suggest(word, list(choices))}",
-            f"one of: {', '.join(choices)}",
-        )
 
 
 def _moment(given: str | datetime | None, store: Store) -> float | None:
@@ -59,9 +51,9 @@ def select_rows(
     filters: Mapping[str, str | None],
 ) -> Iterator[Json]:
     """Refuses a wrong request at once, and reads the rows only as they are taken."""
-    _one_of(table, list(_BRIEF), "table")
+    refuse_unknown(table, _BRIEF, "table")
     for name in filters:
-        _one_of(name, EXPORT_FILTERS, "filter")
+        refuse_unknown(name, EXPORT_FILTERS, "filter")
     equal = dict(filters)
     if id is not None:
         found = store.records.find(id)
@@ -76,7 +68,7 @@ def select_rows(
 def choose_columns(table: str, format: str, columns: Sequence[str] | None) -> Sequence[str]:
     available = VIEWS[f"trtq_{table}"][1:]
     for name in columns or ():
-        _one_of(name, available, "column")
+        refuse_unknown(name, available, "column")
     return columns or (_BRIEF[table].split() if format == "markdown" else available)
 
 
@@ -89,12 +81,9 @@ def write_rows(
 ) -> int:
     suffix = output.suffix.lower() if isinstance(output, Path) else ""
     format = format or _SUFFIXES.get(suffix, "csv")
-    _one_of(format, list(WRITERS), "format")
-    columns, written = choose_columns(table, format, columns), count()
-    rows = (row for row, _ in zip(rows, written, strict=False))
-    if isinstance(output, Path):
-        with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            WRITERS[format](file, columns, rows)
-    else:
-        WRITERS[format](output, columns, rows)
-    return next(written)
+    refuse_unknown(format, FORMATS, "format")
+    columns = choose_columns(table, format, columns)
+    if not isinstance(output, Path):
+        return write_table(output, format, columns, rows)
+    with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        return write_table(file, format, columns, rows)

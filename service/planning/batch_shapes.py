@@ -8,6 +8,7 @@ from trtq.service.planning.draft import Shaping, SpecDraft
 from trtq.shared.datasets.rows import Fit, count_rows, resized, row_inputs
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array, all_shapes, as_batch, shapes_of, write_arrays
+from trtq.shared.formats.batches import write_pack
 from trtq.shared.formats.grammar import Shape, format_shape, format_shapes
 from trtq.shared.model.profiles import Bounds, ShapePlan, shape_for
 from trtq.shared.model.runtimes import RUNTIMES
@@ -20,7 +21,7 @@ from trtq.storage.artifacts import Artifacts
 def add_batches(
     draft: SpecDraft, data: DataSet, shaping: Shaping | None, artifacts: Artifacts, runs: bool
 ) -> None:
-    asked, timed, more = draft.options, data.first.arrays, data.batches > 1
+    asked, timed, more = draft.options, data.first.arrays, data.several
     draft.notes, draft.originals = tuple(data.notes), data.originals
     if asked.precision == "fp16":
         draft.notes += tuple(
@@ -36,7 +37,8 @@ def add_batches(
     draft.files[INPUTS_FILE] = artifacts.put_written(partial(write_arrays, arrays=timed))
     draft.renamed["inputs"] = INPUTS_FILE
     if more and runs:
-        draft.files[BATCHES_FILE] = data.packed(artifacts)
+        data.pack = data.pack or artifacts.put_written(partial(write_pack, batches=[data.first]))
+        draft.files[BATCHES_FILE] = data.pack
     if data.labels:
         draft.files[LABELS_FILE], draft.renamed["labels"] = data.labels, LABELS_FILE
 

@@ -1,6 +1,6 @@
 """Checks options, such as those about precision, against each other and the model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from trtq.service.planning.models import LocalModel
 from trtq.shared.errors import BadInput, suggest
@@ -26,6 +26,12 @@ def refuse_given(options: Options, names: Iterable[str], reason: str) -> None:
     theirs = [flag for name in refused if (flag := DECLARATIONS[name].trtexec) not in ("", *flags)]
     pasted = f" (in trtexec's spelling: {', '.join(theirs)})" * bool(theirs)
     raise BadInput(f"{first} {reason}.{also}", f"leave {'them' if rest else 'it'} out{pasted}")
+
+
+def refuse_unknown(word: str, choices: Collection[str], what: str) -> None:
+    if word not in choices:
+        near = suggest(word, list(choices))
+        raise BadInput(f"there is no {what} '{word}'.{near}", f"one of {', '.join(choices)}")
 
 
 def check_precision(local: LocalModel, options: Options) -> tuple[str, ...]:

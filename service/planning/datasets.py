@@ -32,7 +32,7 @@ class DataSet:
     inputs: Sequence[Tensor]
     notes: list[str]
     first: Batch = field(init=False)
-    batches: int = 0
+    several: bool = False
     rows: int = 0
     rows_by_file: dict[str, int] = field(default_factory=dict)
     shapes: dict[tuple[Shape, ...], str] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class DataSet:
     beyond_fp16: dict[str, str] = field(default_factory=dict)
     """The first batch in which an input has values that FP16 cannot hold."""
     pack: str | None = None
-    """The hash of all the batches, as one stored file."""
+    """The hash of all the batches, as one stored file. A lone one is packed only if need be."""
     labels: str | None = None
     """The hash of the stored labels."""
     label_kind: LabelKind | None = None
@@ -50,11 +50,6 @@ class DataSet:
         names = [tensor.name for tensor in self.inputs]
         for shapes, batch in self.shapes.items():
             yield batch, dict(zip(names, shapes, strict=True))
-
-    def packed(self, artifacts: Artifacts) -> str:
-        """Several batches were packed as they were read. A lone one is packed only if need be."""
-        self.pack = self.pack or artifacts.put_written(partial(write_pack, batches=[self.first]))
-        return self.pack
 
 
 def read_data_set(
@@ -78,8 +73,8 @@ def read_data_set(
             data.notes.append(f"In '{path}', these are not read as batches: {quoted(others, 3)}.")
     batches = _surveyed(data, _each_batch(path, data, progress))
     opening = list(islice(batches, 2))
-    data.first = opening[0]
-    if artifacts and len(opening) > 1:
+    data.first, data.several = opening[0], len(opening) > 1
+    if artifacts and data.several:
         data.pack = artifacts.put_written(partial(write_pack, batches=chain(opening, batches)))
     for _ in batches:
         pass
@@ -131,7 +126,6 @@ def _surveyed(data: DataSet, batches: Iterable[Batch]) -> Iterator[Batch]:
         batch = as_batch(arrays, data.inputs, name, casts.append, any_rows=True)
         shapes = all_shapes(batch, data.inputs)
         data.shapes.setdefault(tuple(shapes.values()), name)
-        data.batches += 1
         data.rows += count_rows(data.inputs, shapes)
         for each, array in batch.items():
             if each not in data.beyond_fp16 and _beyond_fp16(array):

@@ -8,7 +8,7 @@ from pathlib import Path
 from trtq.service.planning.checks import refuse_given
 from trtq.service.planning.draft import Shaping, attach_files
 from trtq.service.planning.requests import Planner, Request
-from trtq.service.targets import only_one, stored_engines
+from trtq.service.targets import stored_engines
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
 from trtq.shared.formats.grammar import format_shape
@@ -26,11 +26,6 @@ from trtq.storage.store import Store
 
 _AT_RUN_TIME = ("plugins", "dynamic_plugins")
 _NOT_FOR_A_REFIT = ("rounds", "each", "export_times", "export_profile", "energy")
-
-
-def stored_engine(store: Store, id: str) -> Engine:
-    """Takes the id or name of an engine, or the id of a job or run that has just one."""
-    return only_one(store, id, stored_engines(store, id))
 
 
 def _engines_or_file(store: Store, given: PathLike) -> list[Engine] | list[Path]:
@@ -196,13 +191,9 @@ def refuse_second_refit(store: Store, engine: Engine) -> None:
 def _check_graph(own: Outline | None, new: Outline | None, source: PathLike) -> tuple[str, ...]:
     """Returns notes. `own` is the graph that the engine was built from, where that is known."""
     if new is None:
-        raise BadInput(
-            "a refit takes ONNX, .npz or .safetensors.", "export the weights as one of those"
-        )
+        raise BadInput("a refit takes ONNX, .npz or .safetensors.", "export the weights as such")
     if own is None:
-        return (
-            "The engine's own graph is unknown, so only verification can tell that they match.",
-        )
+        return ("The engine's own graph is unknown, so only verification can tell a mismatch.",)
     if difference := first_difference(own, new):
         raise BadInput(
             f"'{source}' is not the graph that the engine was built from: {difference}.",

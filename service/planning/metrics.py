@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from trtq.service.planning.checks import refuse_given
+from trtq.service.planning.checks import refuse_given, refuse_unknown
 from trtq.shared.datasets.coverage import LabelKind, Unmeasurable, covered_outputs
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import readable
@@ -17,7 +17,6 @@ from trtq.shared.model.requirements import (
 from trtq.shared.model.specs import Model
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options import Options
-from trtq.shared.text import quoted
 
 
 def check_requirements(options: Options, model: Model | None) -> None:
@@ -52,19 +51,12 @@ def check_requirements(options: Options, model: Model | None) -> None:
                 "give an engine file its --model, or require top1 with --labels",
             )
     if onnx:
-        _check_output_names(options, onnx)
+        outputs = [*(tensor.name for tensor in _outputs(options, onnx)), *options.mark_outputs]
+        for output in (*options.metric_outputs, *(each.output for each in options.requirements)):
+            if output is not None:
+                refuse_unknown(output, outputs, "output")
     for name, file in options.own_metrics.items():
         _check_function(readable(file, "metric's file"), name, options, bool(onnx))
-
-
-def _check_output_names(options: Options, model: Model) -> None:
-    names = [tensor.name for tensor in _outputs(options, model)] + list(options.mark_outputs)
-    for name in (*options.metric_outputs, *(wanted.output for wanted in options.requirements)):
-        if name is not None and name not in names:
-            raise BadInput(
-                f"the model has no output '{name}'.{suggest(name, names)}",
-                f"one of {quoted(names)}",
-            )
 
 
 def _outputs(options: Options, model: Model) -> list[Tensor]:

@@ -28,7 +28,12 @@ def open_model(given: PathLike, max_size: int) -> LocalModel:
     """Takes an ONNX file, or FILE.py:FUNCTION."""
     text = os.fspath(given)
     if match := re.fullmatch(r"(.*\.py)(?::(\w*))?", text, re.DOTALL):
-        return _python_network(readable(match[1], "network file"), match[2])
+        path, function, entry = readable(match[1], "network file"), match[2], "model/network.py"
+        if not function:
+            hint = shlex.quote(f"{path}:FUNCTION")
+            raise BadInput(f"'{path}' is Python, and no function was named.", hint)
+        name = printable(f"{path.name}:{function}")
+        return LocalModel(Model(name=name, files={}, entry=entry, function=function), {entry: path})
     path = readable(given, "model")
     outline = read_outline(path)
     for tensor in outline.inputs:
@@ -61,18 +66,6 @@ def open_model(given: PathLike, max_size: int) -> LocalModel:
         precision=own_precision(outline),
     )
     return LocalModel(model, paths, outline)
-
-
-def _python_network(path: Path, function: str | None) -> LocalModel:
-    if not function:
-        raise BadInput(
-            f"'{path}' is Python, and no function was named.", shlex.quote(f"{path}:FUNCTION")
-        )
-    entry = "model/network.py"
-    model = Model(
-        name=printable(f"{path.name}:{function}"), files={}, entry=entry, function=function
-    )
-    return LocalModel(model, {entry: path})
 
 
 def _outside_its_folder(location: str) -> BadInput:

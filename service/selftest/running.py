@@ -1,10 +1,8 @@
 """Runs every check for each toolchain and GPU of this host, in stores that it then deletes."""
 
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -17,20 +15,8 @@ from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.routing import AMPERE, Gpu, Offer, Toolchain
 from trtq.shared.model.self_test import CheckStatus, FeatureCheck, SelfTest
 from trtq.shared.settings import Settings
-from trtq.storage.records import Activity
 
 _JOB_TIMEOUT_SECONDS = 300
-
-
-class _Interruptible(Observer):
-    """Carries a Ctrl-C from the main thread to a thread that waits for a run, which cancels it."""
-
-    def __init__(self, interrupted: threading.Event) -> None:
-        self._interrupted = interrupted
-
-    def activity(self, activity: Activity | None) -> None:
-        if activity and self._interrupted.is_set():
-            raise KeyboardInterrupt
 
 
 def self_test(
@@ -39,34 +25,21 @@ def self_test(
     local_workers: Callable[[Context], LocalWorkers],
     versions: Mapping[str, str],
 ) -> SelfTest:
-    """GPUs are tried side by side, and each one's toolchains in turn."""
-    started, interrupted = time.monotonic(), threading.Event()
+    started = time.monotonic()
+    checks: list[FeatureCheck] = []
     with closing(Context(settings, None, local_workers)) as here:
-        offers = here.local.offers()
-
-    def examine(offer: Offer) -> list[FeatureCheck]:
-        found: list[FeatureCheck] = []
-        where = _describe(offer.gpu) if offer.gpu else "no GPU"
-        for toolchain in offer.toolchains:
+        trials = [(offer, each) for offer in here.local.offers() for each in offer.toolchains]
+    with tempfile.TemporaryDirectory(prefix="trtq-self-test-") as folder:
+        samples = write_samples(Path(folder))
+        for offer, toolchain in trials:
+            where = _describe(offer.gpu) if offer.gpu else "no GPU"
             observer.message(f"Trying {toolchain.name} on {where}.")
             own = _private(settings, Path(tempfile.mkdtemp(dir=folder)))
-            with closing(Context(own, _Interruptible(interrupted), local_workers)) as context:
+            with closing(Context(own, None, local_workers)) as context:
                 subject = _subject_for(context, samples, offer, toolchain)
-                found += check_all(subject, toolchain, offer.gpu)
-        return found
-
-    with (
-        tempfile.TemporaryDirectory(prefix="trtq-self-test-") as folder,
-        ThreadPoolExecutor(len(offers)) as threads,
-    ):
-        samples = write_samples(Path(folder))
-        try:
-            checks = tuple(check for found in threads.map(examine, offers) for check in found)
-        finally:
-            interrupted.set()
-    return SelfTest(
-        versions=dict(versions), checks=checks, seconds=round(time.monotonic() - started, 1)
-    )
+                checks += check_all(subject, toolchain, offer.gpu)
+    seconds = round(time.monotonic() - started, 1)
+    return SelfTest(versions=dict(versions), checks=tuple(checks), seconds=seconds)
 
 
 def _private(settings: Settings, home: Path) -> Settings:

@@ -127,7 +127,7 @@ def test_the_conversions_fault_is_not_blamed_on_the_model(client):
         ({"precision": "fp16", "calibration_method": "entropy"}, "is for --precision int8 or fp8"),
         (
             {"precision": "int8", "calibration_percentile": 99},
-            "does not apply to the method minmax",
+            "is for --calibration-method percentile",
         ),
     ],
 )

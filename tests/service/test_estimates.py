@@ -3,7 +3,7 @@ from sqlalchemy import update
 
 from trtq.service.decisions.suite.planning import SuiteRequest, propose
 from trtq.service.estimates import TimeLeft, estimate_work
-from trtq.service.progress import Followers
+from trtq.service.waiting import Followers
 from trtq.storage.tables import JobRow
 
 

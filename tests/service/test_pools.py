@@ -15,7 +15,7 @@ def test_a_pool_is_asked_for_only_by_the_jobs_that_it_could_take(request, home, 
     store = Store(Settings(home, database_url=url, artifacts_url=str(home / "artifacts")))
 
     def figures(pool):
-        return tuple(demand(store, pool).to_json().values())
+        return tuple(demand(store, pool).values())
 
     with closing(store.database):
         big = offer("big-0", gpu=gpu("H100"), labels={"pool": "big"})

@@ -8,7 +8,7 @@ from flask import Flask, Response, request
 
 from trtq.service import tokens
 from trtq.service.context import Context
-from trtq.service.progress import Followers
+from trtq.service.waiting import Followers
 from trtq.shared.api.messages import MOST_BODY_BYTES
 from trtq.shared.api.operations import PREFIX, operations_of
 from trtq.shared.errors import BadInput, TooLarge

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from trtq.service.context import Context
 from trtq.service.decisions.running import decision_json
-from trtq.service.progress import Followers
-from trtq.service.waiting import RunProgress
+from trtq.service.waiting import Followers, RunProgress
 from trtq.shared.api.messages import LONGEST_POLL_SECONDS, MOST_FILES, Sha256
 from trtq.shared.api.operations import ApiOperation
 from trtq.shared.errors import BadInput
