@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from trtq.service.context import Context
 from trtq.shared.errors import BadInput, TrtqError, Unreachable
+from trtq.storage.database import AnyRow
 from trtq.storage.leases import parse_route
-from trtq.storage.overview import AnyRow, Overview
 
 
 class Holdup(NamedTuple):
@@ -30,7 +30,7 @@ class Holdups:
     """One look at the queue and the fleet."""
 
     def __init__(self, context: Context) -> None:
-        self._context, self._overview = context, Overview(context.store.database)
+        self._context, self._overview = context, context.store.overview
         self.workers = context.store.fleet.workers()
         self.live_workers = [worker for worker in self.workers if worker.live]
         self.running = self._overview.running()

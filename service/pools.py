@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from trtq.shared.model.results import Worker
 from trtq.shared.model.routing import Route
 from trtq.storage.leases import parse_route
-from trtq.storage.overview import Overview
 from trtq.storage.store import Store
 
 
 def demand(store: Store, pool: str) -> dict[str, int]:
     """The queued jobs are those that wait only for a worker, and that one of the pool could take."""
-    by_route = [(parse_route(row.route), row.jobs) for row in Overview(store.database).waiting()]
+    by_route = [(parse_route(row.route), row.jobs) for row in store.overview.waiting()]
     members = [worker for worker in store.fleet.workers() if worker.labels.get("pool") == pool]
     queued = sum(jobs for route, jobs in by_route if _could_take(members, pool, route))
     running = sum(len(worker.job_ids) for worker in members)

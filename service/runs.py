@@ -58,7 +58,7 @@ def _as_they_stand(context: Context, jobs: Sequence[Job]) -> list[Job]:
     """With no worker to take it back, a killed command's job would read as running for ever."""
     if not (context.foreground and any(job.status == "running" for job in jobs)):
         return list(jobs)
-    abandoned = context.store.records.abandoned_jobs()
+    abandoned = {job.id for job in context.store.overview.running() if job.silent}
     waiting = {"status": "queued", "worker": None, "started_at": None, "progress": ()}
     return [job.model_copy(update=waiting) if job.id in abandoned else job for job in jobs]
 

@@ -13,7 +13,7 @@ from sqlalchemy import update
 from sqlmodel import col, select
 
 from trtq.shared.errors import BadInput, CorruptArtifact, DiskFull
-from trtq.shared.files import PathLike, explain, private_folder, replacing
+from trtq.shared.files import PathLike, explain, private_folder, replacing, trying_to
 from trtq.shared.settings import Settings
 from trtq.storage.blobs import DRAFT_SECONDS, Folder, open_blobs
 from trtq.storage.database import Database, Queries
@@ -65,11 +65,9 @@ class Artifacts(Queries):
 
     def put(self, source: Path, move: bool = False) -> str:
         """Stores a file, or with `move` takes it. Returns its hash."""
-        try:
+        with trying_to(f"read '{source}'"):
             _, size, _ = before = _identity(source)
             digest = self.digest_of(source)
-        except OSError as error:
-            raise explain(error, f"read '{source}'") from None
         # The row comes first: gc deletes only what it can show to be unused.
         self._put(ArtifactRow, {"sha256": digest}, {"size": size, "used_at": self._database.now})
         if self.blobs.size(digest) != size:
@@ -100,15 +98,9 @@ class Artifacts(Queries):
 
     def put_written(self, write: Callable[[Path], None]) -> str:
         """Stores what `write` puts in the file that it is given. Returns its hash."""
-        # On the store's own disk, so that it need not be copied, and named as gc knows drafts.
-        draft = private_folder(self._local.root / "new") / f"{os.urandom(8).hex()}.part"
-        try:
+        with self._local.drafting() as draft:
             write(draft)
             return self.put(draft, move=True)
-        except OSError as error:
-            raise explain(error, f"write to {self._local.name}") from None
-        finally:
-            draft.unlink(missing_ok=True)
 
     def _trust(self, identity: tuple[int, int, int], digest: str) -> None:
         if len(self._checked) >= _MOST_TRUSTED:
@@ -172,7 +164,7 @@ class Artifacts(Queries):
             if self._intact(digest):
                 return True
             # The draft is what gets hashed: once it is in the cache, another process may evict it.
-            with self._local.drafting(digest) as draft:
+            with self._local.drafting() as draft:
                 self.blobs.download(digest, size, draft)
                 if self.digest_of(draft) != digest:
                     return False

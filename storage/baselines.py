@@ -1,7 +1,6 @@
 """Named baselines, and the history of every suite's cells."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from sqlalchemy import delete, func, update
 from sqlmodel import Session, col, select
@@ -57,17 +56,13 @@ class Baselines(Queries):
     def project(self, suite: str) -> str | None:
         """The project that the suite's runs record, trials aside."""
         project = col(RunRow.request)["project"].as_string()
-        query = select(project).where(*_nights_of(suite), project.is_not(None))
-        return self._first(query.order_by(col(RunRow.seq).desc()))
+        query = select(project).filter_by(kind="suite", name=suite, trial=False)
+        return self._first(query.where(project.is_not(None)).order_by(col(RunRow.seq).desc()))
 
     def owner(self, suite: str) -> str | None:
         """Who started its first run that was not a trial."""
-        query = select(RunRow.submitter).where(*_nights_of(suite))
+        query = select(RunRow.submitter).filter_by(kind="suite", name=suite, trial=False)
         return self._first(query.order_by(col(RunRow.seq)))
-
-
-def _nights_of(suite: str) -> tuple[Any, ...]:
-    return RunRow.kind == "suite", RunRow.name == suite, ~col(RunRow.trial)
 
 
 def record_history(
@@ -92,10 +87,7 @@ def _set(
     session: Session, baselines: Sequence[Baseline], retire: Iterable[tuple[str, str]] = ()
 ) -> None:
     for name, cell in sorted({*retire, *((new.name, new.cell) for new in baselines)}):
-        old = update(BaselineRow).where(
-            col(BaselineRow.name) == name, col(BaselineRow.cell) == cell
-        )
-        session.connection().execute(old.values(current=False))
+        session.exec(update(BaselineRow).filter_by(name=name, cell=cell).values(current=False))
     rows = [
         new.model_dump(exclude={"user", "replaces"})
         | {"set_at": new.set_at.timestamp(), "submitter": new.user}

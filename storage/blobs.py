@@ -76,10 +76,10 @@ class Folder:
         return None
 
     @contextmanager
-    def drafting(self, digest: str) -> Iterator[Path]:
-        """Yields a path beside the blob's own, and deletes whatever is left at it."""
+    def drafting(self) -> Iterator[Path]:
+        """Yields a path on the store's disk, from which a file moves in with no copy, or is deleted."""
         with self._translating():
-            draft = private_folder(self.path(digest).parent) / f"{os.urandom(8).hex()}.part"
+            draft = private_folder(self.root / "new") / f"{os.urandom(8).hex()}.part"
             try:
                 yield draft
             finally:
@@ -87,9 +87,10 @@ class Folder:
 
     def put(self, digest: str, source: Path, move: bool = False) -> None:
         """The blob appears whole or not at all. With `move`, the source is taken."""
-        with self.drafting(digest) as draft:
+        with self.drafting() as draft:
             (shutil.move if move else shutil.copyfile)(source, draft)
             draft.chmod(0o600)
+            private_folder(self.path(digest).parent)
             draft.replace(self.path(digest))
 
     def delete(self, digest: str) -> None:
@@ -108,9 +109,8 @@ def _reason(report: str) -> str:
     first = report.partition("\n")[0]
     said = first.rpartition(" - ")[2].strip(" :.")[:300]
     server = re.search(r"https?://[^/\s]+", first)
-    cause = re.search(r"TimedOut|ConnectionRefused|InvalidCertificate|dns error", report)
-    where = f"{server[0]}: " if server else ""
-    return where + (_CAUSES[cause[0]] if cause else said)
+    cause = next((plain for sign, plain in _CAUSES.items() if sign in report), said)
+    return f"{server[0]}: {cause}" if server else cause
 
 
 class Bucket:

@@ -3,19 +3,28 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from sqlalchemy import URL, ColumnElement, Double, create_engine, event, literal_column, make_url
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Double,
+    Select,
+    create_engine,
+    dialects,
+    event,
+    literal_column,
+    make_url,
+)
 from sqlalchemy.engine import Connection, Row
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlmodel import Session, SQLModel, func, insert, select
-from sqlmodel.sql.expression import SelectOfScalar
 
 from trtq.shared.errors import BadInput, StoreFull, TrtqError, Unreachable
-from trtq.shared.files import explain, is_full, private_folder
+from trtq.shared.files import is_full, private_folder, trying_to
 from trtq.shared.text import redact
 from trtq.shared.values import Json, strict_json
 
@@ -73,6 +82,8 @@ class Database:
 
             event.listen(self.engine, "do_connect", postgres.connect)
             event.listen(self.engine, "begin", _begin_postgres)
+        self.insert: Callable[[type[SQLModel]], Any] = getattr(dialects, self.dialect).insert
+        """Makes an INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
         self._writer = self.engine.execution_options(writing=True)
 
     def read(self) -> AbstractContextManager[Session]:
@@ -98,16 +109,6 @@ class Database:
     def time(self) -> float:
         with self.read() as session:
             return clock(session)
-
-    def insert(self, table: type[SQLModel]) -> Any:
-        """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
-        if self.dialect == "sqlite":
-            from sqlalchemy.dialects import sqlite
-
-            return sqlite.insert(table)
-        from sqlalchemy.dialects import postgresql
-
-        return postgresql.insert(table)
 
     def _for_lack_of_room(self, error: BaseException) -> bool:
         if self.dialect != "sqlite":
@@ -139,11 +140,12 @@ class Queries:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def _all(self, query: SelectOfScalar[T]) -> Sequence[T]:
+    def _all(self, query: Select[T]) -> Sequence[T]:
         """For a query of one column, or of one row class."""
-        return cast(Sequence[T], self._rows(query))
+        with self._database.read() as session:
+            return session.scalars(query).all()
 
-    def _first(self, query: SelectOfScalar[T]) -> T | None:
+    def _first(self, query: Select[T]) -> T | None:
         return next(iter(self._all(query.limit(1))), None)
 
     def _rows(self, query: Any) -> Sequence[AnyRow]:
@@ -207,12 +209,8 @@ def _parse(url: str) -> URL:
 def _create_private(path: Path) -> None:
     # Closing any descriptor of a file drops the process's locks on it, SQLite's included.
     private_folder(path.parent)
-    try:
+    with trying_to(f"create the database '{path}'"), suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    except FileExistsError:
-        pass
-    except OSError as error:
-        raise explain(error, f"create the database '{path}'") from None
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, alone: bool) -> None:

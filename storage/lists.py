@@ -1,14 +1,11 @@
 """The dashboard's lists of runs and jobs. A page reads a bounded number of rows, however many are stored."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple, get_args
 
-from sqlalchemy import Select, String, cast, column, false, func, or_, select, table, text
-from sqlalchemy.engine import Connection
+from sqlalchemy import String, and_, case, cast, column, false, func, or_, select, table, text
 from sqlmodel import col
 
 from trtq.shared.model.results import LIVE, Error, Status
@@ -28,16 +25,17 @@ MOST_WORDS = 8
 RUN_COLUMNS = ("kind", "name")
 STATUSES: tuple[str, ...] = get_args(Status)
 
-_RUN_STATES = table(
-    "trtq_runs", *map(column, ("seq", "run_id", "status", "jobs", "verdict", "change"))
+_STATES = table(
+    "trtq_runs", *map(column, ("seq", "run_id", "status", "jobs", "verdict", "change", "tags"))
 )
-_RUN = RUNS.c["seq", "id", "kind", "name", "submitter", "created_at", "commit_sha", "trial"]
+_RUNS = select(
+    *RUNS.c["seq", "id", "kind", "name", "submitter", "created_at", "commit_sha", "trial"]
+)
 _UNENDED = 3
 """How many of a suite's runs may be under way before its last night is given up on."""
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(NamedTuple):
     rows: Sequence[AnyRow]
     older: int | None
     """The `before` of the next page. A search that stopped early has one even with few rows."""
@@ -53,8 +51,7 @@ class Night(NamedTuple):
 
 
 class _Filter(NamedTuple):
-    test: Callable[[Any], Any]
-    """Takes the columns of the table, or of a window on it."""
+    condition: Any
     indexed: bool = False
 
 
@@ -62,43 +59,34 @@ class Listings(Queries):
     """Both lists filter by their own columns, and by `commit`, `tag` and the words of `q`."""
 
     def jobs(self, asked: Mapping[str, str], before: int | None = None) -> Page:
-        listed = select(*LISTED, JOBS.c.verified, *[JOBS.c.error] * ("q" in asked))
-        with self._database.read() as session:
-            connection = session.connection()
-            filters = _common(connection, asked, JOB_COLUMNS, "run_id", _job_has)
-            return _page(connection, listed, list(filters), before, PAGE)
+        filters = [_Filter(_job_has(word)) for word in _words(asked)]
+        filters += self._by_values(asked, JOBS.c[JOB_COLUMNS], JOBS.c.run_id)
+        return self._page(select(*LISTED), filters, before, PAGE)
 
     def runs(self, asked: Mapping[str, str], before: int | None = None) -> Page:
         """A run's `result` is its verdict, or where it has none its status."""
-        with self._database.read() as session:
-            connection = session.connection()
-            filters = list(_common(connection, asked, RUN_COLUMNS, "id", _run_has))
-            if "result" in asked:
-                filters += _by_result(connection, [printable(asked["result"])])
-            return _page(connection, select(*_RUN), filters, before, PAGE)
+        filters = [_Filter(_run_has(word)) for word in _words(asked)]
+        filters += self._by_values(asked, RUNS.c[RUN_COLUMNS], RUNS.c.id)
+        if "result" in asked:
+            filters += self._by_result([printable(asked["result"])])
+        return self._page(_RUNS, filters, before, PAGE)
 
-    def lately(self, results: Sequence[str], kinds: Sequence[str], since: float, most: int) -> Page:
+    def lately(
+        self, results: Sequence[str], kinds: Sequence[str], since: float, most: int
+    ) -> Sequence[AnyRow]:
         """The newest runs with one of these results, of any kind but `kinds`."""
-        with self._database.read() as session:
-            connection = session.connection()
-            recent = _Filter(lambda run: (run.created_at > since) & run.kind.not_in(kinds))
-            filters = [recent, *_by_result(connection, results)]
-            return _page(connection, select(*_RUN), filters, None, most)
+        recent = _Filter((RUNS.c.created_at > since) & RUNS.c.kind.not_in(kinds))
+        return self._page(_RUNS, [recent, *self._by_result(results)], None, most).rows
 
     def nights(self) -> list[Night]:
-        with self._database.read() as session:
-            connection = session.connection()
-            names = _distinct_values(connection, "runs", "name", "kind = 'suite' AND trial = false")
-            newest = [_newest_runs(connection, name) for name in names]
-            ended = [next((r for r in runs if r.status not in LIVE), runs[0]) for runs in newest]
-            points = defaultdict(list)
-            query = select(col(PointRow.point)).where(col(PointRow.run_id).in_(r.id for r in ended))
-            for point in map(HistoryPoint.model_validate, connection.scalars(query)):
-                points[point.run_id].append(point)
-        return [
-            Night(run, points[run.id], None if runs[0] is run else runs[0])
-            for run, runs in zip(ended, newest, strict=True)
-        ]
+        nights = []
+        for suite in self._distinct("runs", "name", "kind = 'suite' AND trial = false"):
+            runs = self._rows(_newest_runs(suite))
+            run = next((each for each in runs if each.status not in LIVE), runs[0])
+            stored = self._all(select(col(PointRow.point)).filter_by(run_id=run.id))
+            points = [HistoryPoint.model_validate(point) for point in stored]
+            nights.append(Night(run, points, None if runs[0] is run else runs[0]))
+        return nights
 
     def errors(self, run_ids: Sequence[str]) -> dict[str, Error]:
         """Why each run ended without its decision, or else why its first failed job did."""
@@ -109,97 +97,89 @@ class Listings(Queries):
         failed = {run_id: error for run_id, state, error in rows if state == "failed" and error}
         return {run_id: Error.model_validate(error) for run_id, error in failed.items()}
 
-    def run_states(self, seqs: Sequence[int]) -> dict[int, AnyRow]:
-        """Each run's status, number of jobs, verdict and change, and if it has a `wrong` engine."""
-        wrong = select(JOBS.c.id).where(JOBS.c.run_id == _RUN_STATES.c.run_id)
-        wrong = wrong.where(_RUN_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
-        query = select(_RUN_STATES, wrong.exists().label("wrong")).where(
-            _RUN_STATES.c.seq.in_(seqs)
-        )
-        return {row.seq: row for row in self._rows(query)}
-
-    def tags(self, run_ids: Sequence[str]) -> dict[str, dict[str, str]]:
-        query = select(*map(col, (TagRow.run_id, TagRow.name, TagRow.value)))
-        found: dict[str, dict[str, str]] = {run_id: {} for run_id in run_ids}
-        for row in self._rows(query.where(col(TagRow.run_id).in_(run_ids))):
-            found[row.run_id][row.name] = row.value
-        return found
+    def run_states(self, runs: Sequence[AnyRow]) -> dict[int, AnyRow]:
+        """By `seq`, each run's row in `trtq_runs`, and whether it has a `wrong` engine."""
+        wrong = select(JOBS.c.id).where(JOBS.c.run_id == _STATES.c.run_id)
+        wrong = wrong.where(_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
+        query = select(_STATES, wrong.exists().label("wrong"))
+        rows = self._rows(query.where(_STATES.c.seq.in_(run.seq for run in runs)))
+        return {row.seq: row for row in rows}
 
     def choices(self, of: str, names: Sequence[str], holding: str = "") -> dict[str, list[str]]:
         """The distinct values of indexed columns, up to one more than `MOST_CHOICES`."""
-        with self._database.read() as session:
-            connection = session.connection()
-            return {name: _distinct_values(connection, of, name, holding=holding) for name in names}
+        return {name: self._distinct(of, name, holding=holding) for name in names}
+
+    def _distinct(self, of: str, name: str, where: str = "1 = 1", holding: str = "") -> list[str]:
+        """Takes one index probe for each value. Only `holding` may be a user's text."""
+        least = f'SELECT min("{name}") FROM {of} WHERE {where}'
+        query = f"""
+            WITH RECURSIVE walk(value) AS (
+                {least} UNION ALL
+                SELECT ({least} AND "{name}" > value) FROM walk WHERE value IS NOT NULL)
+            SELECT value FROM walk WHERE lower(value) LIKE lower(:like) ESCAPE '!'
+            LIMIT {MOST_CHOICES + 1}"""
+        like = "%" + re.sub("[%_!]", r"!\g<0>", printable(holding)) + "%"
+        return [row.value for row in self._rows(text(query).params(like=like))]
+
+    def _by_values(self, asked: Mapping[str, str], own: Any, run_id: Any) -> Iterator[_Filter]:
+        """The filters on the list's `own` columns, and on the commit and tags of a row's run."""
+        for name, value in asked.items():
+            if name in own:
+                yield _Filter(own[name] == printable(value), indexed=True)
+            elif name in ("commit", "tag"):
+                yield from (self._among(runs, run_id) for runs in runs_with(name, value))
+
+    def _among(self, runs: Any, run_id: Any) -> _Filter:
+        """Few runs are looked up by id, anywhere in the history. Many are soon met by a scan."""
+        if len(ids := self._all(runs.limit(SEARCHED + 1))) <= SEARCHED:
+            return _Filter(run_id.in_(set(ids)), indexed=True)
+        found = runs.subquery()
+        return _Filter(select(found).where(found.c[0] == run_id).exists())
+
+    def _by_result(self, results: Sequence[str]) -> Iterator[_Filter]:
+        """`results` are verdicts, or one status."""
+        planned = select(col(PlanRow.run_id))
+        if (status := results[0]) not in STATUSES:
+            yield self._among(planned.where(col(PlanRow.verdict).in_(results)), RUNS.c.id)
+            return
+        statuses, state = (LIVE, "open") if status in LIVE else ([status], status)
+        possible = select(JOBS.c.run_id).where(JOBS.c.status.in_(statuses))
+        either = possible.union_all(planned.where(col(PlanRow.state) == state))
+        if status != "succeeded" and (few := self._among(either, RUNS.c.id)).indexed:
+            yield few
+        result = select(func.coalesce(_STATES.c.verdict, _STATES.c.status))
+        yield _Filter(result.where(_STATES.c.seq == RUNS.c.seq).scalar_subquery() == status)
+
+    def _page(self, listed: Any, filters: list[_Filter], before: int | None, most: int) -> Page:
+        seq = listed.selected_columns.seq
+        listed = listed.order_by(seq.desc())
+        if before is not None:
+            listed = listed.where(seq < before)
+
+        def place_of(number: int, *where: Any) -> int:
+            return self._first(listed.with_only_columns(seq).where(*where).offset(number - 1)) or 0
+
+        floor, conditions = 0, [each.condition for each in filters]
+        indexed = [each.condition for each in filters if each.indexed]
+        if filters and not indexed:
+            conditions.append(seq >= (floor := place_of(SCANNED)))
+        elif len(filters) > 1:
+            # Two common values that never meet would have the database read all of either. So only
+            # the rarest picks rows, and the others are a column, for which no index can be chosen.
+            places = [place_of(SEARCHED, condition) for condition in indexed]
+            rarest = indexed[places.index(floor := min(places))]
+            matches = case((and_(*conditions), 1), else_=0).label("matches")
+            window = listed.add_columns(matches).where(rarest).limit(SEARCHED).subquery()
+            listed, conditions = (
+                select(window).order_by(window.c.seq.desc()),
+                [window.c.matches == 1],
+            )
+        rows = self._rows(listed.where(*conditions).limit(most + 1))
+        return Page(rows[:most], rows[most - 1].seq if len(rows) > most else floor or None)
 
 
-def _distinct_values(
-    connection: Connection, of: str, name: str, where: str = "1 = 1", holding: str = ""
-) -> list[str]:
-    """Takes one index probe for each value. Only `holding` may be a user's text."""
-    least = f'SELECT min("{name}") FROM {of} WHERE {where}'
-    query = f"""
-        WITH RECURSIVE walk(value) AS (
-            {least} UNION ALL
-            SELECT ({least} AND "{name}" > value) FROM walk WHERE value IS NOT NULL)
-        SELECT value FROM walk WHERE lower(value) LIKE lower(:like) ESCAPE '!'
-        LIMIT {MOST_CHOICES + 1}"""
-    like = "%" + re.sub("[%_!]", r"!\g<0>", printable(holding)) + "%"
-    return list(connection.scalars(text(query), {"like": like}))
-
-
-def _common(
-    connection: Connection,
-    asked: Mapping[str, str],
-    own: Sequence[str],
-    run_id: str,
-    has_word: Callable[[str, Any], Any],
-) -> Iterator[_Filter]:
-    for name, value in asked.items():
-        if name in own:
-            yield _Filter(partial(_equals, name, printable(value)), indexed=True)
-        elif name == "q":
-            words = printable(value).split()[:MOST_WORDS]
-            yield from (_Filter(partial(has_word, word)) for word in words)
-        elif name in ("commit", "tag"):
-            for runs in runs_with(name, value):
-                yield _among_few(connection, [runs], run_id) or _Filter(partial(_in, runs, run_id))
-
-
-def _equals(name: str, value: str, row: Any) -> Any:
-    return row[name] == value
-
-
-def _in(runs: Any, run_id: str, row: Any) -> Any:
-    found = runs.subquery()
-    return select(found).where(found.c[0] == row[run_id]).exists()
-
-
-def _among_few(connection: Connection, queries: Sequence[Any], run_id: str) -> _Filter | None:
-    """Few runs are looked up by id, anywhere in the history. Many are soon met by a scan."""
-    found = [id for query in queries for id in connection.scalars(query.limit(SEARCHED + 1))]
-    if len(found) > SEARCHED:
-        return None
-    return _Filter(lambda row: row[run_id].in_(set(found)), indexed=True)
-
-
-def _by_result(connection: Connection, results: Sequence[str]) -> Iterator[_Filter]:
-    """`results` are verdicts, or one status."""
-    planned = select(col(PlanRow.run_id))
-    if (status := results[0]) not in STATUSES:
-        decided = planned.where(col(PlanRow.verdict).in_(results))
-        yield _among_few(connection, [decided], "id") or _Filter(partial(_in, decided, "id"))
-        return
-    statuses, state = (LIVE, "open") if status in LIVE else ([status], status)
-    possible = [
-        select(JOBS.c.run_id).where(JOBS.c.status.in_(statuses)),
-        planned.where(col(PlanRow.state) == state),
-    ]
-    if status != "succeeded" and (few := _among_few(connection, possible, "id")):
-        yield few
-    result = select(func.coalesce(_RUN_STATES.c.verdict, _RUN_STATES.c.status))
-    yield _Filter(
-        lambda run: result.where(_RUN_STATES.c.seq == run.seq).scalar_subquery() == status
-    )
+def _words(asked: Mapping[str, str]) -> list[str]:
+    return printable(asked.get("q", "")).split()[:MOST_WORDS]
 
 
 def _holds(word: str, texts: Sequence[Any], ids: Sequence[Any]) -> Any:
@@ -210,12 +190,13 @@ def _holds(word: str, texts: Sequence[Any], ids: Sequence[Any]) -> Any:
     return or_(found, *(id.startswith(word.lower()) for id in ids if is_id))
 
 
-def _job_has(word: str, job: Any) -> Any:
-    texts = job["model", "cell", "kind", "worker", "gpu", "toolchain", "runtime", "precision"]
-    return _holds(word, [*texts, cast(job.error, String)], [job.id, job.run_id])
+def _job_has(word: str) -> Any:
+    texts = JOBS.c["model", "cell", "kind", "worker", "gpu", "toolchain", "runtime", "precision"]
+    return _holds(word, [*texts, cast(JOBS.c.error, String)], [JOBS.c.id, JOBS.c.run_id])
 
 
-def _run_has(word: str, run: Any) -> Any:
+def _run_has(word: str) -> Any:
+    run = RUNS.c
     first = select(JOBS.c.model).where(JOBS.c.run_id == run.id).order_by(JOBS.c.seq).limit(1)
     texts = [run.name, run.kind, run.submitter, first.scalar_subquery()]
     tag = (col(TagRow.name) + "=" + col(TagRow.value)).icontains(word, autoescape=True)
@@ -226,43 +207,12 @@ def _run_has(word: str, run: Any) -> Any:
     return _holds(word, texts, [run.id, run.commit_sha]) | tagged | run.id.in_(named)
 
 
-def _page(
-    connection: Connection,
-    listed: Select[*tuple[Any, ...]],
-    filters: list[_Filter],
-    before: int | None,
-    most: int,
-) -> Page:
-    columns: Any = listed.selected_columns
-    listed = listed.order_by(columns.seq.desc())
-    if before is not None:
-        listed = listed.where(columns.seq < before)
-
-    def place_of(number: int, *where: Any) -> int:
-        query = listed.with_only_columns(columns.seq).where(*where)
-        return connection.scalar(query.offset(number - 1).limit(1)) or 0
-
-    floor, indexed = 0, [each for each in filters if each.indexed]
-    if filters and not indexed:
-        listed = listed.where(columns.seq >= (floor := place_of(SCANNED)))
-    elif len(filters) > 1:
-        # Two common values that never meet would have the database read all of either.
-        places = [place_of(SEARCHED, each.test(columns)) for each in indexed]
-        rarest = indexed[places.index(floor := min(places))]
-        window = listed.where(rarest.test(columns)).limit(SEARCHED).subquery()
-        listed, columns = select(window).order_by(window.c.seq.desc()), window.c
-        filters = [each for each in filters if each is not rarest]
-    listed = listed.where(*(each.test(columns) for each in filters))
-    rows = connection.execute(listed.limit(most + 1)).all()
-    return Page(rows[:most], rows[most - 1].seq if len(rows) > most else floor or None)
-
-
-def _newest_runs(connection: Connection, suite: str) -> Sequence[AnyRow]:
+def _newest_runs(suite: str) -> Any:
     own = RUNS.c.kind == "suite", RUNS.c.trial == false(), RUNS.c.name.between(suite, suite)
-    runs = select(*RUNS.c["seq", "id", "name", "created_at"]).where(*own)
-    last = runs.order_by(RUNS.c.name.desc(), RUNS.c.seq.desc()).limit(_UNENDED + 1).subquery()
+    newest = _RUNS.where(*own).order_by(RUNS.c.name.desc(), RUNS.c.seq.desc())
+    last = newest.limit(_UNENDED + 1).subquery()
     states = (
-        select(each).where(_RUN_STATES.c.seq == last.c.seq).scalar_subquery().label(each.name)
-        for each in _RUN_STATES.c["status", "verdict"]
+        select(each).where(_STATES.c.seq == last.c.seq).scalar_subquery().label(each.name)
+        for each in _STATES.c["status", "verdict"]
     )
-    return connection.execute(select(last, *states).order_by(last.c.seq.desc())).all()
+    return select(last, *states).order_by(last.c.seq.desc())

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import select, text
 
@@ -102,8 +101,7 @@ def _bounded(text: str) -> str:
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}… {fingerprint(text)[:8]}"
 
 
-@dataclass(frozen=True)
-class MatrixPage:
+class MatrixPage(NamedTuple):
     entries: list[Rounds]
     """Of each entry's newest run."""
     next_model: str | None
@@ -130,11 +128,10 @@ class Matrix(Queries):
         if len(entries) <= MOST_ENTRIES:
             return MatrixPage(entries, None)
         cut = entries[-1][0].model
-        whole = [entry for entry in entries if entry[0].model != cut]
+        if whole := [entry for entry in entries if entry[0].model != cut]:
+            return MatrixPage(whole, cut)
         # A model that fills a page alone is cut short, and the next page starts after it.
-        return (
-            MatrixPage(whole, cut) if whole else MatrixPage(entries, None if model else cut + " ")
-        )
+        return MatrixPage(entries, None if model else cut + " ")
 
     def entered(self, job_ids: Sequence[str]) -> AnyRow | None:
         """The first of these jobs that is in an entry, and so has a history."""

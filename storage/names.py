@@ -6,22 +6,17 @@ happens once or not at all.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from sqlalchemy import func
 from sqlmodel import Session, col, select
 
 from trtq.shared.errors import BadInput, NotAllowed, NotFound, suggest
 from trtq.shared.model.access import Caller
-from trtq.shared.model.names import (
-    NamedEngine,
-    NameMove,
-    NameQuery,
-    engines_of,
-    on_gpu,
-    why_unfit,
-)
+from trtq.shared.model.names import NamedEngine, NameMove, NameQuery, engines_of, on_gpu, why_unfit
 from trtq.shared.model.results import LIVE, Job, Naming
 from trtq.shared.text import printable, quoted
+from trtq.shared.values import Json
 from trtq.storage.database import Queries, clock, lock
 from trtq.storage.tables import JobRow, NameMoveRow, NameRequestRow, RunRow
 from trtq.storage.wrong_engines import found_wrong_by
@@ -38,19 +33,19 @@ class Names(Queries):
     def history(self, name: str) -> list[NameMove]:
         """A name's moves, the newest first."""
         with self._database.read() as session:
-            return [_value(session, row) for row in _existing_history(session, name)]
+            return [_value(session, row) for row in _History(session, name).existing()]
 
     def require_own(self, name: str, caller: Caller) -> None:
         with self._database.read() as session:
-            _require_own(session, name, caller)
+            _History(session, name).require_own(caller)
 
     def find(self, text: str) -> NameMove | None:
         """What `NAME[@VERSION][:GPU]` stands for. None if there has never been such a name."""
         query = NameQuery.parse(text)
         with self._database.read() as session:
-            if query is None or not (history := _history(session, query.name)):
+            if query is None or not (history := _History(session, query.name)).moves:
                 return None
-            row = _standing(history) if query.version is None else _version(history, query.version)
+            row = history.standing() if query.version is None else history.version(query.version)
             move = _value(session, row)
         if query.gpu is None:
             return move
@@ -62,45 +57,87 @@ class Names(Queries):
             )
         return move.model_copy(update={"engines": tuple(engines)})
 
-    def similar(self, text: str) -> str:
-        """A "Did you mean" for a message, or nothing."""
-        return suggest(text, [move.name for move in self.current()])
-
     def set(
         self, name: str, run_id: str, engines: Sequence[NamedEngine], caller: Caller, to: str | None
     ) -> NameMove:
-        with self._moving(name, caller) as session:
-            row = _successor(_history(session, name), name, run_id, engines)
-            row.given_to = to
-            return _append(session, row, "set", caller.name)
+        with self._moving(name, caller) as history:
+            successor = history.successor(run_id, engines)
+            return history.append("set", caller.name, given_to=to, **successor)
 
     def roll_back(self, name: str, version: int, caller: Caller) -> NameMove:
-        with self._moving(name, caller) as session:
-            old = _version(_existing_history(session, name), version)
-            same = old.model_dump(include={"name", "version", "replaces", "engines", "run_id"})
-            return _append(session, NameMoveRow(**same), "rollback", caller.name)
+        with self._moving(name, caller) as history:
+            old = history.version(version)
+            same = old.model_dump(include={"version", "replaces", "engines", "run_id"})
+            return history.append("rollback", caller.name, **same)
 
     def remove(self, name: str, caller: Caller) -> NameMove:
-        with self._moving(name, caller) as session:
-            last = _standing(_existing_history(session, name))
-            row = NameMoveRow(name=name, replaces=last.version, engines=[])  # type: ignore[call-arg]
-            return _append(session, row, "remove", caller.name)
+        with self._moving(name, caller) as history:
+            last = history.standing()
+            return history.append("remove", caller.name, replaces=last.version, engines=[])
 
     @contextmanager
-    def _moving(self, name: str, caller: Caller) -> Iterator[Session]:
+    def _moving(self, name: str, caller: Caller) -> Iterator["_History"]:
         with self._database.write() as session:
             lock(session, f"name {name}")
-            _require_own(session, name, caller)
-            yield session
+            (history := _History(session, name)).require_own(caller)
+            yield history
 
 
-def _require_own(session: Session, name: str, caller: Caller) -> None:
-    """A name belongs to whoever moved it last, so nobody but an admin undoes another's move."""
-    if (history := _history(session, name)) and not caller.may_steer(owner := history[0].owner):
-        raise NotAllowed(
-            f"the name '{name}' belongs to '{owner}', and '{caller.name}' may move only its own.",
-            f"another name, or ask an admin for: trtq name set {name} {name} --give-to {caller.name}",
-        )
+class _History:
+    """A name's moves within one transaction, the newest first. Lock the name before you `append`."""
+
+    def __init__(self, session: Session, name: str) -> None:
+        self._session, self._name = session, name
+        query = select(NameMoveRow).where(NameMoveRow.name == printable(name))
+        self.moves = session.exec(query.order_by(col(NameMoveRow.seq).desc())).all()
+        self.last = self.moves[0] if self.moves else None
+
+    def require_own(self, caller: Caller) -> None:
+        """A name belongs to whoever moved it last, so nobody but an admin undoes another's move."""
+        name, user = self._name, caller.name
+        if self.last and not caller.may_steer(owner := self.last.owner):
+            raise NotAllowed(
+                f"the name '{name}' belongs to '{owner}', and '{user}' may move only its own.",
+                f"another name, or ask an admin for: trtq name set {name} {name} --give-to {user}",
+            )
+
+    def existing(self) -> Sequence[NameMoveRow]:
+        if not self.moves:
+            near = suggest(self._name, [row.name for row in _current(self._session)])
+            raise NotFound(f"no engine has the name '{self._name}'.{near}", "trtq name list")
+        return self.moves
+
+    def standing(self) -> NameMoveRow:
+        if (last := self.existing()[0]).version is None:
+            raise NotFound(
+                f"the name '{last.name}' was removed by {last.submitter}.",
+                f"trtq name rollback {last.name} brings it back",
+            )
+        return last
+
+    def version(self, number: int) -> NameMoveRow:
+        for row in self.existing():
+            if row.version == number:
+                return row
+        raise BadInput(f"'{row.name}' has no version {number}.", f"trtq name history {row.name}")
+
+    def successor(self, run_id: str, engines: Sequence[NamedEngine]) -> Json:
+        """The columns of a move to these engines."""
+        last, stored = self.last, [engine.to_json() for engine in engines]
+        if last and {old["id"] for old in last.engines} == {new.id for new in engines}:
+            # The same engines stay the same version, so that a rollback always changes something.
+            version, replaces = last.version, last.replaces
+        else:
+            version = 1 + max((row.version or 0 for row in self.moves), default=0)
+            replaces = last.version or last.replaces if last else None
+        return {"version": version, "replaces": replaces, "run_id": run_id, "engines": stored}
+
+    def append(self, action: str, user: str, **columns: Any) -> NameMove:
+        row = NameMoveRow(name=self._name, action=action, submitter=printable(user), **columns)
+        row.moved_at = clock(self._session)
+        row.asked_at = row.asked_at or row.moved_at
+        self._session.add(row)
+        return _value(self._session, row)
 
 
 def awaited_name(session: Session, run_id: str) -> NameRequestRow | None:
@@ -120,15 +157,14 @@ def move_name(session: Session, request: NameRequestRow, jobs: Sequence[Job]) ->
     name = request.name
     lock(session, f"name {name}")
     run = session.exec(select(RunRow).where(RunRow.id == request.run_id)).one()
-    history = _history(session, name)
-    last = history[0] if history else None
+    last = (history := _History(session, name)).last
     # A slow or retried run must not undo a later request, nor what another has done meanwhile.
     if last and (last.asked_at if last.owner == run.submitter else last.moved_at) > run.created_at:
         reason = f"a later {last.action} by {last.submitter} has moved it already."
         request.outcome = Naming(name=name, moved=False, reason=reason).to_json()
         return
-    row = _successor(history, name, run.id, engines_of(jobs))
-    move = _append(session, row, run.kind, run.submitter, asked_at=run.created_at)
+    successor = history.successor(run.id, engines_of(jobs))
+    move = history.append(run.kind, run.submitter, asked_at=run.created_at, **successor)
     before = _value(session, last).engines if last else ()
     lost = {old.gpu for old in before if old.gpu} - {new.gpu for new in move.engines}
     naming = Naming(name=name, moved=True, version=move.version, lost_gpus=tuple(sorted(lost)))
@@ -151,7 +187,7 @@ def protected_jobs(session: Session) -> set[str]:
     jobs: set[str] = set()
     for current in _current(session):
         # By versions, so that a move which is repeated cannot push out what a rollback needs.
-        moves = [move for move in _history(session, current.name) if move.version]
+        moves = [move for move in _History(session, current.name).moves if move.version]
         versions = list(dict.fromkeys(move.version for move in moves))[:PROTECTED_VERSIONS]
         jobs.update(e["job_id"] for move in moves if move.version in versions for e in move.engines)
     return jobs
@@ -162,58 +198,6 @@ def _current(session: Session) -> Sequence[NameMoveRow]:
     query = select(NameMoveRow).where(col(NameMoveRow.seq).in_(newest))
     query = query.where(col(NameMoveRow.version).is_not(None))
     return session.exec(query.order_by(col(NameMoveRow.name))).all()
-
-
-def _history(session: Session, name: str) -> Sequence[NameMoveRow]:
-    query = select(NameMoveRow).where(NameMoveRow.name == printable(name))
-    return session.exec(query.order_by(col(NameMoveRow.seq).desc())).all()
-
-
-def _existing_history(session: Session, name: str) -> Sequence[NameMoveRow]:
-    if not (history := _history(session, name)):
-        near = suggest(name, [row.name for row in _current(session)])
-        raise NotFound(f"no engine has the name '{name}'.{near}", "trtq name list")
-    return history
-
-
-def _standing(history: Sequence[NameMoveRow]) -> NameMoveRow:
-    if (last := history[0]).version is None:
-        raise NotFound(
-            f"the name '{last.name}' was removed by {last.submitter}.",
-            f"trtq name rollback {last.name} brings it back",
-        )
-    return last
-
-
-def _version(history: Sequence[NameMoveRow], version: int) -> NameMoveRow:
-    for row in history:
-        if row.version == version:
-            return row
-    name = history[0].name
-    raise BadInput(f"'{name}' has no version {version}.", f"trtq name history {name}")
-
-
-def _successor(
-    history: Sequence[NameMoveRow], name: str, run_id: str, engines: Sequence[NamedEngine]
-) -> NameMoveRow:
-    last = history[0] if history else None
-    if last and {old["id"] for old in last.engines} == {new.id for new in engines}:
-        # The same engines stay the same version, so that a rollback always changes something.
-        version, replaces = last.version, last.replaces
-    else:
-        version = 1 + max((row.version or 0 for row in history), default=0)
-        replaces = last.version or last.replaces if last else None
-    stored = [engine.to_json() for engine in engines]
-    return NameMoveRow(name=name, version=version, replaces=replaces, run_id=run_id, engines=stored)  # type: ignore[call-arg]
-
-
-def _append(
-    session: Session, row: NameMoveRow, action: str, user: str, asked_at: float | None = None
-) -> NameMove:
-    row.action, row.submitter, row.moved_at = action, printable(user), clock(session)
-    row.asked_at = asked_at or row.moved_at
-    session.add(row)
-    return _value(session, row)
 
 
 def _value(session: Session, row: NameMoveRow) -> NameMove:

@@ -1,15 +1,13 @@
 """The queue as it stands, and what has just ended. No query reads more rows as the history grows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 from sqlmodel import SQLModel
 
 from trtq.shared.model.results import LIVE
-from trtq.storage.database import AnyRow as AnyRow
-from trtq.storage.database import Queries
+from trtq.storage.database import AnyRow, Queries
 from trtq.storage.tables import ArtifactRow
 from trtq.storage.wrong_engines import found_wrong_by
 
@@ -24,8 +22,7 @@ LISTED = FOUND_WRONG_BY, *JOBS.c[
 ]  # fmt: skip
 
 
-@dataclass(frozen=True)
-class QueueState:
+class QueueState(NamedTuple):
     queued: Sequence[AnyRow]
     depth: int
     finished: Sequence[AnyRow]
@@ -94,11 +91,9 @@ class Overview(Queries):
         columns = last.order_by(JOBS.c.finished_at.desc()).limit(jobs).subquery().c
         return self._rows(select(*columns, func.count()).group_by(*columns))
 
-    def finished_since(self, moment: float, after: str, limit: int) -> Sequence[AnyRow]:
-        """The ids and times of jobs in the order in which they ended, from (`moment`, `after`)."""
-        at = JOBS.c.finished_at
-        query = select(JOBS.c.id, at).where(at >= moment, (at > moment) | (JOBS.c.id > after))
-        return self._rows(query.order_by(at, JOBS.c.id).limit(limit))
+    def finished_since(self, moment: float) -> Sequence[AnyRow]:
+        """The id of each job that has ended since then, and when it did."""
+        return self._rows(select(*JOBS.c["id", "finished_at"]).where(JOBS.c.finished_at >= moment))
 
     def endings(self, job_ids: Sequence[str]) -> Sequence[AnyRow]:
         """How these jobs ended, and when each became ready to start."""

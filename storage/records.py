@@ -1,7 +1,7 @@
 """Reads runs, jobs, engines, logs and samples."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -10,11 +10,12 @@ from sqlalchemy import select as sa_select
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
 
-from trtq.shared.errors import BadInput, NotFound
+from trtq.shared.errors import BadInput, NotFound, suggest
+from trtq.shared.model.measurements import Environment, Mode
 from trtq.shared.model.results import LIVE, Engine, Job, LogLine, Outcome, Run, Step
 from trtq.shared.model.specs import Spec
 from trtq.shared.values import Json
-from trtq.storage.database import AnyRow, Queries
+from trtq.storage.database import Queries
 from trtq.storage.filters import job_conditions
 from trtq.storage.names import Names, naming_of
 from trtq.storage.tables import EngineRow, EventRow, JobRow, PlanRow, RunRow, SampleRow, TagRow
@@ -44,6 +45,19 @@ class JobType(NamedTuple):
     precision: str
     runtime: str
     route: str
+
+
+class PastRound(NamedTuple):
+    """A round that was measured earlier, in just the detail that its spread needs."""
+
+    seq: int
+    run_id: str
+    cell: str
+    engine_id: str | None
+    model: str
+    precision: str
+    shapes: str
+    median_ms: float
 
 
 @dataclass(frozen=True)
@@ -84,8 +98,9 @@ class Records(Queries):
             return Target("job", move.engines[0].job_id, move.run_id, move.engines[0].job_id)
         found = self._matches(prefix.lower()) if re.fullmatch("[0-9a-fA-F]+", prefix) else []
         if not found:
+            near = suggest(prefix, [move.name for move in names.current()])
             raise NotFound(
-                f"no run, job or engine has the id or name '{prefix}'.{names.similar(prefix)}",
+                f"no run, job or engine has the id or name '{prefix}'.{near}",
                 "trtq jobs, or trtq name list",
             )
         if len(found) > 1:
@@ -94,19 +109,15 @@ class Records(Queries):
         return found[0]
 
     def _matches(self, prefix: str) -> list[Target]:
-        def starts(column: Any) -> Any:
+        def starting(id: Any, *more: Any) -> Sequence[Any]:
             # A range, unlike LIKE, uses the index under any collation.
-            return column.between(prefix.ljust(16, "0"), prefix.ljust(16, "f"))
+            starts = id.between(prefix.ljust(16, "0"), prefix.ljust(16, "f"))
+            return self._rows(sa_select(id, *more).where(starts).limit(3))
 
-        def jobs(condition: Any) -> Sequence[AnyRow]:
-            return self._rows(select(JobRow.id, JobRow.run_id).where(condition).limit(3))
-
-        runs = self._all(select(RunRow.id).where(starts(RunRow.id)).limit(3))
-        found = [Target("run", run_id, run_id, None) for run_id in runs]
-        found += [Target("job", job, run_id, job) for job, run_id in jobs(starts(JobRow.id))]
-        for engine in self._all(select(EngineRow.engine).where(starts(EngineRow.id)).limit(3)):
-            [(job, run_id)] = jobs(JobRow.id == engine["job_id"])
-            found.append(Target("engine", engine["id"], run_id, job))
+        found = [Target("run", id, id, None) for (id,) in starting(RunRow.id)]
+        found += [Target("job", id, run, id) for id, run in starting(JobRow.id, JobRow.run_id)]
+        for id, engine in starting(EngineRow.id, EngineRow.engine):
+            found.append(Target("engine", id, self.job(engine["job_id"]).run_id, engine["job_id"]))
         return found
 
     def run(self, run_id: str, snapshots: bool = False) -> Run:
@@ -137,11 +148,10 @@ class Records(Queries):
     def input_hashes(self, run_id: str) -> list[str]:
         """The hashes of the files that a run was given, but a timing cache, which it writes back."""
         files: set[tuple[str, str]] = set()
-        with self._database.read() as session:
-            for spec in session.exec(select(JobRow.spec).where(JobRow.run_id == run_id)):
-                for owner in (spec, spec.get("model") or {}):
-                    files.update(owner.get("files", {}).items())
-                files.update(("original", digest) for digest in spec.get("originals", ()))
+        for spec in self._all(select(JobRow.spec).where(JobRow.run_id == run_id)):
+            for owner in (spec, spec.get("model") or {}):
+                files.update(owner.get("files", {}).items())
+            files.update(("original", digest) for digest in spec.get("originals", ()))
         return sorted({digest for name, digest in files if not name.startswith("caches/")})
 
     def jobs(self, limit: int, before: str | None = None, **filters: str | None) -> list[Job]:
@@ -184,10 +194,24 @@ class Records(Queries):
         """The route of each of a run's jobs."""
         return dict(self._rows(select(JobRow.id, JobRow.route).where(JobRow.run_id == run_id)))
 
-    def abandoned_jobs(self) -> set[str]:
-        """The jobs whose lease has run out, and that nobody has taken back yet."""
-        expired = JobRow.status == "running", col(JobRow.lease_expires) < self._database.now
-        return set(self._all(select(JobRow.id).where(*expired)))
+    def past_rounds(self, limit: int, **equal: str) -> list[PastRound]:
+        """The newest first. `equal` holds columns of a job, such as `gpu`, and their values."""
+        wanted = {"kind": "benchmark", "status": "succeeded", **equal}
+        query = sa_select(*(getattr(JobRow, name) for name in PastRound._fields))
+        query = query.where(*(getattr(JobRow, name) == value for name, value in wanted.items()))
+        query = query.where(col(JobRow.median_ms) > 0).order_by(col(JobRow.seq).desc())
+        return [PastRound(*row) for row in self._rows(query.limit(limit))]
+
+    def undisturbed_modes(self, seqs: Collection[int]) -> dict[int, Mode]:
+        """How these rounds were measured. Those that do not count are left out."""
+        # A whole outcome is large, with the times of all its layers.
+        parts = (col(JobRow.outcome)["benchmark", part] for part in ("mode", "environment"))
+        rows = self._rows(sa_select(col(JobRow.seq), *parts).where(col(JobRow.seq).in_(seqs)))
+        return {
+            seq: Mode.model_validate(mode)
+            for seq, mode, environment in rows
+            if not Environment.model_validate(environment).disturbance
+        }
 
     def log_end(self, run_id: str | None = None) -> int:
         """The place of a run's last line, or of any run's."""

@@ -1,6 +1,6 @@
 """Creates the schema, checks its revision, and upgrades it.
 
-After a change to `tables.py` or `view_queries.py`, raise `REVISION`: an upgrade then adds
+After a change to `tables.py` or `views.py`, raise `REVISION`: an upgrade then adds
 whatever the database lacks. For stored rows that must change too, add a step to `migrations.py`.
 """
 
@@ -11,7 +11,7 @@ from sqlmodel import Session, SQLModel, delete, select
 from trtq.shared.errors import SchemaMismatch
 from trtq.storage.database import Database, lock
 from trtq.storage.tables import RevisionRow
-from trtq.storage.view_queries import Postgres, Sqlite, view_queries
+from trtq.storage.views import Postgres, Sqlite, view_queries
 
 REVISION = "0015"
 

@@ -6,7 +6,9 @@ from trtq.storage.caches import Caches
 from trtq.storage.database import Database
 from trtq.storage.fleet import Fleet
 from trtq.storage.leases import Leases
+from trtq.storage.matrix import Matrix
 from trtq.storage.names import Names
+from trtq.storage.overview import Overview
 from trtq.storage.plans import Plans
 from trtq.storage.queue import Queue
 from trtq.storage.records import Records
@@ -25,7 +27,9 @@ class Store:
         self.caches = Caches(database, self.artifacts)
         self.fleet = Fleet(database, settings.lease)
         self.leases = Leases(database, settings.lease)
+        self.matrix = Matrix(database)
         self.names = Names(database)
+        self.overview = Overview(database)
         self.plans = Plans(database)
         self.queue = Queue(database)
         self.records = Records(database)

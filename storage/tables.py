@@ -5,14 +5,10 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Column, Double, Index, Integer, String, false
 from sqlmodel import Field, SQLModel, UniqueConstraint
 
+# SQLite numbers rows only in a column declared INTEGER.
+_SERIAL: Any = BigInteger().with_variant(Integer, "sqlite")
 _IN_BYTE_ORDER = String().with_variant(String(collation="C"), "postgresql")
 _JOBS_LISTED_BY = "status", "kind", "model", "gpu", "toolchain", "precision", "worker", "entry"
-
-
-def _serial_column() -> Any:
-    # SQLite numbers rows only in a column declared INTEGER.
-    kind = BigInteger().with_variant(Integer, "sqlite")
-    return Field(default=None, sa_column=Column(kind, primary_key=True))
 
 
 def _json_column(nullable: bool = False) -> Any:
@@ -27,6 +23,10 @@ class _Row(SQLModel):
     model_config = {"defer_build": True}  # Few commands need a validator, and each takes time.
 
 
+class _NumberedRow(_Row):
+    seq: int = Field(default=None, primary_key=True, sa_type=_SERIAL)
+
+
 class RevisionRow(_Row, table=True):
     # Every release looks under this name, and so refuses a database that a later one has upgraded.
     __tablename__ = "alembic_version"
@@ -34,7 +34,7 @@ class RevisionRow(_Row, table=True):
     version_num: str = Field(primary_key=True, max_length=32)
 
 
-class RunRow(_Row, table=True):
+class RunRow(_NumberedRow, table=True):
     __tablename__ = "runs"
     __table_args__ = (
         Index("ix_runs_kind_seq", "kind", "seq"),
@@ -42,7 +42,6 @@ class RunRow(_Row, table=True):
         Index("ix_runs_nights", "kind", "trial", "name", "seq"),
     )
 
-    seq: int = _serial_column()
     id: str = Field(unique=True)
     kind: str = Field(index=True)
     name: str
@@ -89,7 +88,7 @@ class PlanRow(_Row, table=True):
     """The `decision` and `verdict` that a retry is to replace, and the `job` that it named."""
 
 
-class JobRow(_Row, table=True):
+class JobRow(_NumberedRow, table=True):
     __tablename__ = "jobs"
     __table_args__ = (
         Index("ix_jobs_claim", "status", "ready", "route"),
@@ -101,7 +100,6 @@ class JobRow(_Row, table=True):
         *(Index(f"ix_jobs_{name}", name, "seq") for name in _JOBS_LISTED_BY),
     )
 
-    seq: int = _serial_column()
     id: str = Field(unique=True)
     run_id: str = Field(foreign_key="runs.id")
     kind: str
@@ -134,7 +132,7 @@ class JobRow(_Row, table=True):
     started_at: float | None = _time_column()
     finished_at: float | None = _time_column()
     entry: str | None = Field(default=None, sa_column=Column(_IN_BYTE_ORDER))
-    """Its place in the matrix, as `entries.py` makes it."""
+    """Its place in the matrix, as `matrix.py` makes it."""
     entry_facts: dict[str, Any] | None = _json_column(nullable=True)
     # Long values go last, where SQLite need not read past them to reach the others.
     progress: list[Any] | None = _json_column(nullable=True)
@@ -143,14 +141,13 @@ class JobRow(_Row, table=True):
     outcome: dict[str, Any] | None = _json_column(nullable=True)
 
 
-class EventRow(_Row, table=True):
+class EventRow(_NumberedRow, table=True):
     __tablename__ = "events"
     __table_args__ = (
         Index("ix_events_run", "run_id", "seq"),
         Index("ix_events_job", "job_id", "seq"),
     )
 
-    seq: int = _serial_column()
     run_id: str
     job_id: str
     at: float = _time_column()
@@ -167,10 +164,9 @@ class SampleRow(_Row, table=True):
     """Little-endian float32, in the order taken."""
 
 
-class EngineRow(_Row, table=True):
+class EngineRow(_NumberedRow, table=True):
     __tablename__ = "engines"
 
-    seq: int = _serial_column()
     id: str = Field(unique=True)
     reuse_key: str | None = Field(index=True)
     sha256: str
@@ -220,11 +216,10 @@ class WrongEngineRow(_Row, table=True):
     """The first that found it wrong."""
 
 
-class NameMoveRow(_Row, table=True):
+class NameMoveRow(_NumberedRow, table=True):
     __tablename__ = "name_moves"
     __table_args__ = (Index("ix_name_moves_name", "name", "seq"),)
 
-    seq: int = _serial_column()
     name: str
     version: int | None = None
     replaces: int | None = None
@@ -253,11 +248,10 @@ class NameRequestRow(_Row, table=True):
     """A `Naming`, once the run's jobs have all succeeded."""
 
 
-class BaselineRow(_Row, table=True):
+class BaselineRow(_NumberedRow, table=True):
     __tablename__ = "baselines"
     __table_args__ = (Index("ix_baselines_name", "name", "cell"),)
 
-    seq: int = _serial_column()
     name: str
     cell: str
     run_id: str = Field(foreign_key="runs.id")
@@ -269,14 +263,13 @@ class BaselineRow(_Row, table=True):
     note: str
 
 
-class PointRow(_Row, table=True):
+class PointRow(_NumberedRow, table=True):
     __tablename__ = "points"
     __table_args__ = (
         UniqueConstraint("run_id", "cell", name="uq_points_run"),
         Index("ix_points_cell", "suite", "cell", "at"),
     )
 
-    seq: int = _serial_column()
     suite: str
     cell: str
     run_id: str = Field(foreign_key="runs.id")

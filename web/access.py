@@ -8,6 +8,8 @@ import hmac
 import ipaddress
 import re
 import secrets
+import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -18,10 +20,11 @@ from werkzeug import Response
 from trtq.service import tokens
 from trtq.service.context import Context
 from trtq.service.observer import Observer
-from trtq.shared.errors import NotAllowed, NotSignedIn
+from trtq.shared.errors import NotAllowed, NotSignedIn, TrtqError
 from trtq.shared.model.access import Caller, Role
-from trtq.web.logins import FailedLogins
 
+MOST_FAILURES = 20
+WINDOW_SECONDS = 60
 _READING = ("GET", "HEAD", "OPTIONS")
 _VISITOR = Caller(name=tokens.VISITOR, role=Role.READ)
 _GET_A_TOKEN = "ask an admin for a token: trtq token add NAME --role ROLE"
@@ -78,6 +81,41 @@ def with_cookie(response: Response, secret: str) -> Response:
     cookie = tokens.cookie_for(secret)
     response.set_cookie(cookie_name(), cookie, httponly=True, samesite="Lax", secure=secure)
     return response
+
+
+def way_back() -> str:
+    """Where to go once signed in. It is always a page of this site."""
+    here = request.full_path.removesuffix("?") if request.method == "GET" else "/"
+    wanted = request.values.get("next", "/") if request.endpoint == "sign_in" else here
+    return wanted if re.fullmatch(r"/(?![/\\])[!-~]*", wanted) and "token=" not in wanted else "/"
+
+
+class TooManyFailures(TrtqError):
+    kind = "too_many_failures"
+    http_status = 429
+
+
+class FailedLogins:
+    """Slows down guessing. It counts different tokens, since a stale cookie comes each second."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._failed_at: dict[tuple[str, int], float] = {}
+
+    def add(self, address: str, guess: str) -> None:
+        with self._lock:
+            self._failed_at[address, hash(guess)] = time.monotonic()
+
+    def refuse_if_too_many(self, address: str) -> None:
+        oldest = time.monotonic() - WINDOW_SECONDS
+        with self._lock:
+            self._failed_at = {key: at for key, at in self._failed_at.items() if at > oldest}
+            failures = sum(origin == address for origin, _ in self._failed_at)
+        if failures >= MOST_FAILURES:
+            raise TooManyFailures(
+                f"{MOST_FAILURES} wrong tokens came from this address within {WINDOW_SECONDS} s.",
+                "check the token, and wait a minute",
+            )
 
 
 class Gate:

@@ -1,24 +1,25 @@
 """What can be done to a run or job from its page: a button for those who may, else the command."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from flask import redirect, request
+from flask import Blueprint, redirect
 from werkzeug import Response
 
 from trtq.service import control
 from trtq.service.context import Context
 from trtq.service.decisions import running
 from trtq.service.decisions.registry import ENTRIES, entry_of, next_steps
-from trtq.service.suites import baselines
 from trtq.shared.errors import NotFound
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import LIVE, Job, Run
-from trtq.shared.text import counted
 from trtq.storage.records import Target
 from trtq.web.access import acting, needs
 from trtq.web.rendering import link_to
+
+routes = Blueprint("actions", __name__)
+"""Each takes a POST, and leads on to the page that shows what it did."""
 
 
 class Button(NamedTuple):
@@ -29,12 +30,13 @@ class Button(NamedTuple):
     cell: str | None = None
     question: str | None = None
     """Asked first, where a slip would cost something."""
+    group: tuple[str, ...] = ()
+    """The words between `trtq` and the verb in its command."""
 
     @property
     def command(self) -> str:
-        group = ["baseline"] * (self.verb == "promote")
         cell = ["--cell", self.cell] if self.cell else []
-        return shlex.join(["trtq", *group, self.verb, self.id[:8], *cell])
+        return shlex.join(["trtq", *self.group, self.verb, self.id[:8], *cell])
 
 
 def buttons_for(context: Context, found: Run | Job, cell: str | None = None) -> list[Button]:
@@ -43,8 +45,6 @@ def buttons_for(context: Context, found: Run | Job, cell: str | None = None) -> 
     buttons = [] if cell else list(_steering(context, found, jobs))
     if isinstance(found, Job) or not entry_of(found.kind).starts_from_a_failure:
         buttons += _diagnosing(context, jobs)
-    if isinstance(found, Run):
-        buttons += _promoting(context, found, cell)
     return buttons
 
 
@@ -54,13 +54,16 @@ def _steering(context: Context, found: Run | Job, jobs: Sequence[Job]) -> Iterat
     if found.status in LIVE:
         question = f"Cancel {what} {found.id[:8]}?"
         yield Button("cancel", found.id, f"Stop this {what}.", allowed, question=question)
-    elif (isinstance(found, Run) and found.error) or any(
-        job.status in ("failed", "cancelled") and not _is_wrong(job) for job in jobs
-    ):
+    elif (isinstance(found, Run) and found.error) or any(map(_can_be_retried, jobs)):
         stored = context.store.plans.get(run_id)
         run = found if isinstance(found, Run) else context.store.records.run(run_id)
         if (stored is None or stored.plan is not None) and not control.has_its_answer(run):
             yield Button("retry", found.id, "Run again what failed or was cancelled.", allowed)
+
+
+def _can_be_retried(job: Job) -> bool:
+    wrong = job.error and job.error.kind == "verification_failed"
+    return job.status in ("failed", "cancelled") and not wrong
 
 
 def _diagnosing(context: Context, jobs: Sequence[Job]) -> Iterator[Button]:
@@ -74,56 +77,28 @@ def _diagnosing(context: Context, jobs: Sequence[Job]) -> Iterator[Button]:
             return
 
 
-def _is_wrong(job: Job) -> bool:
-    return bool(job.error and job.error.kind == "verification_failed")
-
-
-def _promoting(context: Context, run: Run, cell: str | None) -> Iterator[Button]:
-    if fit := [name for name in baselines.cells_to_promote(context, run) if cell in (None, name)]:
-        assert run.decision
-        which = "this cell" if cell else counted(len(fit), "cell")
-        yield Button(
-            "promote",
-            run.id,
-            f"Make this run the baseline of {which}.",
-            context.caller.may(Role.ADMIN),
-            cell,
-            f"Judge later runs of {run.decision['name']} against run {run.id[:8]}, in {which}?",
-        )
-
-
-def routes() -> dict[str, Callable[..., Any]]:
-    """Each takes a POST, and leads on to the page that shows what it did."""
-    own = {f"/actions/{view.__name__}/<id>": view for view in (cancel, retry, promote)}
-    return own | {"/actions/<kind>/<id>": start}
-
-
-def _back_to(found: Target, **query: object) -> Response:
+def back_to(found: Target, **query: object) -> Response:
     path = f"/jobs/{found.job_id}" if found.job_id else f"/runs/{found.run_id}"
     return redirect(link_to(path, **query), 303)
 
 
+@routes.post("/actions/cancel/<id>")
 @needs(Role.SUBMIT)
 def cancel(id: str) -> Response:
     found = (context := acting()).store.records.find(id)
     control.cancel(context, found.id)
-    return _back_to(found)
+    return back_to(found)
 
 
+@routes.post("/actions/retry/<id>")
 @needs(Role.SUBMIT)
 def retry(id: str) -> Response:
     found = (context := acting()).store.records.find(id)
     control.retry(context, found.id, detach=True)
-    return _back_to(found)
+    return back_to(found)
 
 
-@needs(Role.ADMIN)
-def promote(id: str) -> Response:
-    found, cell = (context := acting()).store.records.find(id), request.args.get("cell")
-    baselines.promote(context, found.run_id, [cell] if cell else [], note="")
-    return _back_to(found, cell=cell)
-
-
+@routes.post("/actions/<kind>/<id>")
 @needs(Role.SUBMIT)
 def start(kind: str, id: str) -> Response:
     """Starts a decision that a page has offered as the next step."""

@@ -1,21 +1,21 @@
-"""The dashboard's application: access, headers, errors, health and metrics."""
+"""The dashboard's application: signing in, headers, errors, health and metrics."""
 
-from flask import Flask, Response, make_response, request
+from flask import Flask, make_response, redirect, request
 from prometheus_client import CONTENT_TYPE_LATEST
+from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 from werkzeug.wsgi import FileWrapper
 
 from trtq.service.context import Context
 from trtq.service.pools import demand
+from trtq.service.tokens import cookie_for
 from trtq.shared.api.operations import PREFIX
 from trtq.shared.errors import BadInput, NotFound, TrtqError
-from trtq.storage.overview import Overview
-from trtq.web import actions, sign_in
-from trtq.web.access import Gate, needs
+from trtq.web import actions
+from trtq.web.access import WINDOW_SECONDS, Gate, cookie_name, needs, way_back, with_cookie
 from trtq.web.api import routes
 from trtq.web.api.calls import refusal
 from trtq.web.api.routes import Front
-from trtq.web.logins import WINDOW_SECONDS
 from trtq.web.metrics import Metrics
 from trtq.web.pages import Pages
 from trtq.web.rendering import STATIC
@@ -49,19 +49,32 @@ def create_app(
     app.extensions["gate"] = gate = Gate(context, token, open, loopback)
     app.before_request(gate.admit)
     routes.add_routes(app, context, client)
-    pages = Pages(store)
-    metrics = Metrics(store)
+    pages, metrics = Pages(store), Metrics(store)
     for rule, view in pages.routes().items():
         app.add_url_rule(rule, view_func=view)
-    for rule, view in actions.routes().items():
-        app.add_url_rule(rule, view_func=view, methods=["POST"])
-    sign_in.add_routes(app, gate, pages.render)
+    app.register_blueprint(actions.routes)
+
+    @app.route("/sign-in", methods=["GET", "POST"])
+    @needs(None)
+    def sign_in() -> Response | str:
+        if request.method != "POST":
+            return pages.render("sign_in.html", problem=None, next=way_back())
+        secret = request.form.get("token", "").strip()
+        gate.identify(cookie_for(secret))
+        return with_cookie(redirect(way_back(), 303), secret)
+
+    @app.post("/sign-out")
+    @needs(None)
+    def sign_out() -> Response:
+        response = redirect("/", 303)
+        response.delete_cookie(cookie_name())
+        return response
 
     @app.get("/healthz")
     @needs(None)
     def health() -> tuple[dict[str, str], int]:
         try:
-            Overview(store.database).ping()
+            store.overview.ping()
         except TrtqError:
             return {"status": "the database does not answer"}, 503
         return {"status": "ok"}, 200
@@ -94,7 +107,7 @@ def create_app(
         if request.path.startswith(PREFIX):
             return refusal(error)
         if (code := error.http_status) in (401, 429):
-            page = pages.render("sign_in.html", problem=error.message, next=sign_in.way_back())
+            page = pages.render("sign_in.html", problem=error.message, next=way_back())
         else:
             page = pages.render("error.html", code=code, message=error.message, hint=error.hint)
         return make_response(page, code)

@@ -18,14 +18,9 @@ from trtq.shared.stats.headline import Bulk, bulk_of
 from trtq.shared.units import format_size
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines
-from trtq.storage.matrix import Matrix
-from trtq.storage.overview import Overview
 from trtq.storage.records import Target
 from trtq.storage.store import Store
-from trtq.web.charts import Round
-
-MOST_ROUNDS = 24
-"""How many rounds of one side a chart draws."""
+from trtq.web.charts import MOST_ROUNDS, Round
 
 
 class RunDetails:
@@ -41,7 +36,7 @@ class RunDetails:
         return [move.name for move in current if any(engine.id == e.id for e in move.engines)]
 
     def keeps(self, engine: Engine) -> bool:
-        return Overview(self._store.database).keeps(engine.sha256)
+        return self._store.overview.keeps(engine.sha256)
 
     def repeat(self, what: Run | Cell) -> Repetition | None:
         if isinstance(what, Run):
@@ -49,7 +44,7 @@ class RunDetails:
         return repeat_cell(self._store, what.jobs)
 
     def job_with_history(self, cell: Cell) -> str | None:
-        found = Matrix(self._store.database).entered([job.id for job in cell.jobs])
+        found = self._store.matrix.entered([job.id for job in cell.jobs])
         return found.id if found else None
 
     def has_history(self, suite: str, cell: str) -> bool:

@@ -24,12 +24,12 @@ def entry_history(matrix: Matrix, job_id: str) -> Json:
     """The newest runs that were built and measured as this job was."""
     if not (row := matrix.entered([job_id])):
         raise NotFound(f"{job_id[:8]} has no measurement, so no history.", "choose from the matrix")
-    own, by_run = Entry([row]), defaultdict(list)
+    facts, by_run = Entry([row]).facts, defaultdict(list)
     for entry in map(Entry, matrix.history(row.entry, _HISTORY_JOBS)):
         by_run[entry.last.run_id].append(entry)
 
     def likeness(entry: Entry) -> tuple[bool, bool, int]:
-        same_model = entry.facts.model_hash == own.facts.model_hash
+        same_model = entry.facts.model_hash == facts.model_hash
         return same_model, entry.last.cell == row.cell, entry.last.seq
 
     # A run may hold several, as a comparison of two files of one name does. They are never mixed.
@@ -41,7 +41,6 @@ def entry_history(matrix: Matrix, job_id: str) -> Json:
     }
     shown = shown[-_HISTORY_RUNS:]
     found = History(suite="", cell=row.model, points=tuple(_point(each, shown) for each in shown))
-    facts = own.facts
     return _page(
         history.with_trend(found),
         about=[row.precision, facts.shapes, facts.setup, facts.device, facts.version],

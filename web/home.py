@@ -7,7 +7,6 @@ from trtq.service.decisions.registry import ENTRIES
 from trtq.service.holdups import Holdups
 from trtq.shared.values import Json
 from trtq.storage.lists import Listings, Night
-from trtq.storage.overview import Overview
 from trtq.storage.schedules import Schedules
 
 DAYS = 7
@@ -20,7 +19,7 @@ _NIGHTS_FIRST = ("regressed", "failed", "cancelled", "inconclusive")
 
 def home_page(context: Context) -> Json:
     database, holdups = context.store.database, Holdups(context)
-    lists, overview = Listings(database), Overview(database)
+    lists, overview = Listings(database), context.store.overview
     now = database.time()
     regressions, failures = (
         lists.lately(results, _NO_NEWS, now - DAYS * 86400, _MOST)
@@ -39,10 +38,10 @@ def home_page(context: Context) -> Json:
             for night in sorted(lists.nights(), key=_worst_first)
         ],
         "schedules": [each for each in Schedules(database).list() if each.last_error],
-        "regressions": regressions.rows,
-        "failures": failures.rows,
-        "states": lists.run_states([run.seq for run in regressions.rows]),
-        "errors": lists.errors([run.id for run in failures.rows]),
+        "regressions": regressions,
+        "failures": failures,
+        "states": lists.run_states(regressions),
+        "errors": lists.errors([run.id for run in failures]),
         "stuck": [(job, n, holdup) for job, n, holdup in held if holdup and holdup.is_fault],
         "unwell": [w for w in holdups.workers if w.state == "unhealthy" or w.name in lost],
         "holdups": holdups,

@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby
 
 from trtq.shared.text import one_line, redact
 
 MOST = 32
-_SHORTEST_END = 12
 _PART = re.compile(r"^\d+ x |[^/_ ]+[/_ ]*|[/_ ]+")
 
 
@@ -21,7 +20,8 @@ def in_full(name: str) -> str:
 def labels(names: Sequence[str]) -> list[str]:
     """`/bert/encoder/layer.0/attention/MatMul` may become `…layer.0/attention/MatMul`."""
     parted = [_PART.findall(in_full(name)) for name in names]
-    short = [_shortened(parts, parted) for parts in parted]
+    names_with = Counter(part for parts in parted for part in set(parts))
+    short = [_shortened(parts, names_with) for parts in parted]
     counts, seen = Counter(short), Counter[str]()
     for row, text in enumerate(short):
         if counts[text] > 1:
@@ -30,24 +30,12 @@ def labels(names: Sequence[str]) -> list[str]:
     return short
 
 
-def _shortened(parts: list[str], everyone: Sequence[list[str]]) -> str:
-    """Keeps each part at which another name branches off, and then as much of the end as fits."""
-    shown = {
-        next(index for index, (own, its) in enumerate(zip_longest(parts, other)) if own != its)
-        for other in everyone
-        if other != parts
-    }
-    if len(whole := "".join(parts)) <= MOST:
-        return whole
-    shown.discard(len(parts))
-    # A fused kernel's name ends in one long word, of which a piece says more than nothing.
-    last = len(parts) - 1
-    if (room := MOST - len(_joined([*parts[:last], ""], shown | {last}))) >= _SHORTEST_END:
-        parts = [*parts[:last], _cut(parts[last], room)]
-    for index in reversed(range(len(parts))):
-        if shown and len(_joined(parts, shown | {index})) > MOST:
-            break
-        shown.add(index)
+def _shortened(parts: list[str], names_with: Counter[str]) -> str:
+    """Leaves out the parts that the most names have, until the rest fits. The last always stays."""
+    shown = set(range(len(parts)))
+    for index in sorted(range(len(parts) - 1), key=lambda index: -names_with[parts[index]]):
+        if len(_joined(parts, shown)) > MOST:
+            shown.remove(index)
     return _cut(_joined(parts, shown), MOST)
 
 

@@ -3,69 +3,41 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from trtq.service.decisions.registry import entry_of
 from trtq.shared.stats.headline import TimedRound, level_of, standing
 from trtq.shared.values import Json
 from trtq.storage.matrix import EntryFacts, Rounds
-from trtq.storage.overview import AnyRow
 
 
-@dataclass(frozen=True)
 class Entry:
     """What one cell of one run measured for an entry."""
 
-    rows: Rounds
+    def __init__(self, rows: Rounds) -> None:
+        self.rows, self.last = rows, rows[-1]
+        self.facts = EntryFacts.model_validate(self.last.entry_facts)
+        self.found_wrong_by = next((row.found_wrong_by for row in rows if row.found_wrong_by), None)
+        self.verified = all(row.verified for row in rows) and not self.found_wrong_by
+        # A round's own check stands for its figure. With none, any check of its engine does.
+        self.wrong = any(r.verified is False or (r.found_wrong_by and not r.verified) for r in rows)
+        counted = _rounds_that_count(rows)
+        # A disturbed round counts only if all were disturbed, so the first speaks for them all.
+        self.disturbed = counted[0].entry_facts.get("disturbed") if counted else None
+        self.rounds: tuple[float, ...] = () if self.wrong else tuple(r.median_ms for r in counted)
+        self.ms = level_of(self.rounds) if self.rounds else None
 
-    @property
-    def last(self) -> AnyRow:
-        return self.rows[-1]
 
-    @cached_property
-    def _standing(self) -> list[tuple[AnyRow, EntryFacts]]:
-        with_facts = [(row, EntryFacts.model_validate(row.entry_facts)) for row in self.rows]
-        timed = [
-            TimedRound(row.id, row.round, row.verified is not False and not facts.disturbed)
-            for row, facts in with_facts
-            if row.median_ms
-        ]
-        chosen = standing(timed, entry_of(self.last.run_kind).screening_rounds)
-        return [(row, facts) for row, facts in with_facts if row.id in chosen]
-
-    @cached_property
-    def facts(self) -> EntryFacts:
-        return EntryFacts.model_validate(self.last.entry_facts)
-
-    @property
-    def wrong(self) -> bool:
-        """A round's own check stands for its figure. With none, any check of its engine does."""
-        return any(
-            row.verified is False or (row.found_wrong_by and not row.verified) for row in self.rows
+def _rounds_that_count(rows: Rounds) -> Rounds:
+    timed = [
+        TimedRound(
+            row.id, row.round, not (row.verified is False or row.entry_facts.get("disturbed"))
         )
-
-    @property
-    def found_wrong_by(self) -> str | None:
-        return next((row.found_wrong_by for row in self.rows if row.found_wrong_by), None)
-
-    @property
-    def verified(self) -> bool:
-        return all(row.verified for row in self.rows) and not self.found_wrong_by
-
-    @property
-    def disturbed(self) -> str | None:
-        """Only if every round was, since otherwise the others give the figure."""
-        return next((facts.disturbed for _, facts in self._standing), None)
-
-    @property
-    def rounds(self) -> tuple[float, ...]:
-        return () if self.wrong else tuple(row.median_ms for row, _ in self._standing)
-
-    @property
-    def ms(self) -> float | None:
-        return level_of(self.rounds) if self.rounds else None
+        for row in rows
+        if row.median_ms
+    ]
+    chosen = standing(timed, entry_of(rows[-1].run_kind).screening_rounds)
+    return [row for row in rows if row.id in chosen]
 
 
 class MatrixRow(NamedTuple):

@@ -1,22 +1,20 @@
 """The queue's figures for Prometheus."""
 
 import threading
-from collections import Counter
-from collections.abc import Iterator
 from itertools import product
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.metrics_core import Metric
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from trtq.shared.model.results import Worker
 from trtq.shared.model.specs import Kind
-from trtq.storage.overview import AnyRow, Overview
+from trtq.storage.database import AnyRow
 from trtq.storage.store import Store
 
+WORKER_STATES = list(get_args(Worker.model_fields["state"].annotation))
 _KINDS = get_args(Kind)
 _ENDINGS = ("succeeded", "failed", "cancelled", "skipped")
-_WAITS = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14400, float("inf"))
+_WAITS = (0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14400)
 _BATCH = 500
 _RECENT = 1000
 # A job's end is stamped before its transaction commits.
@@ -30,101 +28,78 @@ class Metrics:
     """
 
     def __init__(self, store: Store) -> None:
-        self._fleet, self._overview = store.fleet, Overview(store.database)
-        self._lock = threading.Lock()
-        self._now = store.database.time
-        self._from = self._now()
-        self._counted: set[tuple[str, float]] = set()
-        self._ended = Counter(dict.fromkeys(product(_KINDS, _ENDINGS), 0))
-        caches = product(("engine", "runtime", "timing"), ("hit", "miss"))
-        self._caches = Counter(dict.fromkeys(caches, 0))
-        self._waits: Counter[float] = Counter()
-        self._waited = 0.0
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
+        self._store, self._lock = store, threading.Lock()
+        self._from = store.database.time()
+        self._counted: set[AnyRow] = set()
+        self._totals = totals = CollectorRegistry()
+        about = "How long finished jobs waited for a worker."
+        self._waits = Histogram("trtq_queue_wait_seconds", about, buckets=_WAITS, registry=totals)
+        about = "Jobs that ended."
+        self._ended = Counter("trtq_jobs_finished", about, ["kind", "status"], registry=totals)
+        about = "Uses of the shared caches."
+        self._caches = Counter("trtq_cache_lookups", about, ["cache", "result"], registry=totals)
+        # A series that appears only with its first event would hide that event from rate().
+        for labels in product(_KINDS, _ENDINGS):
+            self._ended.labels(*labels)
+        for labels in product(("engine", "runtime", "timing"), ("hit", "miss")):
+            self._caches.labels(*labels)
 
     def text(self) -> bytes:
         with self._lock:
             self._catch_up()
-            return generate_latest(self._registry)
+        return generate_latest(self._totals) + generate_latest(_gauges(self._store))
 
     def _catch_up(self) -> None:
-        horizon, moment, after = self._now() - _LATE_SECONDS, self._from, ""
-        while batch := self._overview.finished_since(moment, after, _BATCH):
-            new = [(job_id, at) for job_id, at in batch if (job_id, at) not in self._counted]
-            for ending in self._overview.endings([job_id for job_id, _ in new]) if new else ():
+        overview, horizon = self._store.overview, self._store.database.time() - _LATE_SECONDS
+        new = list(set(overview.finished_since(self._from)) - self._counted)
+        for start in range(0, len(new), _BATCH):
+            batch = new[start : start + _BATCH]
+            for ending in overview.endings([job.id for job in batch]):
                 self._count(ending)
-            after, moment = batch[-1]
-            # Kept in step, so that an outage half-way neither loses nor repeats a job.
-            self._from = max(self._from, min(moment, horizon))
-            self._counted = {seen for seen in self._counted.union(new) if seen[1] >= self._from}
+            self._counted.update(batch)  # At once, so that an outage half-way repeats no job.
+        self._from = max(self._from, horizon)
+        self._counted = {job for job in self._counted if job.finished_at >= self._from}
 
     def _count(self, job: AnyRow) -> None:
         if job.status not in _ENDINGS:
             return
-        self._ended[job.kind, job.status] += 1
+        self._ended.labels(job.kind, job.status).inc()
         if job.started_at and job.attempts == 1:
-            wait = max(job.started_at - job.ready_at, 0)
-            self._waits[next(bound for bound in _WAITS if wait <= bound)] += 1
-            self._waited += wait
+            self._waits.observe(max(job.started_at - job.ready_at, 0))
         outcome = job.outcome or {}
         if job.kind == "build" and outcome.get("engine"):
-            self._caches["engine", "hit" if outcome["engine"].get("reused") else "miss"] += 1
+            self._caches.labels(
+                "engine", "hit" if outcome["engine"].get("reused") else "miss"
+            ).inc()
         for use in outcome.get("caches", ()):
             if use["state"] != "off":
-                self._caches[use["kind"], "hit" if use["state"] == "warm" else "miss"] += 1
+                self._caches.labels(use["kind"], "hit" if use["state"] == "warm" else "miss").inc()
 
-    def collect(self) -> Iterator[Metric]:
-        live = self._overview.live_jobs()
-        for name, status, about in (
-            ("trtq_queue_depth", "queued", "Jobs that have not started."),
-            ("trtq_jobs_running", "running", "Jobs that a worker holds."),
-        ):
-            gauge = GaugeMetricFamily(name, about, labels=["kind"])
-            for kind in _KINDS:
-                gauge.add_metric([kind], sum(r.jobs for r in live if r[:2] == (status, kind)))
-            yield gauge
-        now = self._now()
-        ages = [now - row.oldest for row in live if row.status == "queued" and row.ready]
-        yield GaugeMetricFamily(
-            "trtq_queue_oldest_seconds",
-            "The age of the oldest job that waits only for a worker.",
-            max([0, *ages]),
-        )
-        yield HistogramMetricFamily(
-            "trtq_queue_wait_seconds",
-            "How long finished jobs waited for a worker.",
-            [
-                (str(b).replace("inf", "+Inf"), sum(n for w, n in self._waits.items() if w <= b))
-                for b in _WAITS
-            ],
-            self._waited,
-        )
-        fleet = self._fleet.workers()
-        states = Counter(worker.state for worker in fleet)
-        workers = GaugeMetricFamily("trtq_workers", "Registered workers.", labels=["state"])
-        for state in ("idle", "busy", "draining", "unhealthy", "offline"):
-            workers.add_metric([state], states[state])
-        yield workers
-        problems = GaugeMetricFamily(
-            "trtq_worker_problem", "What is wrong with a worker.", labels=["worker", "problem"]
-        )
-        for worker in fleet:
-            if worker.problem:
-                problems.add_metric([worker.name, worker.problem], 1)
-        yield problems
-        recent = GaugeMetricFamily(
-            "trtq_recent_jobs", f"The last {_RECENT} jobs to end.", labels=["kind", "status"]
-        )
-        ended = {row[:2]: row[2] for row in self._overview.recent_endings(_RECENT)}
-        for ending in product(_KINDS, _ENDINGS):
-            recent.add_metric(ending, ended.get(ending, 0))
-        yield recent
-        for name, about, labels, counts in (
-            ("trtq_jobs_finished", "Jobs that ended.", ["kind", "status"], self._ended),
-            ("trtq_cache_lookups", "Uses of the shared caches.", ["cache", "result"], self._caches),
-        ):
-            counter = CounterMetricFamily(name, about, labels=labels)
-            for values, count in counts.items():
-                counter.add_metric(values, count)
-            yield counter
+
+def _gauges(store: Store) -> CollectorRegistry:
+    """The queue and the fleet as they are now."""
+    registry = CollectorRegistry()
+
+    def gauge(name: str, about: str, *labels: str) -> Gauge:
+        return Gauge(name, about, labels, registry=registry)
+
+    live, fleet, now = store.overview.live_jobs(), store.fleet.workers(), store.database.time()
+    queued = gauge("trtq_queue_depth", "Jobs that have not started.", "kind")
+    running = gauge("trtq_jobs_running", "Jobs that a worker holds.", "kind")
+    for kind in _KINDS:
+        queued.labels(kind).set(sum(row.jobs for row in live if row[:2] == ("queued", kind)))
+        running.labels(kind).set(sum(row.jobs for row in live if row[:2] == ("running", kind)))
+    oldest = gauge("trtq_queue_oldest_seconds", "The longest that a job has waited for a worker.")
+    oldest.set(max([0, *(now - r.oldest for r in live if r.status == "queued" and r.ready)]))
+    workers = gauge("trtq_workers", "Registered workers.", "state")
+    for state in WORKER_STATES:
+        workers.labels(state).set(sum(worker.state == state for worker in fleet))
+    problems = gauge("trtq_worker_problem", "What is wrong with a worker.", "worker", "problem")
+    for worker in fleet:
+        if worker.problem:
+            problems.labels(worker.name, worker.problem).set(1)
+    recent = gauge("trtq_recent_jobs", f"The last {_RECENT} jobs to end.", "kind", "status")
+    ended = {row[:2]: row[2] for row in store.overview.recent_endings(_RECENT)}
+    for ending in product(_KINDS, _ENDINGS):
+        recent.labels(*ending).set(ended.get(ending, 0))
+    return registry

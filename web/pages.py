@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, get_args
+from typing import Any
 
 from flask import Response, request, send_file
 from werkzeug.utils import secure_filename
@@ -12,30 +12,29 @@ from trtq.service.holdups import BrokerWatch, Holdups
 from trtq.service.rounds.sides import compare_measured, find_side
 from trtq.service.targets import refuse_wrong, stored_engine
 from trtq.shared.errors import BadInput, NotFound
-from trtq.shared.model.results import LIVE, Job, Run, Worker
+from trtq.shared.model.results import LIVE, Job, Run
 from trtq.shared.stats.policy import Policy
 from trtq.shared.text import one_line, redact
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines
 from trtq.storage.filters import JOB_COLUMNS
 from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES, Listings
-from trtq.storage.matrix import Matrix
-from trtq.storage.overview import PAGE, Overview
+from trtq.storage.overview import PAGE
 from trtq.storage.records import Target
 from trtq.storage.store import Store
-from trtq.web.access import acting, caller, signed_in
+from trtq.web import suite_page
+from trtq.web.access import acting, caller, signed_in, way_back
 from trtq.web.actions import buttons_for
 from trtq.web.details import RunDetails, page_about
 from trtq.web.history import entry_history, suite_history
 from trtq.web.home import home_page
 from trtq.web.matrix import pivot
+from trtq.web.metrics import WORKER_STATES
 from trtq.web.rendering import environment, render
-from trtq.web.sign_in import way_back
 
 _LOG_LINES = 200
 _MOST_SUGGESTIONS = 12
 _OF_ANY_RUN = ("q", "commit", "tag")
-_WORKER_STATES = list(get_args(Worker.model_fields["state"].annotation))
 
 
 def _given(names: Sequence[str]) -> dict[str, str]:
@@ -53,7 +52,7 @@ def _place(name: str) -> int | None:
 class Pages:
     def __init__(self, store: Store) -> None:
         self._store, self._templates = store, environment(served=True)
-        self._overview, self._matrix = Overview(store.database), Matrix(store.database)
+        self._overview, self._matrix = store.overview, store.matrix
         self._lists, self._broker = Listings(store.database), BrokerWatch()
 
     def routes(self) -> dict[str, Callable[..., Any]]:
@@ -114,19 +113,15 @@ class Pages:
         form = self._filters("runs", RUN_COLUMNS, given, by="name")
         verdicts = self._lists.choices("plans", ["verdict"])["verdict"]
         form["choices"] = {"result": sorted({*STATUSES, *verdicts})} | form["choices"]
-        return self.render(
-            "runs.html",
-            page=page,
-            paged=bool(before),
-            states=self._lists.run_states([row.seq for row in page.rows]),
-            tags=self._lists.tags([row.id for row in page.rows]),
-            **form,
-        )
+        states = self._lists.run_states(page.rows)
+        return self.render("runs.html", page=page, paged=bool(before), states=states, **form)
 
     def run(self, id: str) -> str:
         found, part = self._store.records.find(id), request.args.get("cell")
         template, values = page_about(self._store, found._replace(job_id=None), part)
-        return self.render(template, **values | self._standing(values["run"], found.run_id, part))
+        values |= self._standing(values["run"], found.run_id, part)
+        values["buttons"] += suite_page.buttons(acting(), values["run"], part)
+        return self.render(template, **values)
 
     def jobs(self) -> str:
         given = _given([*JOB_COLUMNS, *_OF_ANY_RUN])
@@ -178,7 +173,7 @@ class Pages:
             local=local if not skipped and given.get("state") in (None, "busy") else (),
             outage=self._broker.fault(context),
             filters=given,
-            choices={"state": _WORKER_STATES},
+            choices={"state": WORKER_STATES},
         )
 
     def matrix(self) -> str:

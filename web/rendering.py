@@ -18,8 +18,7 @@ from trtq.shared.text import counted, in_order, printable, redact
 from trtq.shared.tones import TONES
 from trtq.storage.leases import parse_route
 from trtq.storage.lists import MOST_CHOICES
-from trtq.web import charts
-from trtq.web.details import MOST_ROUNDS
+from trtq.web import charts, sweep_page
 
 STATIC = Path(__file__).parent / "static"
 _NOTHING = "–"
@@ -106,7 +105,7 @@ def environment(served: bool) -> Environment:
     deciding = [kind for kind, entry in ENTRIES.items() if not entry.starts_from_a_failure]
     made.globals["measuring_kinds"] = ["submit", "bench", *deciding]
     made.globals.update(served=served, charts=charts, url=link_to, version=VERSION)
-    made.globals.update(most_rounds=MOST_ROUNDS, most_choices=MOST_CHOICES)
+    made.globals.update(most_choices=MOST_CHOICES, sweep_page=sweep_page)
     return made
 
 

@@ -1,10 +1,11 @@
 """Turns matplotlib figures into inline SVG that the page's stylesheet colours."""
 
 import io
+import json
 import threading
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, cast
 from xml.etree import ElementTree
 
 from markupsafe import Markup
@@ -21,7 +22,8 @@ _CLASSES = {
 }  # fmt: skip
 
 WIDTH = 500
-_MARGINS = {"right": 14, "top": 8, "bottom": 40}
+_RIGHT, _TOP, _BOTTOM = 14, 8, 40
+_TIP = "tip "
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "trtq",
@@ -41,44 +43,40 @@ _STYLE: Any = {
 }
 # matplotlib's settings are global, and the dashboard has several threads.
 _DRAWING = threading.Lock()
+P = ParamSpec("P")
 
 
-class Tip(NamedTuple):
-    """What an artist says on hover, and where it leads."""
+def chart(title: str) -> Callable[[Callable[Concatenate[Axes, P], None]], Callable[P, Markup]]:
+    """Makes a function that draws on the axes it is given into one that returns inline SVG."""
 
-    text: str
-    link: str | None = None
+    def decorate(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Markup]:
+        def as_svg(*values: P.args, **named: P.kwargs) -> Markup:
+            with _DRAWING, rc_context(_STYLE), warnings.catch_warnings():
+                # The browser sets the text, with its own fonts.
+                warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+                figure, buffer = Figure(), io.StringIO()
+                draw(figure.add_subplot(), *values, **named)
+                figure.savefig(buffer, format="svg", transparent=True)
+            return _inline(buffer.getvalue(), title)
 
+        return as_svg
 
-def chart(
-    title: str,
-    height: float,
-    left: float,
-    draw: Callable[[Axes], None],
-    tips: Mapping[str, Tip] | None = None,
-) -> Markup:
-    """Sizes are in pixels, and `tips` go by the artists' gids.
-
-    The margins are fixed, since fitting them doubles the time.
-    """
-    height += _MARGINS["top"] + _MARGINS["bottom"]
-    buffer = io.StringIO()
-    with _DRAWING, rc_context(_STYLE), warnings.catch_warnings():
-        # The browser sets the text, with its own fonts.
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure(figsize=(WIDTH / 72, height / 72))
-        figure.subplots_adjust(
-            left / WIDTH,
-            _MARGINS["bottom"] / height,
-            1 - _MARGINS["right"] / WIDTH,
-            1 - _MARGINS["top"] / height,
-        )
-        draw(figure.add_subplot())
-        figure.savefig(buffer, format="svg", transparent=True)
-    return _inline(buffer.getvalue(), title, tips or {})
+    return decorate
 
 
-def _inline(document: str, title: str, tips: Mapping[str, Tip]) -> Markup:
+def set_size(axes: Axes, height: float, left: float) -> None:
+    """Sets the plot's height and left margin, in pixels. Fitting margins would double the time."""
+    whole = _TOP + height + _BOTTOM
+    cast(Figure, axes.figure).set_size_inches(WIDTH / 72, whole / 72)
+    axes.set_position((left / WIDTH, _BOTTOM / whole, 1 - (left + _RIGHT) / WIDTH, height / whole))
+
+
+def tip(text: str, link: str | None = None) -> str:
+    """A `gid` for an artist that says `text` on hover, and leads to `link`."""
+    return _TIP + json.dumps([text, link])
+
+
+def _inline(document: str, title: str) -> Markup:
     """A strict content security policy forbids style attributes, so none may be left."""
     root = ElementTree.fromstring(document)
     for element in list(root.iter()):
@@ -90,17 +88,17 @@ def _inline(document: str, title: str, tips: Mapping[str, Tip]) -> Markup:
             if value and not name.startswith("font"):
                 given[name] = value
         # No group keeps its id, since every figure numbers them from 1.
-        if element.tag == "g" and (tip := tips.get(given.pop("id", ""))):
+        if element.tag == "g" and (gid := given.pop("id", "")).startswith(_TIP):
             element.insert(0, hover := ElementTree.Element("title"))
-            hover.text = tip.text
-            if tip.link:
-                element.tag, given["href"] = "a", tip.link
+            hover.text, link = json.loads(gid.removeprefix(_TIP))
+            if link:
+                element.tag, given["href"] = "a", link
         colours = [
             f"{p}-{_CLASSES[given[p]]}" for p in ("fill", "stroke") if given.get(p) in _CLASSES
         ]
         element.attrib = given | ({"class": " ".join(colours)} if colours else {})
     # A screen reader does not look for links within an image.
-    role = "group" if any(tip.link for tip in tips.values()) else "img"
+    role = "group" if root.findall(".//a") else "img"
     root.attrib = {"viewBox": root.attrib["viewBox"], "class": "chart", "role": role}
     root.set("aria-label", title)
     return Markup(ElementTree.tostring(root, encoding="unicode"))

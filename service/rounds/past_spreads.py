@@ -17,7 +17,7 @@ from trtq.shared.stats.policy import Policy
 from trtq.shared.stats.spread import Spread, spread_among, spread_of
 from trtq.shared.text import printable
 from trtq.shared.values import Value
-from trtq.storage.past_rounds import PastRound, PastRounds
+from trtq.storage.records import PastRound
 from trtq.storage.store import Store
 
 _ROUNDS_OF_A_MODEL = 5000
@@ -123,7 +123,7 @@ class Spreads:
     """Asks the store each question once. The runs and engines in `apart` teach nothing."""
 
     def __init__(self, store: Store, apart: Collection[str | None] = ()) -> None:
-        self._past, self._apart = PastRounds(store.database), set(apart)
+        self._past, self._apart = store.records, set(apart)
         self._by_workload = cache(self._read)
 
     def expected(
@@ -153,7 +153,7 @@ class Spreads:
     def _read(self, conditions: Conditions, model: str | None) -> dict[Workload, Spread]:
         equal = conditions.model_dump(exclude={"mode"}) | {"model": model}
         limit = _ROUNDS_OF_A_MODEL if model else _ROUNDS_OF_A_TOOLCHAIN
-        rounds = self._past.newest(limit, **{k: v for k, v in equal.items() if v is not None})
+        rounds = self._past.past_rounds(limit, **{k: v for k, v in equal.items() if v is not None})
         workloads = _cells(r for r in rounds if self._apart.isdisjoint((r.run_id, r.engine_id)))
         modes = self._past.undisturbed_modes(
             [each.seq for cells in workloads.values() for cell in cells for each in cell.values()]

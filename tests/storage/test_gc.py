@@ -75,7 +75,7 @@ def test_collected_cache_is_no_longer_offered(full_store, aged):
 
 
 def test_gc_removes_the_draft_of_a_killed_writer_but_not_a_live_one(store, monkeypatch):
-    with store.artifacts.blobs.drafting("a" * 64) as draft:
+    with store.artifacts.blobs.drafting() as draft:
         draft.touch()
         (abandoned := draft.with_name("dead.part")).touch()
         gc(store, max_size=0)

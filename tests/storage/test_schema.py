@@ -11,7 +11,7 @@ from trtq.shared.errors import SchemaMismatch
 from trtq.shared.values import fingerprint
 from trtq.storage import migrations, schema
 from trtq.storage.database import Database
-from trtq.storage.view_queries import Postgres, Sqlite, view_queries
+from trtq.storage.views import Postgres, Sqlite, view_queries
 
 
 @pytest.fixture

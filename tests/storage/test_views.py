@@ -15,8 +15,7 @@ from trtq.shared.model.results import Outcome
 from trtq.storage.filters import job_conditions
 from trtq.storage.queue import NewRun
 from trtq.storage.tables import JobRow
-from trtq.storage.view_queries import Sqlite, view_queries
-from trtq.storage.views import VIEWS, read_view
+from trtq.storage.views import VIEWS, Sqlite, read_view, view_queries
 
 DOCS = (Path(__file__).parents[2] / "docs/sql.md").read_text()
 

@@ -6,7 +6,7 @@ from support.processes import wait_until
 from trtq.client import BadInput
 from trtq.service import tokens
 from trtq.shared.model.access import Role
-from trtq.web import logins, server
+from trtq.web import access, server
 from trtq.web.access import acting, needs
 from trtq.web.app import create_app
 
@@ -184,11 +184,11 @@ def test_guessing_is_stopped_for_a_while_and_named_tokens_still_work(client, gua
         return guarded.get("/fleet", headers=bearer(secret), environ_base=origin).status_code
 
     named = client.add_token("ci", role="read").token
-    assert {code("stale") for _ in range(logins.MOST_FAILURES + 1)} == {401}
-    assert {code(f"guess {n}") for n in range(logins.MOST_FAILURES - 1)} == {401}
+    assert {code("stale") for _ in range(access.MOST_FAILURES + 1)} == {401}
+    assert {code(f"guess {n}") for n in range(access.MOST_FAILURES - 1)} == {401}
     assert [code("another"), code("sesame"), code(named)] == [429, 429, 200]
     assert code("sesame", address="127.0.0.2") == 200
-    monkeypatch.setattr(logins, "WINDOW_SECONDS", 0)
+    monkeypatch.setattr(access, "WINDOW_SECONDS", 0)
     assert code("sesame") == 200
 
 

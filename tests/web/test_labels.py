@@ -11,7 +11,7 @@ PARTS = st.sampled_from(
 
 def test_labels_keep_the_parts_that_differ():
     found = labels(BERT_LAYERS)
-    assert found[0] == "…layer.0/attention/self/…MatMul"
+    assert found[0] == "…layer.0/…self/query/MatMul"
     assert found[-1] == "…layer.2/output/dense/MatMul"
     assert labels(["conv1", "relu"]) == ["conv1", "relu"]
     assert labels(["gemm", "gemm"]) == ["gemm (1)", "gemm (2)"]
@@ -29,4 +29,4 @@ def test_a_name_that_ends_in_one_long_word_keeps_a_piece_of_it():
         "5 x __myl_AddMaxrSubExpSumDivMulIsnaSele",
         "__myl_CastReshOrGathReshAndSeleAddMaxrSub",
     ]
-    assert labels(names) == ["5 x …AddMaxrSubExp…ivMulIsnaSele", "__…CastReshOrGath…SeleAddMaxrSub"]
+    assert labels(names) == ["…AddMaxrSubExpSumDivMulIsnaSele", "…CastReshOrGath…ndSeleAddMaxrSub"]
