@@ -16,7 +16,6 @@ from trtq.shared.errors import BadInput, NotFound, suggest
 from trtq.shared.files import private_folder
 from trtq.shared.model.access import NewToken, Role, Token
 from trtq.shared.text import printable
-from trtq.storage.tokens import Tokens
 
 DASHBOARD = "dashboard"
 """The name of whoever presents TRTQ_DASHBOARD_TOKEN, or has followed a sign-in link."""
@@ -35,7 +34,7 @@ def _stored_form(cookie: str) -> str:
 
 
 def find(context: Context, cookie: str) -> Token | None:
-    return Tokens(context.store.database).find(_stored_form(cookie))
+    return context.store.tokens.find(_stored_form(cookie))
 
 
 def _link_file(context: Context, secret: str) -> Path:
@@ -72,9 +71,7 @@ def add(context: Context, name: str, role: str, expires_in: float | None) -> New
     # The prefix lets a scanner for leaked secrets tell what this is.
     secret = f"trtq_{secrets.token_hex(32)}"
     stored = _stored_form(cookie_for(secret))
-    token = Tokens(context.store.database).add(
-        name, Role(role), stored, context.caller.name, expires_in
-    )
+    token = context.store.tokens.add(name, Role(role), stored, context.caller.name, expires_in)
     if token is None:
         raise BadInput(
             f"there is already a token '{name}'.", f"another name, or trtq token remove {name}"
@@ -83,10 +80,10 @@ def add(context: Context, name: str, role: str, expires_in: float | None) -> New
 
 
 def listed(context: Context) -> list[Token]:
-    return Tokens(context.store.database).listed()
+    return context.store.tokens.listed()
 
 
 def remove(context: Context, name: str) -> None:
-    if not Tokens(context.store.database).remove(printable(name)):
+    if not context.store.tokens.remove(printable(name)):
         near = suggest(name, [token.name for token in listed(context)])
         raise NotFound(f"there is no token '{name}'.{near}", "trtq token list")

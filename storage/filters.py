@@ -35,18 +35,12 @@ def runs_with(name: str, given: str) -> list[Any]:
     """Queries for the ids of the runs with a `commit` or a `tag`. A run must be in all of them."""
     value = printable(given)
     if name == "tag":
-        return [
-            select(TagRow.run_id).where(TagRow.name == key, TagRow.value == wanted)
-            for key, wanted in _tags(value).items()
-        ]
+        try:
+            tags = parse_pairs(value, "=")
+        except ValueError as error:
+            raise BadInput(f"--tag: {error}.", "--tag branch=main") from None
+        return [select(TagRow.run_id).filter_by(name=k, value=v) for k, v in tags.items()]
     commit, start = col(RunRow.commit_sha), value.strip().lower()
     # The range is for the index, which LIKE does not use.
     begins = commit.between(start, start + "g"), commit.startswith(start, autoescape=True)
     return [select(RunRow.id).where(*begins)]
-
-
-def _tags(text: str) -> dict[str, str]:
-    try:
-        return parse_pairs(text, "=")
-    except ValueError as error:
-        raise BadInput(f"--tag: {error}.", "--tag branch=main") from None

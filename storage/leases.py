@@ -18,12 +18,11 @@ from trtq.storage import queue
 from trtq.storage.database import Database, Queries, clock
 from trtq.storage.matrix import entry_columns
 from trtq.storage.names import awaited_name, move_name
-from trtq.storage.queue import MAX_ATTEMPTS, ReadyJob, ReadyJobs, lock_family
+from trtq.storage.queue import MAX_ATTEMPTS, LogEntry, ReadyJob, ReadyJobs, lock_family
 from trtq.storage.records import jobs_of_run
 from trtq.storage.tables import EngineRow, JobRow, RunRow, SampleRow
 from trtq.storage.wrong_engines import record_check
 
-LogEntry = tuple[float, str, str]
 _WAITING = (col(JobRow.status) == "queued", col(JobRow.ready) == True)  # noqa: E712
 
 

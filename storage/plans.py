@@ -3,25 +3,22 @@
 Whatever changes a plan and its jobs locks the plan's row first, so writers cannot deadlock.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from sqlalchemy import func, update
 from sqlmodel import Session, col, select
 
+from trtq.shared.model.decisions import Decision
 from trtq.shared.model.results import LIVE, NOT_NEEDED, Error
+from trtq.shared.model.suites import Baseline, HistoryPoint
 from trtq.shared.values import Json
 from trtq.storage import queue
+from trtq.storage.baselines import record_history
 from trtq.storage.database import Queries, clock, insert_rows
 from trtq.storage.queue import CANCELLED, NewJob, NewRun, ReadyJobs
 from trtq.storage.tables import JobRow, PlanRow, RunRow
-
-if TYPE_CHECKING:
-    from trtq.shared.model.decisions import Decision
-    from trtq.shared.model.suites import Baseline, HistoryPoint
 
 STEP_LINE = "decision"
 """The kind of a log line that a step wrote. Its `job_id` is the run's id."""
@@ -127,7 +124,10 @@ class Plans(Queries):
             seen = {"ended_jobs": ended_jobs, "stepped_at": clock(session)}
             if not _change_as_read(session, read, revision=read.revision + (not waits), **seen):
                 return None
-            _drop(session, read.run_id, step.drops)
+            drops = {drop.job_id: drop for drop in step.drops}
+            for job in queue.lock_family(session, read.run_id, None) if drops else ():
+                if job.status in LIVE and (drop := drops.get(job.id)):
+                    queue.end(session, job, drop.status, drop.reason)
             if isinstance(step, Decided):
                 _decide(session, read.run_id, step)
                 return []
@@ -201,16 +201,7 @@ def _change_as_read(session: Session, read: StoredPlan, **values: Any) -> bool:
     return bool(session.connection().execute(statement).rowcount)
 
 
-def _drop(session: Session, run_id: str, drops: Sequence[Drop]) -> None:
-    by_job = {drop.job_id: drop for drop in drops}
-    for job in queue.lock_family(session, run_id, None) if drops else ():
-        if job.status in LIVE and (drop := by_job.get(job.id)):
-            queue.end(session, job, drop.status, drop.reason)
-
-
 def _decide(session: Session, run_id: str, step: Decided) -> None:
-    from trtq.storage.baselines import record_history
-
     queue.end_live(session, run_id, None, "skipped", NOT_NEEDED)
     _store_decision(session, run_id, step.decision.to_json(), step.decision.headline)
     record_history(session, run_id, step.points, step.first_baselines)

@@ -62,6 +62,8 @@ class ReadyJob(NamedTuple):
 
 
 ReadyJobs = list[ReadyJob]
+LogEntry = tuple[float, str, str]
+"""The time, kind and text of a line in a job's log."""
 CANCELLED = Error(kind="cancelled", message="cancelled on request.")
 
 
@@ -94,9 +96,7 @@ def add_run(session: Session, run: NewRun) -> None:
     }
     insert_rows(session, RunRow, [row])
     tags = {printable(name): printable(value) for name, value in sorted(run.tags.items())}
-    insert_rows(
-        session, TagRow, [{"run_id": run.id, "name": k, "value": v} for k, v in tags.items()]
-    )
+    session.add_all(TagRow(run_id=run.id, name=name, value=value) for name, value in tags.items())
 
 
 def add_jobs(session: Session, run_id: str, jobs: Sequence[NewJob]) -> ReadyJobs:
@@ -120,12 +120,7 @@ def end_live(session: Session, run_id: str, job_id: str | None, status: str, err
     return len(jobs)
 
 
-def retry(
-    session: Session,
-    run_id: str,
-    job_id: str | None = None,
-    statuses: Container[str] = ("failed", "cancelled"),
-) -> ReadyJobs:
+def retry(session: Session, run_id: str, job_id: str | None, statuses: Container[str]) -> ReadyJobs:
     """Queues again the jobs that ended with one of `statuses`, and those that they held up.
 
     A wrong output stays on record: an engine that is wrong only at times would pass in the end.
@@ -186,10 +181,7 @@ def lock_family(session: Session, run_id: str, job_id: str | None) -> Sequence[J
     return session.exec(light.with_for_update()).all()
 
 
-def log(
-    session: Session, run_id: str, job_id: str, lines: Iterable[tuple[float, str, str]]
-) -> None:
-    """Appends (time, kind, text) to the job's log."""
+def log(session: Session, run_id: str, job_id: str, lines: Iterable[LogEntry]) -> None:
     rows = [
         {"run_id": run_id, "job_id": job_id, "at": at, "kind": kind, "text": printable(text)}
         for at, kind, text in lines

@@ -17,7 +17,6 @@ from trtq.shared.model.results import LIVE, Engine, Job, Run
 from trtq.shared.stats.headline import Bulk, bulk_of
 from trtq.shared.units import format_size
 from trtq.shared.values import Json
-from trtq.storage.baselines import Baselines
 from trtq.storage.records import Target
 from trtq.storage.store import Store
 from trtq.web.charts import MOST_ROUNDS, Round
@@ -48,10 +47,10 @@ class RunDetails:
         return found.id if found else None
 
     def has_history(self, suite: str, cell: str) -> bool:
-        return bool(Baselines(self._store.database).points(suite, cell, 1))
+        return bool(self._store.baselines.points(suite, cell, 1))
 
     def baseline_cells(self, run: Run, suite: str) -> list[str]:
-        current = Baselines(self._store.database).list(suite)
+        current = self._store.baselines.list(suite)
         return [baseline.cell for baseline in current if baseline.run_id == run.id]
 
     def cell(self, run: Run, name: str) -> Cell | None:

@@ -13,7 +13,7 @@ from trtq.shared.stats.spread import spread_of
 from trtq.shared.text import counted, printable
 from trtq.shared.values import Json
 from trtq.storage.baselines import Baselines
-from trtq.storage.matrix import Matrix
+from trtq.storage.matrix import EntryFacts, Matrix
 from trtq.web.matrix import Entry
 
 _HISTORY_JOBS = 150
@@ -24,7 +24,7 @@ def entry_history(matrix: Matrix, job_id: str) -> Json:
     """The newest runs that were built and measured as this job was."""
     if not (row := matrix.entered([job_id])):
         raise NotFound(f"{job_id[:8]} has no measurement, so no history.", "choose from the matrix")
-    facts, by_run = Entry([row]).facts, defaultdict(list)
+    facts, by_run = EntryFacts.model_validate(row.entry_facts), defaultdict(list)
     for entry in map(Entry, matrix.history(row.entry, _HISTORY_JOBS)):
         by_run[entry.last.run_id].append(entry)
 
@@ -41,16 +41,16 @@ def entry_history(matrix: Matrix, job_id: str) -> Json:
     }
     shown = shown[-_HISTORY_RUNS:]
     found = History(suite="", cell=row.model, points=tuple(_point(each, shown) for each in shown))
-    return _page(
-        history.with_trend(found),
-        about=[row.precision, facts.shapes, facts.setup, facts.device, facts.version],
-        notes=[f"Left out, {why}: {counted(n, 'result')}." for why, n in left_out.items() if n],
-        new_models={
+    return {
+        "history": history.with_trend(found),
+        "about": [row.precision, facts.shapes, facts.setup, facts.device, facts.version],
+        "notes": [f"Left out, {why}: {counted(n, 'result')}." for why, n in left_out.items() if n],
+        "new_models": {
             after.last.run_id
             for before, after in pairwise(shown)
             if before.facts.model_hash != after.facts.model_hash
         },
-    )
+    }
 
 
 def _point(entry: Entry, everyone: list[Entry]) -> HistoryPoint:
@@ -79,8 +79,4 @@ def suite_history(baselines: Baselines, suite: str, cell: str) -> Json:
     if not (points := tuple(baselines.points(suite, cell, _HISTORY_RUNS))):
         raise NotFound(f"suite '{suite}' has no history of '{cell}'.", "open a run of the suite")
     found = history.suite_history(baselines, suite, cell, points)
-    return _page(found, about=[f"suite {suite}"], notes=[], new_models=set())
-
-
-def _page(found: History, **values: object) -> Json:
-    return {"history": found, "alarm": history.open_alarm(found), **values}
+    return {"history": found, "about": [f"suite {suite}"], "notes": [], "new_models": set()}

@@ -6,8 +6,7 @@ from trtq.service.context import Context
 from trtq.service.decisions.registry import ENTRIES
 from trtq.service.holdups import Holdups
 from trtq.shared.values import Json
-from trtq.storage.lists import Listings, Night
-from trtq.storage.schedules import Schedules
+from trtq.storage.lists import Night
 
 DAYS = 7
 _MOST = 5
@@ -18,9 +17,8 @@ _NIGHTS_FIRST = ("regressed", "failed", "cancelled", "inconclusive")
 
 
 def home_page(context: Context) -> Json:
-    database, holdups = context.store.database, Holdups(context)
-    lists, overview = Listings(database), context.store.overview
-    now = database.time()
+    store, holdups = context.store, Holdups(context)
+    lists, overview, now = store.lists, store.overview, store.database.time()
     regressions, failures = (
         lists.lately(results, _NO_NEWS, now - DAYS * 86400, _MOST)
         for results in (_REGRESSIONS, ["failed"])
@@ -28,7 +26,7 @@ def home_page(context: Context) -> Json:
     # Each with the number of its run's jobs that wait in the same way.
     live = [(job, 1) for job in holdups.running] + [(job, job.jobs) for job in overview.waiting()]
     held = ((job, count, holdups.of(job)) for job, count in live)
-    lost = context.store.fleet.lost_workers(now - _LOST_WORKER_SECONDS)
+    lost = store.fleet.lost_workers(now - _LOST_WORKER_SECONDS)
     lost -= {job.worker for job in holdups.run_locally}
     return {
         "now": now,
@@ -37,7 +35,7 @@ def home_page(context: Context) -> Json:
             (night, Counter(point.verdict for point in night.points))
             for night in sorted(lists.nights(), key=_worst_first)
         ],
-        "schedules": [each for each in Schedules(database).list() if each.last_error],
+        "schedules": [each for each in store.schedules.list() if each.last_error],
         "regressions": regressions,
         "failures": failures,
         "states": lists.run_states(regressions),

@@ -10,15 +10,15 @@ from werkzeug.utils import secure_filename
 from trtq.service.cells import SeveralCells
 from trtq.service.holdups import BrokerWatch, Holdups
 from trtq.service.rounds.sides import compare_measured, find_side
+from trtq.service.suites.history import open_alarm
 from trtq.service.targets import refuse_wrong, stored_engine
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.results import LIVE, Job, Run
 from trtq.shared.stats.policy import Policy
 from trtq.shared.text import one_line, redact
 from trtq.shared.values import Json
-from trtq.storage.baselines import Baselines
 from trtq.storage.filters import JOB_COLUMNS
-from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES, Listings
+from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES
 from trtq.storage.overview import PAGE
 from trtq.storage.records import Target
 from trtq.storage.store import Store
@@ -52,8 +52,7 @@ def _place(name: str) -> int | None:
 class Pages:
     def __init__(self, store: Store) -> None:
         self._store, self._templates = store, environment(served=True)
-        self._overview, self._matrix = store.overview, store.matrix
-        self._lists, self._broker = Listings(store.database), BrokerWatch()
+        self._lists, self._broker = store.lists, BrokerWatch()
 
     def routes(self) -> dict[str, Callable[..., Any]]:
         return {
@@ -132,7 +131,7 @@ class Pages:
     def job(self, id: str) -> str:
         template, values = page_about(self._store, self._job(id))
         job = values["job"]
-        log = self._overview.log_tail(job.id, _LOG_LINES)
+        log = self._store.overview.log_tail(job.id, _LOG_LINES)
         return self.render(template, **values | self._standing(job, job.run_id), log=log)
 
     def log(self, id: str) -> Response:
@@ -145,7 +144,7 @@ class Pages:
 
     def engine(self, id: str) -> Response:
         refuse_wrong(engine := stored_engine(self._store, id))
-        if not self._overview.keeps(engine.sha256):
+        if not self._store.overview.keeps(engine.sha256):
             raise NotFound(f"trtq gc has deleted the engine {engine.id[:8]}.", "build it again")
         model = PurePath(engine.spec.model.name).stem if engine.spec.model else "engine"
         return send_file(
@@ -179,7 +178,7 @@ class Pages:
     def matrix(self) -> str:
         names, start = ("model", "gpu", "precision"), request.args.get("from", "")
         given = _given(names)
-        found = self._matrix.newest(given.get("model"), start)
+        found = self._store.matrix.newest(given.get("model"), start)
         return self.render(
             "matrix.html",
             **pivot(found.entries, given.get("gpu"), given.get("precision")),
@@ -189,13 +188,13 @@ class Pages:
         )
 
     def cell(self, id: str) -> str:
-        job_id = self._job(id).job_id or ""
-        return self.render("history.html", **entry_history(self._matrix, job_id))
+        found = entry_history(self._store.matrix, self._job(id).job_id or "")
+        return self.render("history.html", **found, alarm=open_alarm(found["history"]))
 
     def history(self) -> str:
         suite, cell = request.args.get("suite", ""), request.args.get("cell", "")
-        found = suite_history(Baselines(self._store.database), suite, cell)
-        return self.render("history.html", **found)
+        found = suite_history(self._store.baselines, suite, cell)
+        return self.render("history.html", **found, alarm=open_alarm(found["history"]))
 
     def compare(self) -> tuple[str, int]:
         """Compares two stored sides, and asks which variant where a side has several."""
@@ -217,7 +216,7 @@ class Pages:
             variants=variants,
             problem=problem,
             recent=self._lists.runs({}).rows,
-            baselines=sorted({each.name for each in Baselines(store.database).list()}),
+            baselines=sorted({each.name for each in store.baselines.list()}),
             decision=compare_measured(store, found[0], found[1], Policy()) if both else None,
             stored=RunDetails(store),
         )

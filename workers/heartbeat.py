@@ -9,8 +9,8 @@ from typing import TypeVar
 from trtq.shared.errors import DiskFull, SchemaMismatch, Unreachable
 from trtq.shared.model.routing import Route
 from trtq.shared.values import Json
-from trtq.storage.leases import Claim, Ending, Leases, LogEntry
-from trtq.storage.queue import ReadyJobs
+from trtq.storage.leases import Claim, Ending, Leases
+from trtq.storage.queue import LogEntry, ReadyJobs
 
 T = TypeVar("T")
 

@@ -18,7 +18,6 @@ from trtq.shared.model.decisions import BESIDE
 from trtq.shared.model.results import LIVE
 from trtq.shared.stats.policy import Policy
 from trtq.shared.text import printable
-from trtq.storage.baselines import Baselines
 from trtq.storage.records import Target
 from trtq.storage.store import Store
 
@@ -63,7 +62,7 @@ def find_side(
     """
     text = os.fspath(given)
     name, _, own_cell = text.removeprefix("@").partition(":")
-    baselines = Baselines(store.database)
+    baselines = store.baselines
     named = baselines.list(printable(name)) if isinstance(given, str) else ()
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     on_disk = paths and bool(text) and within_reach(path) and os.path.exists(path)  # noqa: PTH110

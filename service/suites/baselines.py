@@ -16,7 +16,6 @@ from trtq.shared.model.decisions import BESIDE
 from trtq.shared.model.results import LIVE, Run
 from trtq.shared.model.suites import Baseline
 from trtq.shared.text import printable, quoted
-from trtq.storage.baselines import Baselines
 
 
 def _baseline(
@@ -34,7 +33,7 @@ def _baseline(
 
 
 def listed(context: Context, name: str | None, history: bool) -> list[Baseline]:
-    return list(Baselines(context.store.database).list(name and printable(name), history))
+    return list(context.store.baselines.list(name and printable(name), history))
 
 
 def set_baseline(context: Context, name: str, id: str, note: str) -> Baseline:
@@ -42,7 +41,7 @@ def set_baseline(context: Context, name: str, id: str, note: str) -> Baseline:
         raise BadInput(
             f"'{name}' cannot name a baseline.", "letters, digits, '.', '-' and '_', such as v1.4"
         )
-    baselines = Baselines(context.store.database)
+    baselines = context.store.baselines
     if baselines.latest_run(name):
         raise BadInput(
             f"'{name}' is a suite.", f"trtq baseline promote {shlex.quote(id)}, or another name"
@@ -62,7 +61,7 @@ def cells_to_promote(context: Context, run: Run) -> list[str]:
     """The cells that a run could become the baseline of. None unless it is a suite's, and judged."""
     if run.kind != SuitePlan.kind or not run.decision:
         return []
-    current = Baselines(context.store.database).list(run.decision["name"])
+    current = context.store.baselines.list(run.decision["name"])
     already = {baseline.cell for baseline in current if baseline.run_id == run.id}
     return [
         name
@@ -72,7 +71,7 @@ def cells_to_promote(context: Context, run: Run) -> list[str]:
 
 
 def promote(context: Context, id: str, wanted: Sequence[str], note: str) -> list[Baseline]:
-    store, baselines = context.store, Baselines(context.store.database)
+    store, baselines = context.store, context.store.baselines
     run = store.records.run(_run_to_promote(context, id))
     if run.status in LIVE:
         raise BadInput(f"run {run.id[:8]} has not ended yet.", f"trtq wait {run.id[:8]}")
@@ -109,14 +108,12 @@ def _say_what_is_accepted(context: Context, run: Run, new: Sequence[Baseline]) -
 
 def _run_to_promote(context: Context, id: str) -> str:
     """Finds the run. A trial is promoted only by its own id, since it may be anybody's change."""
-    if id != "last" and (
-        run_id := Baselines(context.store.database).latest_run(printable(id), trial=False)
-    ):
+    if id != "last" and (run_id := context.store.baselines.latest_run(printable(id), trial=False)):
         return run_id
     newest = suite_run_id(context.store, id)
     if id != "last":
         return newest
-    baselines = Baselines(context.store.database)
+    baselines = context.store.baselines
     if len(suites := sorted({point.suite for point in baselines.latest_points()})) > 1:
         raise BadInput(
             f"there are several suites: {quoted(suites)}.",
@@ -133,7 +130,7 @@ def _run_to_promote(context: Context, id: str) -> str:
 
 
 def remove_baseline(context: Context, name: str, cell: str | None) -> list[Baseline]:
-    baselines = Baselines(context.store.database)
+    baselines = context.store.baselines
     if not (found := {old.cell: old for old in baselines.list(printable(name))}):
         near = suggest(name, [old.name for old in baselines.list()])
         raise NotFound(f"there is no baseline '{name}'.{near}", "trtq baseline list")

@@ -16,11 +16,11 @@ _GOOD = ("same", "faster", "new")
 
 
 def latest_points(store: Store, suite: str | None) -> list[HistoryPoint]:
-    return list(Baselines(store.database).latest_points(suite and printable(suite)))
+    return list(store.baselines.latest_points(suite and printable(suite)))
 
 
 def history(store: Store, cell: str, suite: str | None, limit: int, threshold: float) -> History:
-    baselines, latest = Baselines(store.database), latest_points(store, suite)
+    baselines, latest = store.baselines, latest_points(store, suite)
     if not latest:
         which = f"suite '{suite}' has no" if suite else "no suite has a"
         raise NotFound(f"{which} history yet.", "trtq suite run FILE")

@@ -22,7 +22,6 @@ from trtq.service.waiting import WaitTimeout, follow
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.files import PathLike, check_writable
 from trtq.shared.text import counted
-from trtq.storage.baselines import Baselines
 from trtq.storage.records import Target
 from trtq.storage.store import Store
 
@@ -101,9 +100,7 @@ def _queue_what_is_left(context: Context, run_id: str) -> None:
 
 def _interrupted(context: Context, proposal: Proposal) -> str | None:
     store = context.store
-    if (
-        run_id := Baselines(store.database).latest_run(proposal.run.name, proposal.run.trial)
-    ) is None:
+    if (run_id := store.baselines.latest_run(proposal.run.name, proposal.run.trial)) is None:
         return None
     if (stored := store.plans.get(run_id)) is None or stored.state == "decided":
         return None
@@ -116,7 +113,7 @@ def _interrupted(context: Context, proposal: Proposal) -> str | None:
 def suite_run_id(store: Store, id: str) -> str:
     """`last` is the newest run of any suite."""
     if id == "last":
-        if run_id := Baselines(store.database).latest_run():
+        if run_id := store.baselines.latest_run():
             return run_id
         raise NotFound("no suite has run yet.", "trtq suite run FILE")
     found = store.records.run(store.records.find(id).run_id)

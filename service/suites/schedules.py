@@ -34,7 +34,7 @@ _NICKNAMES = {
 def add(
     context: Context, file: PathLike, cron: str, timezone: str, name: str | None, rebuild: bool
 ) -> Schedule:
-    suite, schedules = read_suite(file), Schedules(context.store.database)
+    suite, schedules = read_suite(file), context.store.schedules
     received = context.received
     schedule = Schedule(
         name=printable(name or suite.name),
@@ -63,18 +63,18 @@ def add(
 
 
 def listed(context: Context) -> list[Schedule]:
-    return list(Schedules(context.store.database).list())
+    return list(context.store.schedules.list())
 
 
 def remove(context: Context, name: str) -> None:
-    if not Schedules(context.store.database).remove(printable(name)):
+    if not context.store.schedules.remove(printable(name)):
         near = suggest(name, [schedule.name for schedule in listed(context)])
         raise NotFound(f"there is no schedule '{name}'.{near}", "trtq schedule list")
 
 
 def tick(context: Context, webhook: str | None) -> list[str]:
     """Reports the runs that have ended, and starts those that are due. Returns the new runs' ids."""
-    schedules = Schedules(context.store.database)
+    schedules = context.store.schedules
     due = schedules.due()
     for schedule in schedules.unreported():
         run_id = schedule.last_run_id

@@ -19,7 +19,6 @@ from trtq.shared.model.routing import Route
 from trtq.shared.model.specs import Spec
 from trtq.shared.stats.policy import Policy
 from trtq.shared.values import Json
-from trtq.storage.baselines import Baselines
 from trtq.storage.store import Store
 
 _STORED = "Judged by the baseline's stored times, since {}."
@@ -40,7 +39,7 @@ class CellPlanner:
     def __init__(self, store: Store, fleet: FleetView, suite: str, trial: bool) -> None:
         self._store, self._trial, self._spreads = store, trial, Spreads(store)
         self.offers = fleet.live or fleet.registered
-        baselines = Baselines(store.database)
+        baselines = store.baselines
         self._baseline_runs = {each.cell: each.run_id for each in baselines.list(suite)}
         self.last_points = {point.cell: point for point in baselines.latest_points(suite)}
         self._runs: dict[str, _StoredRun] = {}

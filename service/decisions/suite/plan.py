@@ -19,7 +19,6 @@ from trtq.shared.model.decisions import BESIDE
 from trtq.shared.model.results import LIVE, NOT_NEEDED, Job, Run
 from trtq.shared.model.suites import Baseline, HistoryPoint
 from trtq.shared.text import counted, quoted
-from trtq.storage.baselines import Baselines
 from trtq.storage.plans import Decided, Drop, MoreJobs
 from trtq.storage.store import Store
 
@@ -43,7 +42,7 @@ class SuitePlan(Plan):
         run = results.run
         baseline_runs = {
             baseline.cell: baseline.run_id
-            for baseline in Baselines(results.store.database).list(self.suite)
+            for baseline in results.store.baselines.list(self.suite)
             if baseline.cell and baseline.run_id != run.id
         }
         # A trial is held to the rules of the baselines that it was planned with, and knows no others.

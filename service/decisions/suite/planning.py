@@ -28,7 +28,6 @@ from trtq.shared.model.specs import Kind
 from trtq.shared.options import Options
 from trtq.shared.text import printable
 from trtq.shared.values import fingerprint
-from trtq.storage.baselines import Baselines
 from trtq.storage.queue import NewJob
 
 _DEFAULTS = {"priority": 2, "rounds": DEFAULT_ROUNDS}
@@ -103,7 +102,7 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
     waves = past.first_waves(wanted)
     cells = (by_name | {each.cell.name: each.cell for each in waves}).values()
     notes = dict.fromkeys(f"{w.request.name}: {note}" for w in waves for note in w.request.notes)
-    owner = Baselines(context.store.database).owner(suite.name)
+    owner = context.store.baselines.owner(suite.name)
     plan = SuitePlan(
         cells=tuple(cells),
         suite=suite.name,

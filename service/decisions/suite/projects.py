@@ -6,7 +6,6 @@ from trtq.service.context import Context
 from trtq.service.decisions.suite.file import Suite
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, project_of
-from trtq.storage.baselines import Baselines
 
 
 def checked_project(context: Context, suite: Suite, file: PathLike) -> str | None:
@@ -15,7 +14,7 @@ def checked_project(context: Context, suite: Suite, file: PathLike) -> str | Non
     A server's copy of a file has no folder of its own, so it has only the project that it states.
     """
     ours = suite.project or (None if context.received else project_of(file))
-    baselines = Baselines(context.store.database)
+    baselines = context.store.baselines
     if ours and (theirs := baselines.project(suite.name)):
         if ours != theirs:
             raise BadInput(
