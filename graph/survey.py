@@ -1,6 +1,6 @@
 """Finds the narrow nodes that a job's own values make suspect, for `repair`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from trtq.graph.precision.fp32_nodes import split_nodes
 from trtq.graph.precision.measuring import MEASURING_OPSET
 from trtq.graph.precision.narrowing import narrow
 from trtq.graph.precision.opsets import raise_to
-from trtq.graph.precision.overflows import certain_to_spoil, streams
 from trtq.graph.precision.quantizing import choose_8_bits
 from trtq.graph.precision.ranges import constants_out_of_range
 from trtq.graph.precision.twins import Twins
@@ -27,6 +26,16 @@ from trtq.shared.model.survey import NarrowNode, Overflow
 
 _PASSED_BACK = 0.5
 """A difference of nearly equal values is wrong for how they were rounded, so their nodes share it."""
+# An infinity in any input of these, or in the first, always leaves a result that is not finite.
+_SPOILED_BY_ANY = frozenset({
+    "Add", "Concat", "Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "Mean", "Mul", "Sub", "Sum",
+})  # fmt: skip
+_SPOILED_BY_FIRST = frozenset({
+    "Abs", "AveragePool", "BatchNormalization", "Cast", "Div", "Dropout", "Expand", "Flatten",
+    "GlobalAveragePool", "GroupNormalization", "Identity", "InstanceNormalization",
+    "LayerNormalization", "Neg", "ReduceMean", "ReduceSum", "Reshape", "RMSNormalization", "Sqrt",
+    "Squeeze", "Tile", "Transpose", "Unsqueeze",
+})  # fmt: skip
 
 
 class Surveyor:
@@ -62,7 +71,7 @@ class Surveyor:
     def overflows(self) -> list[Overflow]:
         if not (large := self._large()):
             return []
-        groups, certain = list(streams(self._flow, large)), certain_to_spoil(self._flow, large)
+        groups, certain = list(_streams(self._flow, large)), _certain_to_spoil(self._flow, large)
         # The conversion itself keeps a node that only moves values between kept ones.
         computing = {node for group in groups for node in group if not moves(node)}
         wanted = computing | self._in_16_bits(computing)
@@ -112,3 +121,29 @@ class Surveyor:
         near.update(*map(self._sources, writers))
         nodes = [*writers, *sorted(near, key=origin_of)]
         return origins_of(node for node in nodes if node in self._narrow)
+
+
+def _streams(flow: Flow, large: Collection[ir.Value]) -> Iterator[set[ir.Node]]:
+    """The main graph's nodes that touch these tensors, in groups that the tensors connect."""
+    main, left = set(flow.main), dict.fromkeys(large)
+    while left:
+        pending, group = [next(iter(left))], set[ir.Node]()
+        while pending:
+            if (value := pending.pop()) in left:
+                del left[value]
+                group |= (touching := main.intersection([value.producer(), *value.consumers()]))
+                pending += (each for node in touching for each in values_of(node))
+        yield group
+
+
+def _certain_to_spoil(flow: Flow, large: Collection[ir.Value]) -> set[ir.Node]:
+    """The nodes that, if narrow, would make an infinity that nothing absorbs before an output."""
+    reaching, certain = set(floats(flow.model.graph.outputs)), set()
+    for node in reversed(flow.main):
+        if results := reaching.intersection(node.outputs):
+            first = node.inputs[:1] if op_of(node) in _SPOILED_BY_FIRST else ()
+            sources = floats(node.inputs if op_of(node) in _SPOILED_BY_ANY else first)
+            reaching.update(sources)
+            if any(value in large for value in (*results, *sources)):
+                certain.add(node)
+    return certain

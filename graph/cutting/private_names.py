@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import onnx_ir as ir
 from onnx import defs
@@ -24,14 +24,6 @@ class NewNames(dict[str, str]):
         return self[name]
 
 
-class Renamed(NamedTuple):
-    """The new names, by the old ones."""
-
-    tensors: dict[str, str]
-    nodes: dict[str, str]
-    operators: dict[str, str]
-
-
 @cache
 def _published_attributes() -> dict[tuple[str, str], set[str]]:
     found: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -47,8 +39,8 @@ def is_published(node: ir.Node, attribute: str | None = None) -> bool:
     return attribute is None or attribute in known
 
 
-def replace_names(model: ir.Model) -> Renamed:
-    """Only published operators and their attributes keep their names."""
+def replace_names(model: ir.Model) -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
+    """Returns the new names of its tensors, nodes and operators. Published operators keep theirs."""
     tensors, nodes, dimensions = NewNames("t"), NewNames("n"), NewNames("d")
     graphs, every_node = all_graphs(model), list(all_nodes(model))
     found = [v for g in graphs for v in (*g.inputs, *g.initializers.values(), *g.outputs)]
@@ -72,7 +64,7 @@ def replace_names(model: ir.Model) -> Renamed:
         part.meta.clear()
     for tensor, put in holders_in(model):
         put(computed(tensor, lambda same: same, tensor.dtype))  # A tensor has such texts too.
-    return Renamed(dict(tensors), dict(nodes), _replace_operators(model))
+    return dict(tensors), dict(nodes), _replace_operators(model)
 
 
 def _scrub_type(typed: ir.Value | ir.TypeAndShape, dimensions: NewNames) -> None:
@@ -89,9 +81,7 @@ def _scrub_type(typed: ir.Value | ir.TypeAndShape, dimensions: NewNames) -> None
 def _replace_operators(model: ir.Model) -> dict[str, str]:
     """The user's own operators and functions, with their domains and attributes."""
     operators, domains, attributes = NewNames("Op"), NewNames("domain"), NewNames("a")
-    domains.update(
-        {domain: domain for domain, _ in [*_published_attributes(), (_ONNX_RUNTIME, "")]}
-    )
+    domains |= {domain: domain for domain, _ in [*_published_attributes(), (_ONNX_RUNTIME, "")]}
 
     def rename_attributes(owner: ir.Node | ir.Function) -> None:
         old = list(owner.attributes.values())

@@ -2,7 +2,6 @@
 
 import math
 from decimal import ROUND_DOWN, Context
-from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -22,13 +21,8 @@ _SIZES_OF_ANY_TYPE = {"OneHot": (1,), "Range": (0, 1, 2), "Resize": (1, 2), "Ups
 _WITH_DATA = {"Constant", "RegexFullMatch", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}
 """The operators of ONNX's main domain whose attributes are data, and no settings."""
 _NUMBERS = AttributeType.INT, AttributeType.FLOAT
-_PLAIN = (
-    *_NUMBERS,
-    AttributeType.INTS,
-    AttributeType.FLOATS,
-    AttributeType.STRING,
-    AttributeType.STRINGS,
-)
+_LISTS = AttributeType.INTS, AttributeType.FLOATS, AttributeType.STRINGS
+_PLAIN = *_NUMBERS, *_LISTS, AttributeType.STRING
 _OF_GELU = math.sqrt(2), math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715
 """A runtime knows a GELU by these, and would not fuse one that has others."""
 
@@ -45,7 +39,8 @@ def replace_weights(model: ir.Model, rng: np.random.Generator) -> None:
         for each in owner.attributes.values():
             stays = isinstance(owner, ir.Node) and _is_setting(owner, each, sizes)
             if each.type in _PLAIN and each.value is not None and not stays:
-                owner.attributes.add(ir.Attr(each.name, each.type, _other(each.value, rng)))
+                other = lookalike(np.array(each.value), rng).tolist()
+                owner.attributes.add(ir.Attr(each.name, each.type, other))
 
 
 def _is_setting(node: ir.Node, attribute: ir.Attr, sizes: set[ir.Value]) -> bool:
@@ -79,10 +74,6 @@ def _is_of_gelu(tensor: ir.TensorProtocol) -> bool:
     return single and any(math.isclose(tensor.numpy().item(), n, rel_tol=1e-3) for n in _OF_GELU)
 
 
-def _other(value: Any, rng: np.random.Generator) -> Any:
-    return lookalike(np.array(value), rng).tolist()
-
-
 def lookalike(values: Array, rng: np.random.Generator) -> Array:
     """Random values with about the same mean, spread and range, on which an overflow may depend."""
     if values.dtype.kind in "OSU":
@@ -105,6 +96,6 @@ def lookalike(values: Array, rng: np.random.Generator) -> Array:
 
 def _two_digits(value: float) -> float:
     """Rounded towards zero, so that it gives away no value and stays within the type."""
-    return (
-        float(Context(2, ROUND_DOWN).create_decimal(f"{value:.6g}")) if math.isfinite(value) else 0
-    )
+    if not math.isfinite(value):
+        return 0
+    return float(Context(2, ROUND_DOWN).create_decimal(f"{value:.6g}"))

@@ -15,14 +15,7 @@ from trtq.graph.editing import Editor
 from trtq.graph.errors import ONNX_ERRORS
 from trtq.graph.inference import forget_types, inferred
 from trtq.graph.inlining import inline
-from trtq.graph.nodes import (
-    all_nodes,
-    defined_in,
-    is_standard,
-    name_of,
-    nodes_in,
-    outputs_of,
-)
+from trtq.graph.nodes import all_nodes, defined_in, is_standard, name_of, nodes_in, outputs_of
 from trtq.graph.origins import Origins, erase_origins, is_requested, own_name
 from trtq.graph.protos import rebuilt, to_proto
 from trtq.graph.tidying import WITH_PLAIN_INITIALIZERS, unify_constants
@@ -114,23 +107,13 @@ class WholeModel:
         """A copy with none of the model's metadata. Its new inputs and outputs may lack types."""
         whole = self._model
         taken, given = ([self._values[name] for name in names] for names in (inputs, outputs))
+        weights = [value for value in (*self._reads(chosen), *given) if value.is_initializer()]
         view = ir.GraphView(
-            taken,
-            given,
-            nodes=chosen,
-            initializers=[
-                value for value in (*self._reads(chosen), *given) if value.is_initializer()
-            ],
-            opset_imports=whole.opset_imports,
-            name="shrunk",
+            taken, given, nodes=chosen, initializers=weights, opset_imports=whole.opset_imports
         )
-        version, functions = (
-            max(whole.ir_version, WITH_PLAIN_INITIALIZERS),
-            whole.functions.values(),
-        )
-        part = rebuilt(
-            ir.Model(cast(ir.Graph, view), ir_version=version, functions=list(functions))
-        )
+        view.name, version = "shrunk", max(whole.ir_version, WITH_PLAIN_INITIALIZERS)
+        functions = list(whole.functions.values())
+        part = rebuilt(ir.Model(cast(ir.Graph, view), ir_version=version, functions=functions))
         passes.RemoveUnusedFunctionsPass()(part)  # type: ignore[no-untyped-call]
         passes.RemoveUnusedOpsetsPass()(part)
         forget_types(part)
@@ -176,9 +159,8 @@ class WholeModel:
                 continue
             dtype, shape = self.likely_type(name, types)
             output.type = known.type or ir.TensorType(dtype)
-            if known.shape is None and (
-                name in self.declared or (writer and not is_standard(writer))
-            ):
+            needs_a_rank = name in self.declared or (writer and not is_standard(writer))
+            if known.shape is None and needs_a_rank:
                 output.shape = ir.Shape([None] * len(shape))
 
 

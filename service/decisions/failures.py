@@ -14,7 +14,7 @@ from trtq.shared.model.specs import Spec
 from trtq.storage.store import Store
 
 RUNNER_DIED = ("crashed", "timeout")
-OF_THE_MODEL = (
+_OF_THE_MODEL = (
     "unsupported_model", "conversion_failed", "build_failed", "engine_rejected", "run_failed",
     "verification_failed", "cuda", "out_of_memory", *RUNNER_DIED,
 )  # fmt: skip
@@ -65,21 +65,30 @@ def starting_point(context: Context, id: str) -> tuple[str, Sequence[Job]]:
     return job_id[:8], [context.store.records.job(job_id, snapshots=True)]
 
 
-def only_failure(short: str, jobs: Sequence[Job], failed: Sequence[Job]) -> Job | None:
-    """The first of `failed`, which must be rounds of one cell. None if all `jobs` ended without one."""
+def failed_job(context: Context, id: str, command: str) -> Job:
+    """The job of a run that failed, or the first of them if they are rounds of one cell."""
+    short, jobs = starting_point(context, id)
+    failed = [job for job in jobs if job.status == "failed"]
     cells = {job.cell: job for job in reversed(failed)}
     if len(cells) > 1:
         listed = [f"{job.id[:8]} ({cell})" for cell, job in reversed(cells.items())]
         raise BadInput(
             f"{short} has {len(cells)} cells that failed.", f"name one job: {', '.join(listed[:8])}"
         )
-    if not failed and any(job.status in LIVE for job in jobs):
+    if failed:
+        return failed[0]
+    if any(job.status in LIVE for job in jobs):
         raise BadInput(f"{short} has not ended yet.", f"trtq wait {short}")
-    return failed[0] if failed else None
+    raise BadInput(
+        f"{short} did not fail, so there is nothing to {command}.",
+        "name a job that did: trtq jobs --status failed",
+    )
 
 
-def caused_by_model(job: Job) -> bool:
-    return bool(job.status == "failed" and job.error and job.error.kind in OF_THE_MODEL)
+def can_shrink(job: Job) -> bool:
+    """Whether a job failed in a way that a part of its model can cause."""
+    of_the_model = job.status == "failed" and job.error and job.error.kind in _OF_THE_MODEL
+    return bool(of_the_model) and job.kind in ("check", "build", "benchmark")
 
 
 def is_wrong_onnx_model(job: Job, spec: Spec | None) -> bool:

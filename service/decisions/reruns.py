@@ -12,7 +12,7 @@ from trtq.service.planning.requests import Request
 from trtq.shared.errors import BadInput
 from trtq.shared.model.measurements import Accuracy
 from trtq.shared.model.results import Job
-from trtq.shared.model.routing import Offer, Route
+from trtq.shared.model.routing import Route
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import BATCHES_FILE, ENGINE_FILE, INPUTS_FILE, Kind, Spec
 from trtq.shared.options import BUILD_GROUPS, AccuracyOptions, OutputOptions, declared
@@ -31,7 +31,10 @@ _WIDEST = 3
 
 
 def rebuildable_spec(store: Store, job: Job, command: str) -> Spec:
-    """The job's spec, with what its engine was built from if it only ran a stored one."""
+    """The job's spec, with what its engine was built from if it only ran a stored one.
+
+    It keeps gc from the job's files until the plan does, and refuses a model that gc has freed.
+    """
     spec = store.records.spec(job.id)
     if spec.engine_id:
         built = store.records.engine(job.engine_id or spec.engine_id).spec
@@ -47,14 +50,9 @@ def rebuildable_spec(store: Store, job: Job, command: str) -> Spec:
             f"{job.id[:8]} did not come from an ONNX model that trtq built.",
             f"trtq submit MODEL.onnx, then {command} that run",
         )
-    return spec
-
-
-def require_files(store: Store, spec: Spec) -> None:
-    """Keeps gc from a job's files until the plan does, and refuses a model that it has freed."""
-    assert spec.model
     store.artifacts.touch((spec.files | spec.model.files).values())
     store.artifacts.fetch(spec.model.files[spec.model.entry], "model")
+    return spec
 
 
 def request_to_rerun(job: Job, spec: Spec) -> Request:
@@ -110,17 +108,12 @@ def width_for(place: Place, fleet: FleetView, in_slots: Spec | None = None) -> i
 
     It is one for each slot where builds like those of `in_slots` run side by side.
     """
-    route = place.route
-
-    def room(offer: Offer) -> int:
-        if in_slots is None:
-            return 1
-        on_gpu = route.tensorrt and offer.gpu
-        return (
-            1 if on_gpu and in_slots.may_time_kernels(route.toolchains(offer)[0]) else offer.slots
-        )
-
-    return min(max(sum(room(offer) for offer in fleet.live if route.admits(offer)), 1), _WIDEST)
+    route, width = place.route, 0
+    for offer in filter(route.admits, fleet.live):
+        on_gpu, toolchains = route.tensorrt and offer.gpu, route.toolchains(offer)
+        alone = in_slots is None or (on_gpu and in_slots.may_time_kernels(toolchains[0]))
+        width += 1 if alone else offer.slots
+    return min(max(width, 1), _WIDEST)
 
 
 def cpu_job(kind: Kind, request: Request, place: Place, cell: str) -> NewJob:

@@ -54,10 +54,6 @@ class SubsetSearch(Generic[Item]):
         self.ask([wanted := frozenset(items)])
         return bool(self.answers[wanted])
 
-    def ruled_out(self, items: frozenset[Item]) -> bool:
-        """Whether this set, or a larger one, has been seen not to hold."""
-        return any(answer is False and items <= other for other, answer in self.answers.items())
-
     def first_that_holds(self, order: Sequence[Item], sizes: Sequence[int]) -> int | None:
         """Of the starts of `order` that have these sizes."""
         for at in range(0, len(sizes), self.budget.width):
@@ -99,7 +95,9 @@ class SubsetSearch(Generic[Item]):
             line = [group for group in self._present(line) if group not in needed] + needed
 
     def _is_open(self, items: frozenset[Item]) -> bool:
-        return items not in self.answers and not self.ruled_out(items)
+        """Whether a set is untried, and no larger one has been seen not to hold."""
+        refuted = (other for other, answer in self.answers.items() if answer is False)
+        return items not in self.answers and not any(items <= other for other in refuted)
 
     def _present(self, groups: Iterable[Iterable[Item]]) -> list[frozenset[Item]]:
         assert self.best is not None

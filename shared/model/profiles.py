@@ -260,3 +260,9 @@ def _bounds(tensor: Tensor, ranges: Mapping[str, Range], shape: Shape | None) ->
 
 def _within(shape: Shape, bounds: Bounds) -> bool:
     return all(a <= b <= c for a, b, c in zip(bounds[0], shape, bounds[2], strict=True))
+
+
+def as_requested(profile: Profile) -> dict[str, dict[str, Shape]]:
+    """The options that ask for a profile."""
+    ends = enumerate(("min_shapes", "opt_shapes", "max_shapes"))
+    return {key: {name: bounds[end] for name, bounds in profile.items()} for end, key in ends}

@@ -1,21 +1,13 @@
 """Checks a model's tensors in passes, and says which is the first wrong one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from trtq.service.context import Context
-from trtq.service.decisions import reruns
-from trtq.service.decisions.failures import (
-    FailureEntry,
-    is_wrong_onnx_model,
-    problem_of,
-    search_proposal,
-    starting_point,
-)
+from trtq.service.decisions import failures, reruns
 from trtq.service.decisions.locate.result import Location, TensorCheck
 from trtq.service.decisions.locate.search import TensorSearch
 from trtq.service.decisions.plan import Proposal, ReplayPlan, Unanswered
-from trtq.service.decisions.reruns import on_one_batch
 from trtq.service.planning.placement import Place, round_jobs
 from trtq.service.planning.requests import Request
 from trtq.service.results import Results
@@ -62,7 +54,7 @@ class LocatePlan(ReplayPlan):
             outputs = jobs[-1].accuracy.outputs if jobs[-1].accuracy else ()
             found = {check.name: check for check in outputs if check.name in self.tensors}
             if not found.keys() >= set(marks):
-                problem = problem_of(jobs) or "the engine did not give the marked tensors."
+                problem = failures.problem_of(jobs) or "the engine did not give the marked tensors."
                 break
             if search.add(marks, {name: check.passed for name, check in found.items()}):
                 checks |= {n: c for n, c in found.items() if c.passed is search.passed[n]}
@@ -103,7 +95,14 @@ class LocatePlan(ReplayPlan):
 
 def propose(context: Context, id: str, given: Mapping[str, Any], patient: bool) -> Proposal:
     store = context.store
-    job = _job_to_examine(*starting_point(context, id))
+    short, jobs = failures.starting_point(context, id)
+    if not (checked := [job for job in jobs if job.accuracy]):
+        raise BadInput(
+            f"{short} produced no outputs, so there is no tensor to examine.",
+            "name a benchmark that failed verification: trtq jobs --status failed",
+        )
+    # One that failed, else one that was not verified.
+    job = min(checked, key=lambda j: (False, None, True).index(j.accuracy and j.accuracy.passed))
     spec = reruns.rebuildable_spec(store, job, "locate")
     assert spec.model and job.accuracy
     if job.accuracy.failed_only_requirements:
@@ -113,34 +112,18 @@ def propose(context: Context, id: str, given: Mapping[str, Any], patient: bool) 
         )
     path = store.artifacts.fetch(spec.model.files[spec.model.entry], "model")
     nodes = computed_tensors(read_outline(path, spec.model.name))
-    request = reruns.request_to_rerun(job, on_one_batch(store.artifacts, spec, job.accuracy))
+    request = reruns.request_to_rerun(job, reruns.on_one_batch(store.artifacts, spec, job.accuracy))
     request = reruns.only_verifying(reruns.with_options(request, ["unmark_outputs"]), job)
+    judged = nodes.keys() - job.accuracy.required_outputs
     plan = LocatePlan(
         job_id=job.id,
         passed=job.accuracy.passed,
-        wrong=tuple(
-            c
-            for c in job.accuracy.outputs
-            if c.passed is False and c.name in nodes and c.name not in job.accuracy.required_outputs
-        ),
-        tensors={
-            name: Producer(node=n.name, op=n.op, inputs=n.inputs) for name, n in nodes.items()
-        },
+        wrong=[c for c in job.accuracy.outputs if c.passed is False and c.name in judged],
+        tensors={t: Producer(node=n.name, op=n.op, inputs=n.inputs) for t, n in nodes.items()},
         request=request,
         place=None if job.accuracy.passed else places_for(request, context.fleet(), patient)[0],
     )
-    return search_proposal(context, plan, job, given)
-
-
-def _job_to_examine(short: str, jobs: Sequence[Job]) -> Job:
-    checked = [job for job in jobs if job.accuracy]
-    if not checked:
-        raise BadInput(
-            f"{short} produced no outputs, so there is no tensor to examine.",
-            "name a benchmark that failed verification: trtq jobs --status failed",
-        )
-    # One that failed, else one that was not verified.
-    return min(checked, key=lambda j: (False, None, True).index(j.accuracy and j.accuracy.passed))
+    return failures.search_proposal(context, plan, job, given)
 
 
 def _reason(
@@ -154,28 +137,25 @@ def _reason(
         )
     if problem:
         return f"The tensors could not be checked: {problem}"
+    why = (
+        "That keeps layers from fusing and moves their memory, so the fault may lie in a fused "
+        "kernel, in a race between kernels, or in one build only."
+    )
     if search.hidden_by:
         after = f"after '{search.last_right}' and " * bool(search.last_right)
-        return (
-            f"The fault lies {after}no later than '{search.first_wrong}', and is gone when "
-            f"'{search.hidden_by}' is made an output. That keeps layers from fusing and moves their "
-            "memory, so the fault may lie in a fused kernel, in a race between kernels, or in one "
-            "build only."
-        )
+        where = f"The fault lies {after}no later than '{search.first_wrong}'"
+        return f"{where}, and is gone when '{search.hidden_by}' is made an output. {why}"
     if plan.passed is False:
-        return (
-            "With its tensors made outputs, the model is right. That keeps layers from fusing, so "
-            "the fault may lie in a fused kernel, or in one build only."
-        )
+        return f"With its tensors made outputs, the model is right. {why}"
     return f"The outputs of {plan.job_id[:8]} match ONNX Runtime's, so there is nothing to locate."
 
 
-class LocateEntry(FailureEntry[Location]):
+class LocateEntry(failures.FailureEntry[Location]):
     plan, result = LocatePlan, Location
 
     def offer(self, job: Job, spec: Spec | None) -> str | None:
         no_wrong_output = job.accuracy and job.accuracy.failed_only_requirements
-        fits = is_wrong_onnx_model(job, spec) and not no_wrong_output
+        fits = failures.is_wrong_onnx_model(job, spec) and not no_wrong_output
         return "find the first tensor that is wrong" if fits else None
 
     def start(self, context: Context, job_id: str) -> Proposal:

@@ -11,7 +11,6 @@ from trtq.service.decisions.plan import Proposal, ReplayPlan
 from trtq.service.decisions.repair import REPAIR_BUILDS
 from trtq.service.decisions.repair.replay import REFERENCE_BUILDS, RepairReplay, RepairTerms
 from trtq.service.decisions.repair.result import CONFIG_START, Repair
-from trtq.service.decisions.reruns import on_one_batch
 from trtq.service.results import Results
 from trtq.service.rounds.pinning import places_for
 from trtq.shared.errors import BadInput
@@ -33,58 +32,31 @@ def propose(
 ) -> Proposal:
     failures.check_budget(max_builds, REFERENCE_BUILDS + 1)
     store, fleet = context.store, context.fleet()
-    job = _job_to_repair(*failures.starting_point(context, id))
-    assert job.accuracy
-    request = reruns.request_to_rerun(job, reruns.rebuildable_spec(store, job, "repair"))
-    _refuse_unless_repairable(job, request.spec)
-    reruns.require_files(store, request.spec)
-    place = places_for(request, fleet, patient)[0]
-    one_batch = on_one_batch(store.artifacts, request.spec, job.accuracy)
-    limits = {"max_builds": max_builds, "width": reruns.width_for(place, fleet)}
-    plan = RepairPlan.of(request, place, job, one_batch).model_copy(update=limits)
-    return failures.search_proposal(context, plan, job, given, max_builds=max_builds)
-
-
-def _job_to_repair(short: str, jobs: Sequence[Job]) -> Job:
-    wrong = [job for job in jobs if job.accuracy and job.accuracy.passed is False]
-    if found := failures.only_failure(short, jobs, wrong):
-        return found
-    if failed := next((job for job in jobs if job.status == "failed"), None):
+    job = failures.failed_job(context, id, "repair")
+    short, accuracy = job.id[:8], job.accuracy
+    if not accuracy or accuracy.passed is not False:
+        shrink = f"trtq shrink {short} -o small.onnx finds the nodes at fault"
         raise BadInput(
             f"{short} failed, but not by a wrong output, which is all that repair cures.",
-            f"trtq shrink {failed.id[:8]} -o small.onnx finds the nodes at fault"
-            if failures.caused_by_model(failed) and failed.kind != "refit"
-            else f"trtq show {failed.id[:8]}",
+            shrink if failures.can_shrink(job) else f"trtq show {short}",
         )
-    raise BadInput(
-        f"{short} did not fail verification or a --require, so there is nothing to repair.",
-        "name a benchmark that did: trtq jobs --status failed",
-    )
-
-
-def _refuse_unless_repairable(job: Job, spec: Spec) -> None:
-    assert spec.model and job.accuracy
-    short = job.id[:8]
-    if job.kind == "refit":
+    spec = reruns.rebuildable_spec(store, job, "repair")
+    if job.kind == "refit" or not spec.converts_to:
         raise BadInput(
-            f"{short} is a refit, which cannot change its engine's types.",
-            "trtq submit the new model with the same --precision, and repair that run",
+            f"{short} did not convert an FP32 model with --precision, so it has no nodes to keep.",
+            f"trtq locate {short}, or submit the FP32 model with --precision and repair that run",
         )
-    if spec.model.precision != "fp32":
-        raise BadInput(
-            f"the model of {short} came in {spec.model.precision}, so it has no FP32 nodes to keep.",
-            f"submit the FP32 model that it was made from, with --precision {spec.model.precision}",
-        )
-    if not spec.converts_to:
-        raise BadInput(
-            f"{short} was not converted with --precision, so there is no narrow node to keep.",
-            f"trtq locate {short}, or trtq shrink {short} -o small.onnx",
-        )
-    if not (job.accuracy.reference or job.accuracy.requirements):
+    if not (accuracy.reference or accuracy.requirements):
         raise BadInput(
             f"{short} had no reference outputs, so no repair of it could be verified.",
             f"trtq show {short} says what is wrong; --keep-fp32 keeps nodes by hand",
         )
+    request = reruns.request_to_rerun(job, spec)
+    place = places_for(request, fleet, patient)[0]
+    one_batch = reruns.on_one_batch(store.artifacts, request.spec, accuracy)
+    limits = {"max_builds": max_builds, "width": reruns.width_for(place, fleet)}
+    plan = RepairPlan.of(request, place, job, one_batch).model_copy(update=limits)
+    return failures.search_proposal(context, plan, job, given, max_builds=max_builds)
 
 
 def _write_config(_artifacts: Artifacts, run: Run, output: PathLike) -> None:

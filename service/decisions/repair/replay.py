@@ -17,6 +17,7 @@ from trtq.service.decisions.repair.result import (
 )
 from trtq.service.decisions.repair.search import RepairSearch
 from trtq.service.decisions.repetition import without
+from trtq.service.decisions.reruns import with_options
 from trtq.service.decisions.subsets import BuildBudget
 from trtq.service.planning.placement import Place, round_jobs
 from trtq.service.planning.requests import Request
@@ -54,7 +55,7 @@ class RepairTerms(Value):
         `one_batch` is the request on a batch that is wrong, if the timed one is not.
         """
         assert job.accuracy
-        request = reruns.with_options(request, without=("reuse",), layer_times=False)
+        request = with_options(request, without=("reuse",), layer_times=False)
         narrowed = replace(request, spec=one_batch or reruns.on_the_timed_batch(request.spec))
         required = job.accuracy.required_outputs
         wrong = any(c.passed is False and c.name not in required for c in job.accuracy.outputs)
@@ -76,13 +77,11 @@ class RepairReplay:
         self._budget.take(REFERENCE_BUILDS)
         self._tried: dict[frozenset[str], Sequence[Job]] = {}
         self._survey = Survey(nodes=())
-        first = ("survey", "fp32", f"{self._spec.converts_to}, unchecked")
-        self._first_cells = [prefix + name for name in first]
-        self._surveying, self._fp32, self._narrow = map(results.cell, self._first_cells)
+        self._fp32: Sequence[Job] = ()
+        self._narrow: Sequence[Job] = ()
 
     def conclude(self) -> Repair:
-        if not self._surveying:
-            raise self._first_question()
+        (surveyed, *_), self._fp32, self._narrow = self._first_cells()
         if (accuracy := self._fp32[-1].accuracy) and accuracy.passed is False:
             return self._repair(
                 outcome="fp32_fails",
@@ -90,7 +89,6 @@ class RepairReplay:
                 f"{problem_of(self._fp32)}",
                 shrinkable=not accuracy.failed_only_requirements,
             )
-        surveyed = self._surveying[0]
         if error := surveyed.error:
             message = f"the model's values could not be surveyed: {error.message}"
             raise JobFailure(error.kind, message, error.hint or "")
@@ -103,31 +101,36 @@ class RepairReplay:
             return self._repaired(search, best, surveyed.notes)
         return self._unrepaired(search, surveyed.notes)
 
-    def _first_question(self) -> Unanswered:
-        request, place = self._terms.request, self._terms.place
-        survey, fp32, narrow = self._first_cells
-        jobs = [reruns.cpu_job("survey", request, place, survey)]
-        jobs += round_jobs(_in_fp32(request, self._terms.rtol), place, fp32)
-        jobs += round_jobs(_unchecked(request), place, narrow)
-        message = f"Surveying the values, and timing fp32 and {self._spec.converts_to}."
-        return Unanswered(jobs, message)
+    def _first_cells(self) -> list[Sequence[Job]]:
+        """The jobs of the survey, of the FP32 engine, and of the engine that failed."""
+        request, place, spec = self._terms.request, self._terms.place, self._spec
+        names = [self._prefix + n for n in ("survey", "fp32", f"{spec.converts_to}, unchecked")]
+        if self._results.cell(names[0]):
+            return list(map(self._results.cell, names))
+        uncalibrated = request.with_spec(files=without(spec.files, *spec.files_in("calibration/")))
+        fp32 = with_options(uncalibrated, PrecisionOptions.model_fields, rtol=self._terms.rtol)
+        # The check is off, since an engine that fails it is not timed.
+        narrow = replace(request, spec=reruns.on_the_timed_batch(spec))
+        narrow = with_options(narrow, without=("verify_range", "verify_launches"), verify=False)
+        jobs = [reruns.cpu_job("survey", request, place, names[0])]
+        jobs += round_jobs(fp32, place, names[1]) + round_jobs(narrow, place, names[2])
+        raise Unanswered(jobs, f"Surveying the values, and timing fp32 and {spec.converts_to}.")
 
     def _with_fp32(self, request: Request, nodes: frozenset[str]) -> Request:
         chosen = (node.name for node in self._survey.nodes if node.name in nodes)
-        return reruns.with_options(request, keep_fp32=[*self._survey.requested, *chosen])
+        return with_options(request, keep_fp32=[*self._survey.requested, *chosen])
 
     def _ask(self, sets: Sequence[frozenset[str]]) -> list[bool | None]:
-        cells = {f"{self._prefix}keep {len(s)} ({fingerprint(sorted(s))[:8]})": s for s in sets}
-        if new := {name: nodes for name, nodes in cells.items() if not self._results.cell(name)}:
-            request, place = self._terms.request, self._terms.place
-            jobs = [
-                job
-                for name, nodes in new.items()
-                for job in round_jobs(self._with_fp32(request, nodes), place, name)
-            ]
-            sizes = " and ".join(counted(len(nodes), "node") for nodes in new.values())
-            raise Unanswered(jobs, f"{self._progress()}: keeping {sizes} in fp32.")
-        self._tried |= {nodes: self._results.cell(name) for name, nodes in cells.items()}
+        jobs, sizes = [], []
+        for nodes in sets:
+            name = f"{self._prefix}keep {len(nodes)} ({fingerprint(sorted(nodes))[:8]})"
+            self._tried[nodes] = self._results.cell(name)
+            if not self._tried[nodes]:
+                request = self._with_fp32(self._terms.request, nodes)
+                jobs += round_jobs(request, self._terms.place, name)
+                sizes.append(counted(len(nodes), "node"))
+        if jobs:
+            raise Unanswered(jobs, f"{self._progress()}: keeping {' and '.join(sizes)} in fp32.")
         return [_passed(self._tried[nodes]) for nodes in sets]
 
     def _mark(self, nodes: frozenset[str], marks: Sequence[str]) -> dict[str, bool | None]:
@@ -178,11 +181,7 @@ class RepairReplay:
         narrow, nodes, jobs = self._survey.nodes, self._nodes(search, best), self._tried[best]
         notes = [*notes, *self._notes_on_times(jobs)]
         if untested := sum(node.need == Necessity.UNTESTED for node in nodes):
-            why = (
-                "Some engines could not be checked"
-                if search.finished
-                else "The search reached --max-builds"
-            )
+            why = "Some engines could not be checked" if search.finished else "The builds ran out"
             notes.append(f"{why}, so {counted(untested, 'node')} may not be needed.")
         if (heavy := {node.name for node in narrow if node.heavy}) and heavy <= best:
             notes.append("Every product and convolution is in fp32, so expect little gain.")
@@ -237,9 +236,8 @@ class RepairReplay:
         """The text of a --config file. It has only what decides the engine, and so suits any command."""
         options = self._spec.options.given(*BUILD_GROUPS)
         paths = [name for name in options if DECLARATIONS[name].path]
-        comments = [
-            f"{CONFIG_START}{self._terms.request.name} (trtq run {self._results.run_id[:8]})."
-        ]
+        model, run = self._terms.request.name, self._results.run_id[:8]
+        comments = [f"{CONFIG_START}{model} (trtq run {run})."]
         comments += [f"Give {flag_of(name)} too, as before." for name in paths]
         plain = without(options, *paths, "keep_fp32")
         return config_text(plain | {"keep_fp32": list(names)}, comments)
@@ -254,16 +252,3 @@ def _passed(jobs: Sequence[Job]) -> bool | None:
 
 def _median(jobs: Sequence[Job]) -> float | None:
     return jobs[-1].benchmark.median_ms if jobs[-1].benchmark else None
-
-
-def _in_fp32(request: Request, rtol: float | None) -> Request:
-    files = without(request.spec.files, *request.spec.files_in("calibration/"))
-    return reruns.with_options(
-        request.with_spec(files=files), PrecisionOptions.model_fields, rtol=rtol
-    )
-
-
-def _unchecked(request: Request) -> Request:
-    """Turns the check off, since an engine that fails it is not timed."""
-    request = replace(request, spec=reruns.on_the_timed_batch(request.spec))
-    return reruns.with_options(request, without=("verify_range", "verify_launches"), verify=False)

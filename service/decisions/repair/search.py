@@ -1,8 +1,13 @@
-"""Which nodes to keep in FP32. Values propose them, and engines decide."""
+"""Which nodes to keep in FP32. Values propose them, and engines decide.
+
+The first engine keeps every node that reads or writes a value beyond the narrow type, which
+follows an overflow along a residual stream up to its norm.
+"""
 
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from trtq.service.decisions.repair.result import Necessity
 from trtq.service.decisions.reruns import sample_of
@@ -74,16 +79,12 @@ class RepairSearch:
             return True
         if self.sets.answers[frozenset(self._order)] is not None:
             return False
-        # TensorRT may fail to compile a kernel that it has fused a cast into. This moves the casts.
-        self._order += self._neighbours()
-        return self.sets.holds(self._order)
-
-    def _neighbours(self) -> list[str]:
+        # TensorRT may fail to compile a kernel that it has fused a cast into. Keeping the
+        # neighbours too moves the casts.
         in_fp32, tensors = set(self._order), self._survey.tensors.values()
         around = (each.suspects for each in tensors if in_fp32.intersection(each.suspects[:1]))
-        return list(
-            dict.fromkeys(name for names in around for name in names if name not in in_fp32)
-        )
+        self._order = list(dict.fromkeys(chain(self._order, *around)))
+        return self.sets.holds(self._order)
 
     def _locate(self) -> list[str]:
         """The nodes around a tensor that a real engine gets wrong from right inputs.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trtq.service.decisions.shrink.result import Shrinking
 from trtq.shared.errors import BadInput
-from trtq.shared.files import STDOUT, PathLike, check_writable, explain, replacing
+from trtq.shared.files import STDOUT, PathLike, check_writable, replacing, trying_to
 from trtq.shared.model.cuts import RAW_INPUTS
 from trtq.shared.model.protocol import CONVERTED
 from trtq.shared.model.results import Run
@@ -41,14 +41,18 @@ class ShrunkPaths(NamedTuple):
         endings = ".inputs.npz", ".toml", ".sh", ".files"
         return cls(model, *(model.parent / f"{stem}{ending}" for ending in endings))
 
+    def of(self, name: str) -> Path:
+        """Where one of a `Shrinking`'s files goes."""
+        folder, file = PurePosixPath(name).parent.name, PurePosixPath(name).name
+        usual = self.model.parent / file if folder == "model" else self.folder / folder / file
+        return {_MODEL: self.model, INPUTS_FILE: self.inputs}.get(name, usual)
+
     def check(self) -> None:
         """Only an earlier shrink's files are replaced, and only if they are as it wrote them."""
         for path in self[:-1]:
             check_writable(path)
-        try:
+        with trying_to(f"read beside '{self.model}'"):
             taken = self._in_the_way()
-        except OSError as error:
-            raise explain(error, f"read beside '{self.model}'") from None
         if taken:
             raise BadInput(
                 f"'{taken}' is in the way: -o {self.model} would replace it, and it is not as a "
@@ -78,14 +82,12 @@ class ShrunkPaths(NamedTuple):
         `hashes` are those of the files to come.
         """
         self.check()
-        try:
+        with trying_to(f"write beside '{self.model}'"):
             for path in self._earlier():
                 path.unlink(missing_ok=True)
             # This comes before the new files, so that a write which is cut off can be repeated.
             self.script.write_text(_heading(hashes), "utf-8")
             self.folder.mkdir(exist_ok=True)
-        except OSError as error:
-            raise explain(error, f"write beside '{self.model}'") from None
 
 
 def _heading(hashes: Iterable[str]) -> str:
@@ -105,28 +107,16 @@ def write_shrunk(artifacts: Artifacts, run: Run, output: PathLike) -> str:
     hashes = [hashlib.sha256(text.encode()).hexdigest() for text in (config, commands)]
     hashes += found.files.values()
     paths.make_room(hashes)
-    try:
+    with trying_to(f"write in '{paths.folder}'"):
         for name, digest in found.files.items():
-            (target := _place_of(name, paths)).parent.mkdir(parents=True, exist_ok=True)
+            (target := paths.of(name)).parent.mkdir(parents=True, exist_ok=True)
             artifacts.export(digest, target, f"file '{name}'")
-    except OSError as error:
-        raise explain(error, f"write in '{paths.folder}'") from None
-    for path, text in (
-        (paths.config, config),
-        (paths.script, _heading(hashes) + commands),
-    ):
+    for path, text in {paths.config: config, paths.script: _heading(hashes) + commands}.items():
         with replacing(path) as draft:
             draft.write_text(text, "utf-8")
     paths.script.chmod(paths.script.stat().st_mode | 0o100)
     beside = ", ".join(path.name for path in paths[1:] if path.exists())
     return f"The small model is {paths.model.name}, with {beside}/ beside it."
-
-
-def _place_of(name: str, paths: ShrunkPaths) -> Path:
-    if name in (_MODEL, INPUTS_FILE):
-        return paths.model if name == _MODEL else paths.inputs
-    folder, file = PurePosixPath(name).parent.name, PurePosixPath(name).name
-    return paths.model.parent / file if folder == "model" else paths.folder / folder / file
 
 
 def _config(found: Shrinking, paths: ShrunkPaths) -> str:

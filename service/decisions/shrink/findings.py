@@ -1,9 +1,10 @@
 """Puts what a shrink's jobs found into its decision."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from trtq.service.decisions.repetition import without
 from trtq.service.decisions.shrink.result import Symptom
 from trtq.service.decisions.shrink.symptoms import symptoms_of, under_original_names
 from trtq.shared.formats.grammar import format_name
@@ -34,18 +35,8 @@ class TriedCut:
         return [under_original_names(symptom, self.made.original_names) for symptom in found]
 
 
-def notes_on(tried: TriedCut, minimal: bool, others: Sequence[str]) -> Iterator[str]:
-    assert tried.made
-    if not minimal:
-        yield "Not every node was seen to be needed. The builds ran out, or a cut could not be tried."
-    if names := tried.made.made_up:
-        yield f"ONNX Runtime cannot compute {quoted(names, 4)}, so generated values stand in."
-    if others:
-        yield f"The job also failed at {quoted(others, 4)}. --about NAME follows one of those."
-
-
-def bug_report(tried: TriedCut, converting: Job | None, notes: Iterator[str]) -> dict[str, Any]:
-    """The fields of a `Shrinking` that its files are written from."""
+def bug_report(tried: TriedCut, converting: Job | None, notes: Sequence[str]) -> dict[str, Any]:
+    """The fields of a `Shrinking` that its files are written from. It adds to `notes`."""
     spec, last = tried.spec, tried.jobs[-1]
     assert spec and spec.model and tried.made
     files = {name: digest for name, digest in tried.cutting.files.items() if name != "cut"}
@@ -58,6 +49,8 @@ def bug_report(tried: TriedCut, converting: Job | None, notes: Iterator[str]) ->
         pairs = (f"{format_name(name)}:{RAW_INPUTS}/{at}.bin" for name, at in inputs)
         arguments.append(f"--loadInputs={','.join(pairs)}")
     found = list(notes)
+    if names := tried.made.made_up:
+        found.append(f"ONNX Runtime cannot compute {quoted(names, 4)}, so the values are made up.")
     if converting and not converting.files:
         found.append(
             f"The trtexec command has the FP32 model, for want of one in {spec.converts_to}."
@@ -68,23 +61,16 @@ def bug_report(tried: TriedCut, converting: Job | None, notes: Iterator[str]) ->
         found.append("TensorRT-RTX's trtexec is called tensorrt_rtx.")
     if (lacking := [flag for flag in lacking if flag != "--runtime"]) and toolchain:
         found.append(f"trtexec has no equivalent of {', '.join(lacking)}.")
+    options = without(spec.requested, *QueueOptions.model_fields.keys() - {"timeout"})
+    if tried.made.own_precision != spec.model.precision:
+        # The nodes that gave the model its tolerance, and kept it from a conversion, are gone.
+        converts = [name for name in options if name.startswith(("precision", "calibration"))]
+        options = without(options, *converts)
+        options.setdefault("rtol", TOLERANCES[spec.tolerated])
     return {
         "files": files,
-        "options": _options(spec, tried.made),
+        "options": options,
         "command": "submit" if measures else last.kind,
         "trtexec": arguments,
         "notes": found,
     }
-
-
-def _options(spec: Spec, made: CutModel) -> dict[str, Any]:
-    assert spec.model
-    queueing = QueueOptions.model_fields.keys() - {"timeout"}
-    options = {name: value for name, value in spec.requested.items() if name not in queueing}
-    if made.own_precision != spec.model.precision:
-        # The nodes that gave the model its tolerance, and kept it from a conversion, are gone.
-        options = {
-            k: v for k, v in options.items() if not k.startswith(("precision", "calibration"))
-        }
-        options.setdefault("rtol", TOLERANCES[spec.tolerated])
-    return options

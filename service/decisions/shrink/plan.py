@@ -9,7 +9,6 @@ from trtq.service.context import Context
 from trtq.service.decisions import failures, reruns
 from trtq.service.decisions.failures import FailureEntry
 from trtq.service.decisions.plan import Proposal, ReplayPlan
-from trtq.service.decisions.reruns import on_one_batch, on_the_timed_batch
 from trtq.service.decisions.shrink import SHRINK_BUILDS
 from trtq.service.decisions.shrink.files import ShrunkPaths, write_shrunk
 from trtq.service.decisions.shrink.replay import ShrinkReplay, ShrinkTerms, reserved_builds
@@ -29,8 +28,7 @@ from trtq.shared.text import quoted
 from trtq.storage.store import Store
 
 _SIGHTINGS = 48
-"""How often a rare fault should show, were it as common as in the whole model. It may be rarer."""
-_WORTH_A_BUG_REPORT = ("build_failed", "run_failed", "crashed")
+"""Each cut gets enough launches to show a rare fault this often at its original rate."""
 
 
 class ShrinkPlan(ReplayPlan):
@@ -53,9 +51,13 @@ def propose(
 ) -> Proposal:
     failures.check_budget(max_builds, reserved_builds(anonymize) + 1)
     store, fleet = context.store, context.fleet()
-    job = _job_to_shrink(*failures.starting_point(context, id))
+    job = failures.failed_job(context, id, "shrink")
+    if not failures.can_shrink(job):
+        raise BadInput(
+            f"{job.id[:8]} is not a check, build or benchmark that a part of its model made fail.",
+            f"trtq show {job.id[:8]}, or trtq submit the model and shrink that run if it fails too",
+        )
     spec = reruns.rebuildable_spec(store, job, "shrink")
-    reruns.require_files(store, spec)
     symptom, others = _symptom_to_follow(job, about)
     request = _with_its_precisions(store, job, _on_what_failed(store, job, spec))
     place = places_for(request, fleet, patient)[0]
@@ -75,27 +77,6 @@ def propose(
     )
     flags = {"about": about, "anonymize": anonymize, "max_builds": max_builds}
     return failures.search_proposal(context, ShrinkPlan(terms=terms), job, given, **flags)
-
-
-def _job_to_shrink(short: str, jobs: Sequence[Job]) -> Job:
-    failed = [job for job in jobs if job.status == "failed"]
-    if not (job := failures.only_failure(short, jobs, failed)):
-        raise BadInput(
-            f"{short} did not fail, so there is nothing to shrink.",
-            "name a job that did: trtq jobs --status failed",
-        )
-    assert job.error
-    if job.kind not in ("check", "build", "benchmark"):
-        raise BadInput(
-            f"{job.id[:8]} is a {job.kind}, and shrink follows a check, a build or a benchmark.",
-            "trtq submit the model, and shrink that run if it fails too",
-        )
-    if not failures.caused_by_model(job):
-        raise BadInput(
-            f"{job.id[:8]} failed with {job.error.kind}, which no part of its model can cause.",
-            f"trtq show {job.id[:8]}",
-        )
-    return job
 
 
 def _symptom_to_follow(job: Job, about: str | None) -> tuple[Symptom, list[str]]:
@@ -120,7 +101,7 @@ def _on_what_failed(store: Store, job: Job, spec: Spec) -> Request:
     assert spec.model and job.error
     inputs = spec.model.inputs
     if job.accuracy:
-        spec = _at_the_wrong_shape(on_one_batch(store.artifacts, spec, job.accuracy), job.accuracy)
+        spec = reruns.on_one_batch(store.artifacts, spec, job.accuracy)
     elif spec.plan is None:
         # A check has no shapes, and its parser needs none. The cut edges do.
         sizes = {
@@ -130,32 +111,27 @@ def _on_what_failed(store: Store, job: Job, spec: Spec) -> Request:
             for t in inputs
         }
         spec = spec.model_copy(update={"plan": ShapePlan(shapes=sizes)})
-    request = reruns.request_to_rerun(job, on_the_timed_batch(spec))
+    request = reruns.request_to_rerun(job, reruns.on_the_timed_batch(spec))
+    request = _at_the_wrong_shape(request, job.accuracy) if job.accuracy else request
     request = reruns.with_options(request, without=("verify_range", "reuse", "cache"))
     if job.error.kind == "verification_failed":
         request = reruns.only_verifying(request, job, _SIGHTINGS)
     return request
 
 
-def _at_the_wrong_shape(spec: Spec, accuracy: Accuracy) -> Spec:
+def _at_the_wrong_shape(request: Request, accuracy: Accuracy) -> Request:
     """Where only --verify-range found a fault, takes that shape, with generated values as it did."""
     wrong = next((check for check in accuracy.shapes if check.passed is False), None)
     elsewhere = accuracy.wrong_batch is not None or (accuracy.launches and accuracy.launches.wrong)
-    if not (wrong and spec.plan) or elsewhere:
-        return spec
-    requested = {k: v for k, v in spec.requested.items() if k not in ("inputs", "raw_inputs")}
-    changes = {
-        "requested": requested | {"use_profile": wrong.profile},
-        "plan": spec.plan.model_copy(update={"shapes": spec.plan.shapes | wrong.shapes}),
-    }
-    return Spec.model_validate(spec.to_json() | changes)
+    if not (wrong and (plan := request.spec.plan)) or elsewhere:
+        return request
+    request = request.with_spec(plan=plan.model_copy(update={"shapes": plan.shapes | wrong.shapes}))
+    return reruns.with_options(request, ("inputs", "raw_inputs"), use_profile=wrong.profile)
 
 
 def _with_its_precisions(store: Store, job: Job, request: Request) -> Request:
     """Keeps in FP32 what the job's conversion did. Half of a norm would not be seen as one, and overflow."""
-    snapshots = job.snapshots
-    if job.engine_id:
-        snapshots = store.records.engine(job.engine_id).snapshots
+    snapshots = (store.records.engine(job.engine_id) if job.engine_id else job).snapshots
     if not (snapshots and (snapshot := snapshots.get("conversion"))):
         return request
     in_fp32 = Conversion.model_validate(snapshot).kept_fp32.values()
@@ -174,13 +150,10 @@ class ShrinkEntry(FailureEntry[Shrinking]):
         return [job for job in run.jobs if job.cell == result.cell and job.kind != "cut"]
 
     def offer(self, job: Job, spec: Spec | None) -> str | None:
-        fits = (
-            job.kind in ("build", "benchmark")
-            and job.error
-            and job.error.kind in _WORTH_A_BUG_REPORT
-        )
+        fits = job.kind in ("build", "benchmark")
+        worth_a_report = job.error and job.error.kind in ("build_failed", "run_failed", "crashed")
         may_be_onnx = spec is None or (spec.model and not spec.model.function)
-        return "find the nodes at fault" if fits and may_be_onnx else None
+        return "find the nodes at fault" if fits and worth_a_report and may_be_onnx else None
 
     def start(self, context: Context, job_id: str) -> Proposal:
         return propose(context, job_id, None, False, SHRINK_BUILDS, {}, patient=True)

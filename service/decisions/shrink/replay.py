@@ -3,13 +3,14 @@
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from trtq.service.decisions import reruns
 from trtq.service.decisions.failures import problem_of
 from trtq.service.decisions.plan import Unanswered
 from trtq.service.decisions.shrink import symptoms
-from trtq.service.decisions.shrink.findings import TriedCut, bug_report, notes_on
+from trtq.service.decisions.shrink.findings import TriedCut, bug_report
 from trtq.service.decisions.shrink.result import Shrinking, ShrinkTrial, ShrunkNode, Symptom
 from trtq.service.decisions.shrink.search import shrink
 from trtq.service.decisions.subsets import BuildBudget, OutOfBuilds, SubsetSearch
@@ -21,7 +22,7 @@ from trtq.shared.model.cut_models import CutModel, GraphNode, leading_to
 from trtq.shared.model.cuts import Cut, Secret
 from trtq.shared.model.results import Job
 from trtq.shared.model.specs import Spec
-from trtq.shared.text import counted
+from trtq.shared.text import counted, quoted
 from trtq.shared.values import Value, fingerprint
 from trtq.storage.queue import NewJob
 
@@ -58,7 +59,6 @@ class ShrinkReplay:
         self._terms, self._results = terms, results
         self._budget = BuildBudget(terms.max_builds - reserved_builds(terms.anonymize), terms.width)
         self._tried: dict[Cut, TriedCut] = {}
-        self._same: dict[Cut, bool | None] = {}
         self._graph: Sequence[GraphNode] = ()
         self._symptom = terms.symptom
         self._outputs: Container[str] = {terms.symptom.output or ""}
@@ -79,7 +79,11 @@ class ShrinkReplay:
         final = best.model_copy(update={"hidden": tuple(_SECRETS) * self._terms.anonymize})
         if final.hidden and not self._ask([final])[0]:
             return self._not_anonymous(best, size)
-        tried, converting = self._tried[final], self._converting(final)
+        tried, notes = self._tried[final], []
+        if not minimal:
+            notes.append("Some nodes may not be needed: the builds ran out, or a cut is untried.")
+        if others := self._terms.other_subjects:
+            notes.append(f"The job also failed at {quoted(others, 4)}. --about NAME follows one.")
         return self._shrinking(
             reason=f"{size} in the same way: {self._symptom.describe()}.",
             nodes=[ShrunkNode(name=node.name, op=node.op) for node in nodes],
@@ -87,7 +91,7 @@ class ShrinkReplay:
             cell=tried.cutting.cell,
             problem=problem_of(tried.jobs),
             anonymized=final.hidden or None,
-            **bug_report(tried, converting, notes_on(tried, minimal, self._terms.other_subjects)),
+            **bug_report(tried, self._converting(tried), notes),
         )
 
     def _shrinking(self, **found: Any) -> Shrinking:
@@ -95,7 +99,7 @@ class ShrinkReplay:
             ShrinkTrial(
                 cell=tried.cutting.cell,
                 nodes=len(self._graph if cut.nodes is None else cut.nodes),
-                same=self._same[cut],
+                same=self._fails_alike(tried),
                 problem=problem_of([tried.cutting, *tried.jobs]),
             )
             for cut, tried in self._tried.items()
@@ -123,7 +127,6 @@ class ShrinkReplay:
         # In the whole model it is the same fault, even if this time no launch was right.
         loose = asked.model_copy(update={"intermittent": False})
         seen = [each for each in whole.symptoms() if symptoms.is_like(loose, each, self._outputs)]
-        self._same[Cut()] = bool(seen)
         if seen:
             steady = {"intermittent": asked.intermittent and seen[0].intermittent}
             self._symptom = symptoms.among_nodes(seen[0], names).model_copy(update=steady)
@@ -158,26 +161,19 @@ class ShrinkReplay:
 
     def _not_anonymous(self, best: Cut, size: str) -> Shrinking:
         """Gives no files, and names what the failure needs: that which brings it back alone."""
-        cuts = [
-            best.model_copy(update={"hidden": tuple(s for s in _SECRETS if s != own)})
-            for own in _SECRETS
-        ]
-        needed = [
-            words for words, same in zip(_SECRETS.values(), self._ask(cuts), strict=True) if same
-        ]
+        all_but_one = (tuple(secret for secret in _SECRETS if secret != own) for own in _SECRETS)
+        cuts = [best.model_copy(update={"hidden": hidden}) for hidden in all_but_one]
+        needed = compress(_SECRETS.values(), self._ask(cuts))
         needs = ", or else ".join(needed) or "several of your names, weights and inputs"
         return self._shrinking(
             reason=f"{size} in the same way, but not once made anonymous: the failure needs {needs}. "
             "So there are no files to share.",
             anonymized=(),
-            notes=[
-                f"trtq shrink {self._terms.job_id[:8]} without --anonymize gives them as they are."
-            ],
+            notes=[f"trtq shrink {self._terms.job_id[:8]} gives them, without --anonymize."],
         )
 
-    def _converting(self, cut: Cut) -> Job | None:
+    def _converting(self, tried: TriedCut) -> Job | None:
         """trtexec cannot convert a model, so it needs the result."""
-        tried = self._tried[cut]
         if not (tried.spec and tried.spec.converts_to):
             return None
         if jobs := self._results.cell(name := f"{tried.cutting.cell}, converted"):
@@ -186,11 +182,12 @@ class ShrinkReplay:
         raise Unanswered([reruns.cpu_job("convert", request, self._terms.place, name)])
 
     def _ask(self, cuts: Sequence[Cut]) -> list[bool | None]:
-        for cut, tried in zip(cuts, self._try(cuts), strict=True):
-            seen = (symptoms.is_like(self._symptom, s, self._outputs) for s in tried.symptoms())
-            untried = not tried.jobs or symptoms.says_nothing(tried.jobs)
-            self._same[cut] = None if untried else any(seen)
-        return [self._same[cut] for cut in cuts]
+        return list(map(self._fails_alike, self._try(cuts)))
+
+    def _fails_alike(self, tried: TriedCut) -> bool | None:
+        if not tried.jobs or symptoms.says_nothing(tried.jobs):
+            return None
+        return any(symptoms.is_like(self._symptom, s, self._outputs) for s in tried.symptoms())
 
     def _try(self, cuts: Sequence[Cut]) -> list[TriedCut]:
         """Each takes two steps, since the jobs that try a model must name its files."""
@@ -198,12 +195,12 @@ class ShrinkReplay:
         jobs: list[NewJob] = []
         messages = []
         for cut in cuts:
-            if not (cell := self._results.cell(name := _cell_of(cut))):
+            title = _title(cut)
+            name = f"{title} ({fingerprint(cut.to_json())[:8]})"
+            if not (cell := self._results.cell(name)):
                 jobs.append(reruns.cpu_job("cut", request.with_spec(cut=cut), place, name))
                 number = len(self._tried) + len(jobs)
-                messages.append(
-                    f"Build {number} of at most {self._terms.max_builds}: {_title(cut)}."
-                )
+                messages.append(f"Build {number} of at most {self._terms.max_builds}: {title}.")
                 continue
             self._tried[cut] = tried = self._read(cell)
             if tried.spec and not tried.jobs:
@@ -235,7 +232,3 @@ def _title(cut: Cut) -> str:
     if cut.hidden:
         return f"{size} with other {', '.join(cut.hidden)}"
     return size + " at fixed sizes" * (cut.frozen and cut.nodes is None)
-
-
-def _cell_of(cut: Cut) -> str:
-    return f"{_title(cut)} ({fingerprint(cut.to_json())[:8]})"

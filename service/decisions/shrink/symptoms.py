@@ -1,8 +1,9 @@
 """Whether two jobs failed in the same way."""
 
 from collections.abc import Container, Mapping, Sequence
+from operator import attrgetter
 
-from trtq.service.decisions.failures import RUNNER_DIED, caused_by_model
+from trtq.service.decisions.failures import RUNNER_DIED, can_shrink
 from trtq.service.decisions.shrink.result import Symptom
 from trtq.shared.model.complaints import Complaint
 from trtq.shared.model.results import Job
@@ -60,9 +61,8 @@ def among_nodes(symptom: Symptom, nodes: Container[str]) -> Symptom:
 
 def is_like(asked: Symptom, seen: Symptom, outputs: Container[str]) -> bool:
     """What `asked` does not state is not compared. `outputs` may stand for its own output."""
-    if (asked.job, asked.error) != (seen.job, seen.error):
-        return False
-    if (asked.signal, asked.phase) != (seen.signal, seen.phase):
+    how_it_ended = attrgetter("job", "error", "signal", "phase")
+    if how_it_ended(asked) != how_it_ended(seen):
         return False
     if asked.output is None:
         return asked.complaint is None or _same_complaint(asked.complaint, seen.complaint)
@@ -85,7 +85,5 @@ def _same_complaint(asked: Complaint, seen: Complaint | None) -> bool:
 
 def says_nothing(jobs: Sequence[Job]) -> bool:
     """Whether a cell ended for a reason that is not its model's."""
-    for job in jobs:
-        if job.status != "succeeded":
-            return not caused_by_model(job)
-    return False
+    ended_it = next((job for job in jobs if job.status != "succeeded"), None)
+    return ended_it is not None and not can_shrink(ended_it)

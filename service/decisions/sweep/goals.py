@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 from trtq.shared.errors import BadInput
 from trtq.shared.model.measurements import STATISTICS
@@ -11,6 +11,7 @@ from trtq.shared.units import format_size
 from trtq.shared.values import Value
 
 Minimized = Literal["energy", "latency", "memory"]
+Limits = float | Mapping[str, float]
 
 
 class Goal(Value):
@@ -21,9 +22,7 @@ class Goal(Value):
     """None asks for the highest throughput."""
 
     @classmethod
-    def of(
-        cls, latency: float | Mapping[str, float] | None, memory: int | None, minimize: str | None
-    ) -> "Goal":
+    def of(cls, latency: Limits | None, memory: int | None, minimize: Minimized | None) -> Self:
         """Checks what a user gave. A bare latency is for the median."""
         given = {} if latency is None else latency
         limits: dict[str, float] = {}
@@ -37,13 +36,8 @@ class Goal(Value):
             raise BadInput(f"the memory limit cannot be {memory!r} bytes.", "give a size above 0")
         if minimize not in (None, *get_args(Minimized)):
             raise BadInput(f"a sweep cannot minimize '{minimize}'.", ", ".join(get_args(Minimized)))
-        return cls.model_validate(
-            {
-                "max_latency_ms": limits,
-                "max_memory_bytes": memory and int(memory),
-                "minimize": minimize,
-            }
-        )
+        size = memory and int(memory)
+        return cls(max_latency_ms=limits, max_memory_bytes=size, minimize=minimize)
 
     @property
     def limits(self) -> dict[str, str]:

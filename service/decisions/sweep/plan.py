@@ -1,6 +1,6 @@
 """Plans a sweep: one round screens each configuration, and fresh rounds confirm the best."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -50,7 +50,7 @@ class SweepPlan(ReplayPlan):
         self._screen(repairs.trials, results, "repaired configuration")
         planned = {each.trial.name: each for each in (*self.trials, *repairs.trials)}
         trials = {
-            name: ranking.screened(each.trial, each.evidence(results, fresh=False), self.goal)
+            name: ranking.measured(each.trial, each.evidence(results, fresh=False), self.goal)
             for name, each in planned.items()
         }
         for cut, why in repairs.cut_short.items():
@@ -59,9 +59,9 @@ class SweepPlan(ReplayPlan):
             if not (fresh := planned[name].evidence(results, fresh=True)).jobs:
                 jobs = planned[name].fresh_rounds(results, self.confirming_rounds, self.goal)
                 raise Unanswered(jobs, f"Confirming {name} on fresh rounds.")
-            trials[name] = ranking.confirmed(trials[name], fresh, self.goal)
-        sweep = ranking.concluded(results.run_id, self.trials[0].request.name, trials, self.goal)
-        return sweep.model_copy(update={"notes": (*results.run.notes, *repairs.notes)})
+            trials[name] = ranking.measured(trials[name], fresh, self.goal, fresh=True)
+        model, notes = self.trials[0].request.name, (*results.run.notes, *repairs.notes)
+        return ranking.concluded(results.run_id, model, trials, self.goal, notes)
 
     def _screen(self, trials: Sequence[PlannedTrial], results: Results, what: str) -> None:
         """Asks for the first round of those that have had none."""
@@ -81,32 +81,23 @@ def propose(
 ) -> Proposal:
     options = context.options(given)
     refuse_output_files(options)
+    if (goal.needs_memory or goal.minimize == "energy") and not RUNTIMES[options.runtime].on_gpu:
+        raise BadInput(
+            "GPU memory and energy cannot be judged on a runtime that uses the CPU.",
+            "leave out --max-memory and --minimize",
+        )
     if goal.minimize == "energy":
-        if not RUNTIMES[options.runtime].on_gpu:
-            raise BadInput(
-                "energy cannot be judged on a runtime that uses the CPU.",
-                "leave out --minimize energy",
-            )
         options = options.replace(energy=True)
     if goal.percentiles:
         if "percentiles" in axes.vary:
-            raise BadInput(
-                "--max-latency needs its percentiles of every trial.", "do not vary them"
-            )
+            raise BadInput("--max-latency sets the percentiles of every trial.", "do not vary them")
         options = options.replace(percentiles=sorted({*options.percentiles, *goal.percentiles}))
     with nothing_saved(context):
-        found = _trials(context, model, options, axes, patient)
-        trials = tuple({each.trial.name: each for each in found}.values())
+        trials = _trials(context, model, options, axes, patient)
     for each in trials:  # An option may come from --vary.
         refuse_output_files(own := each.request.spec.options)
         if repair and not own.verify:
             raise BadInput("--repair is for what fails verification.", "leave out --no-verify")
-    runtimes = {each.request.spec.options.runtime for each in trials}
-    if goal.needs_memory and not all(RUNTIMES[runtime].on_gpu for runtime in runtimes):
-        raise BadInput(
-            "GPU memory cannot be judged on a runtime that uses the CPU.",
-            "leave out --max-memory and --minimize memory",
-        )
     trials, left_out = _that_can_be_ranked(trials, goal)
     plan = SweepPlan(
         trials=trials,
@@ -159,16 +150,18 @@ def _work(context: Context, plan: SweepPlan) -> WorkEstimate:
 
 def _trials(
     context: Context, model: PathLike, options: Options, axes: Axes, patient: bool
-) -> Iterator[PlannedTrial]:
+) -> Sequence[PlannedTrial]:
     fleet = context.fleet()
     tensorrt = RUNTIMES[options.runtime].builds_engines
     if tensorrt and not options.each and len({o.gpu.name for o in fleet.live if o.gpu}) > 1:
         options = options.replace(each=["gpu"])
+    by_name = {}
     for trial, request in variants(context.planner(), model, options, axes):
         for place in places_for(request, fleet, patient):
             name = printable(" / ".join(filter(None, [trial.name, place.label])))
             placed = trial.model_copy(update={"name": name})
-            yield PlannedTrial(trial=placed, request=request, place=place)
+            by_name[name] = PlannedTrial(trial=placed, request=request, place=place)
+    return list(by_name.values())
 
 
 class SweepEntry(DecisionEntry[Sweep]):
@@ -189,8 +182,7 @@ class SweepEntry(DecisionEntry[Sweep]):
         return f"{note} {result.why_not_final or ''}".strip()
 
     def about_cell(self, run: Run, result: Sweep | None, cell: str) -> CellFindings:
-        dropped = {trial.name: trial.dropped for trial in result.trials} if result else {}
-        why = dropped.get(cell)
+        why = result and next((t.dropped for t in result.trials if t.name == cell), None)
         return CellFindings(("dropped", f"It cannot win: {why}") if why else None)
 
     def repeat(self, store: Store, run: Run) -> Repetition | None:
@@ -205,11 +197,9 @@ class SweepEntry(DecisionEntry[Sweep]):
                 axes.setdefault(axis, {})[text] = None
         words = ["sweep", sweep.model]
         for name, values in axes.items():
-            listed = ",".join(values)
-            own_flag = name in ("batch", "precision")
-            words += (
-                [f"--{name}", listed] if own_flag else ["--vary", f"{flag_of(name)[2:]}={listed}"]
-            )
+            listed, flag = ",".join(values), "--batch" if name == "batch" else flag_of(name)
+            has_own_flag = name in ("batch", "precision")
+            words += [flag, listed] if has_own_flag else ["--vary", f"{flag[2:]}={listed}"]
         words += sweep.goal.flags
         if plan := SweepPlan.of_run(store, run.id):
             words += ["--repair"] * plan.repair + ["--dynamic-batch"] * plan.dynamic_batch

@@ -7,7 +7,6 @@ from trtq.service.decisions.sweep.goals import Goal
 from trtq.service.decisions.sweep.result import Sweep, Trial
 from trtq.service.rounds.evidence import Evidence
 from trtq.shared.model.measurements import STATISTICS, Benchmark
-from trtq.shared.model.results import Job
 from trtq.shared.stats.policy import Policy
 from trtq.shared.stats.verdict import judge
 from trtq.shared.text import counted, quoted
@@ -28,28 +27,17 @@ _BEST = {
 }
 
 
-def screened(trial: Trial, evidence: Evidence, goal: Goal) -> Trial:
-    """The trial after its first round, which only ranks it, and so counts even if it was disturbed."""
-    return _measured(trial, evidence, evidence.measured, goal)
+def measured(trial: Trial, evidence: Evidence, goal: Goal, fresh: bool = False) -> Trial:
+    """The trial with the figures of its first round, or in their place those of `fresh` rounds.
 
-
-def confirmed(trial: Trial, evidence: Evidence, goal: Goal) -> Trial:
-    """The trial with the figures of its fresh rounds in place of the first."""
-    trial = _measured(trial, evidence, evidence.counted, goal)
-    found: dict[str, object] = {"confirmation": evidence.summary()}
-    unseen = any(b.mode.state and not b.as_loaded_ms for _, b in evidence.counted)
-    if goal.max_latency_ms and unseen and not trial.dropped:
-        found["dropped"] = "its latency as loaded was not measured."
-    return trial.model_copy(update=found)
-
-
-def _measured(
-    trial: Trial, evidence: Evidence, rounds: Sequence[tuple[Job, Benchmark]], goal: Goal
-) -> Trial:
-    """Adds the rounds' figures. A limit must hold in each round and state of the GPU, as in a service."""
+    The first only ranks it, and so counts even if it was disturbed. A limit must hold in each
+    round and state of the GPU, as in a service.
+    """
+    rounds = evidence.counted if fresh else evidence.measured
     found: dict[str, object] = {
         "key_metrics": evidence.key_metrics,
         "cut_short": why_cut_short(evidence),
+        "confirmation": evidence.summary() if fresh else None,
     }
     if evidence.failure or not rounds:
         return trial.model_copy(update=found | {"dropped": evidence.failure or evidence.why_empty})
@@ -82,12 +70,14 @@ def _measured(
         "costs": tuple(costs[goal.minimize]),
         "over": tuple(over),
         "engine_id": rounds[-1][0].engine_id,
-        "dropped": _why_unproven(evidence, benchmarks, goal),
+        "dropped": _why_unproven(evidence, benchmarks, goal, fresh),
     }
     return trial.model_copy(update=found)
 
 
-def _why_unproven(evidence: Evidence, benchmarks: Sequence[Benchmark], goal: Goal) -> str | None:
+def _why_unproven(
+    evidence: Evidence, benchmarks: Sequence[Benchmark], goal: Goal, fresh: bool
+) -> str | None:
     if not evidence.verified:
         why = next((check.reason for check in evidence.unverified), None) or "no check was stored"
         return f"its outputs were not verified: {why.rstrip('.')}."
@@ -95,6 +85,9 @@ def _why_unproven(evidence: Evidence, benchmarks: Sequence[Benchmark], goal: Goa
         return "its GPU memory was not measured."
     if goal.minimize == "energy" and not all(b.energy for b in benchmarks):
         return "its energy was not measured."
+    one_state_only = any(b.mode.state and not b.as_loaded_ms for b in benchmarks)
+    if fresh and goal.max_latency_ms and one_state_only:
+        return "its latency as loaded was not measured."
     return None
 
 
@@ -154,19 +147,24 @@ def frontier(trials: Trials) -> list[str]:
     return front
 
 
-def concluded(run_id: str, model: str, trials: Trials, goal: Goal) -> Sweep:
+def concluded(run_id: str, model: str, trials: Trials, goal: Goal, notes: Sequence[str]) -> Sweep:
     front = frontier(trials)
     winner = _winner(trials, leaders := _leaders(trials))
     tied = tuple(trial.name for trial in leaders if trial is not winner)
     within = f" within {' and '.join(goal.limits.values())}" if goal.limits else ""
     if winner:
-        reason = _praise(winner, tied, within, goal)
+        best = _BEST[goal.minimize] + within
+        reason = f"{winner.name} has {best}: "
+        if tied:
+            reason = (
+                f"There is a tie for {best}: the rounds do not tell {winner.name} from "
+                f"{quoted(tied, 3)}. The sweep stands for {winner.name}: "
+            )
+        rounds = counted(len(winner.costs), "fresh round")
+        reason += f"{winner.throughput:,.0f} samples/s at {_figures(winner, goal)}, on {rounds}."
     elif front:
-        quickest = trials[front[0]]
-        reason = (
-            f"No configuration was confirmed{within}. The quickest, {quickest.name}, takes "
-            f"{_figures(quickest, goal)}."
-        )
+        quickest = f"The quickest, {front[0]}, takes {_figures(trials[front[0]], goal)}."
+        reason = f"No configuration was confirmed{within}. {quickest}"
     else:
         name, trial = next(iter(trials.items()))
         reason = f"Every configuration was dropped. For {name}, {trial.dropped}"
@@ -179,6 +177,7 @@ def concluded(run_id: str, model: str, trials: Trials, goal: Goal) -> Sweep:
         winner=winner.name if winner else None,
         tied=tied,
         reason=reason,
+        notes=notes,
     )
     return sweep.model_copy(update={"reason": f"{reason} {sweep.why_not_final or ''}".strip()})
 
@@ -196,16 +195,3 @@ def _figures(trial: Trial, goal: Goal) -> str:
     if trial.joules_per_sample:
         others.append(f"{format_joules(trial.joules_per_sample)} a sample")
     return f"{format_ms(trial.latency_ms or 0)} ms" + f" ({', '.join(others)})" * bool(others)
-
-
-def _praise(trial: Trial, tied: Sequence[str], within: str, goal: Goal) -> str:
-    figures = (
-        f"{trial.throughput:,.0f} samples/s at {_figures(trial, goal)}, on "
-        f"{counted(len(trial.costs), 'fresh round')}."
-    )
-    if not tied:
-        return f"{trial.name} has {_BEST[goal.minimize]}{within}: {figures}"
-    return (
-        f"There is a tie for {_BEST[goal.minimize]}{within}: the rounds do not tell {trial.name} "
-        f"from {quoted(tied, 3)}. The sweep stands for {trial.name}: {figures}"
-    )

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from trtq.service.decisions.plan import Unanswered
 from trtq.service.decisions.repair.replay import RepairReplay, RepairTerms
-from trtq.service.decisions.repair.result import Repair
 from trtq.service.decisions.reruns import with_options
 from trtq.service.decisions.sweep.goals import Goal
 from trtq.service.decisions.sweep.ranking import why_cut_short
@@ -35,21 +34,17 @@ class PlannedTrial(Value):
         return self.trial.name.removeprefix(f"batch {self.trial.batch}")
 
     def first_round(self, goal: Goal) -> list[NewJob]:
-        request = _alone(self.request) if goal.needs_memory else self.request
+        """A round measures memory, and both states of the GPU, only if it has the GPU to itself."""
+        request = self.request.with_spec(alone=goal.needs_memory and self.request.route.tensorrt)
         return round_jobs(request, self.place, self.trial.name, cold=True)
 
     def fresh_rounds(self, results: Results, count: int, goal: Goal) -> list[NewJob]:
-        request, place, first = self.request, self.as_screened(results), self.screening(results)
-        if first.benchmark and goal.fewest_samples > 1:
-            samples = max(first.benchmark.iterations, goal.fewest_samples)
-            request = with_options(request, iterations=samples)
-        if goal.needs_memory or goal.max_latency_ms:
-            request = _alone(request)
-        return [
-            job
-            for number in range(2, 2 + count)
-            for job in round_jobs(request, place, self.trial.name, number, cold=True)
-        ]
+        alone = goal.needs_memory or bool(goal.max_latency_ms)
+        request = self.request.with_spec(alone=alone and self.request.route.tensorrt)
+        if (first := self.screening(results).benchmark) and goal.fewest_samples > 1:
+            request = with_options(request, iterations=max(first.iterations, goal.fewest_samples))
+        place, name, numbers = self.as_screened(results), self.trial.name, range(2, 2 + count)
+        return [job for n in numbers for job in round_jobs(request, place, name, n, cold=True)]
 
     def evidence(self, results: Results, fresh: bool) -> Evidence:
         jobs = (job for job in results.cell(self.trial.name) if (job.round > 1) == fresh)
@@ -66,10 +61,12 @@ class PlannedTrial(Value):
         route = self.place.route.narrowed(Route(on=toolchain, gpu_name=job.gpu))
         return replace(self.place, route=route)
 
-
-def _alone(request: Request) -> Request:
-    """Gives a round the GPU to itself, so that it can measure memory and both states of the GPU."""
-    return request.with_spec(alone=request.route.tensorrt)
+    def repaired(self, keep_fp32: list[str]) -> "PlannedTrial":
+        name = f"{self.trial.name} / repaired"
+        options = self.trial.options | {"keep_fp32": keep_fp32}
+        trial = self.trial.model_copy(update={"name": name, "options": options, "repaired": True})
+        request = with_options(self.request, keep_fp32=keep_fp32)
+        return PlannedTrial(trial=trial, request=request, place=self.place)
 
 
 class SweepRepairs:
@@ -107,22 +104,8 @@ class SweepRepairs:
         else:
             self.notes.append(f"Repair of {name}: {outcome.reason}")
             if outcome.outcome == "repaired":
-                self.trials += [_repaired(each, outcome) for each in group]
+                self.trials += [each.repaired(list(outcome.keep_fp32)) for each in group]
         for cell in sorted({job.cell for job in results.run.jobs if job.cell.startswith(prefix)}):
             if why := why_cut_short(Evidence(cell, jobs=tuple(results.cell(cell)))):
                 self.cut_short[name] = why
         return None
-
-
-def _repaired(planned: PlannedTrial, outcome: Repair) -> PlannedTrial:
-    trial = planned.trial
-    changes = {
-        "name": f"{trial.name} / repaired",
-        "options": trial.options | {"keep_fp32": list(outcome.keep_fp32)},
-        "repaired": True,
-    }
-    return PlannedTrial(
-        trial=trial.model_copy(update=changes),
-        request=with_options(planned.request, keep_fp32=list(outcome.keep_fp32)),
-        place=planned.place,
-    )

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from trtq.service.decisions.repetition import without
+from trtq.service.decisions.reruns import with_options
 from trtq.service.decisions.sweep.result import Trial
 from trtq.service.planning.checks import without_unused_calibration
 from trtq.service.planning.draft import Shaping
@@ -15,9 +17,9 @@ from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.conversion import QUANTIZED
-from trtq.shared.model.profiles import plan_shapes
+from trtq.shared.model.profiles import as_requested, plan_shapes
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.model.specs import Model, Spec
+from trtq.shared.model.specs import Model
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options import Options, ShapeOptions, declared, flag_of
 from trtq.shared.values import Json
@@ -43,7 +45,7 @@ def variants(
 ) -> Iterator[tuple[Trial, Request]]:
     about = planner.open(model).model
     precisions, notes = _precisions(about, options, axes)
-    varied = {name: values for name, values in axes.vary.items() if name != "precision"}
+    varied = without(dict(axes.vary), "precision")
     varied = {"precision": precisions, **varied} if precisions else varied
     if refused := [name for name, _ in declared(ShapeOptions) if name in axes.vary]:
         raise BadInput(f"--vary cannot take '{refused[0]}'.", "--batch varies the shapes")
@@ -120,15 +122,10 @@ def _from_batch_one(request: Request) -> Request:
         for each in plan.profiles
     )
     # The options must say the same, since the command that repeats a trial is spelled from them.
-    ends = ("min_shapes", "opt_shapes", "max_shapes")
-    ranges = [
-        {end: {name: bounds[at] for name, bounds in each.items()} for at, end in enumerate(ends)}
-        for each in profiles
-    ]
+    ranges = list(map(as_requested, profiles))
     asked = Options.of(ranges[0] if len(ranges) == 1 else {"profiles": ranges}).given()
-    rest = {name: value for name, value in request.spec.requested.items() if name != "dim"}
-    changes = {"plan": plan.model_copy(update={"profiles": profiles}), "requested": rest | asked}
-    return replace(request, spec=Spec.model_validate(dict(request.spec) | changes))
+    lowered_plan = plan.model_copy(update={"profiles": profiles})
+    return with_options(request.with_spec(plan=lowered_plan), without=["dim"], **asked)
 
 
 def _batches(
@@ -141,13 +138,8 @@ def _batches(
     pinned = options.shapes or options.raw_inputs or named & options.dim.keys()
     if batches and (pinned or not free):
         raise BadInput(
-            "--batch cannot apply: "
-            + (
-                "other options fix the first axis."
-                if free
-                else "no input has a dynamic first axis."
-            ),
-            "leave out --batch" + ", or size only the other axes, with --dim" * bool(free),
+            "--batch cannot apply: no input has a dynamic first axis that is not sized yet.",
+            "leave out --batch, or size only the other axes, with --dim",
         )
     if any(batch < 1 for batch in batches):
         raise BadInput("a batch size must be 1 or more.", "--batch 1,2,4,8")

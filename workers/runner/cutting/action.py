@@ -16,7 +16,7 @@ from trtq.graph.errors import InvalidOriginal
 from trtq.graph.nodes import all_nodes, defined_in, name_of
 from trtq.graph.tensors import tensor_of
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.arrays import Array, generate
+from trtq.shared.formats.arrays import Array, all_shapes, generate
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.formats.onnx.analysis import class_outputs, inputs_with_roles, own_precision
 from trtq.shared.formats.onnx.outline import read_outline
@@ -154,13 +154,10 @@ class _Cutter:
         """`inputs` are those of the saved model, by their names in the original."""
 
         def batch(values: Outputs) -> Outputs:
-            hide = "inputs" in self._cut.hidden
-            return {
-                tensor.name: lookalike(values[name], self._rng)
-                if hide and not tensor.holds_shape
-                else values[name]
-                for name, tensor in inputs.items()
-            }
+            found = {tensor.name: values[name] for name, tensor in inputs.items()}
+            data = [t.name for t in inputs.values() if not t.holds_shape]
+            private = data if "inputs" in self._cut.hidden else []
+            return found | {name: lookalike(found[name], self._rng) for name in private}
 
         _write_npz(self._folder / INPUTS_FILE, timed := batch(self._edges.values))
         (self._folder / RAW_INPUTS).mkdir()
@@ -187,10 +184,7 @@ def _common_shape(seen: Sequence[Shape], inferred: ir.Shape | None) -> ir.Shape:
 
 
 def _shapes(inputs: Mapping[str, Tensor], values: Outputs) -> dict[str, Shape]:
-    return {
-        t.name: tuple(values[name].ravel().tolist()) if t.holds_shape else values[name].shape
-        for name, t in inputs.items()
-    }
+    return all_shapes({t.name: values[name] for name, t in inputs.items()}, list(inputs.values()))
 
 
 def _write_npz(path: Path, arrays: Mapping[str, Array]) -> None:

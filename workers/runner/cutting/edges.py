@@ -12,7 +12,7 @@ from trtq.graph import files
 from trtq.graph.cutting.whole import Types, WholeModel
 from trtq.graph.protos import rebuilt
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.arrays import Array, generate
+from trtq.shared.formats.arrays import generate
 from trtq.shared.formats.onnx.outline import DTYPES
 from trtq.shared.model.tensors import Tensor
 from trtq.workers.runner.onnxruntime.loading import LoadedModel
@@ -42,7 +42,11 @@ class EdgeValues:
         if inner:
             self._compute(inner)
         self.made_up = [name for name in inner if name not in self.values]
-        self.values |= {name: self._make_up(name) for name in self.made_up}
+        for name in self.made_up:
+            dtype, axes = whole.likely_type(name, types)
+            shape = tuple(max(size, 1) if isinstance(size, int) else 1 for size in axes)
+            tensor = Tensor(name=name, dtype=DTYPES[dtype], shape=shape)
+            self.values[name] = generate(tensor, shape, 0)
 
     def on(self, feed: Feed) -> Outputs:
         """For another feed. An edge that cannot be computed there keeps its first value."""
@@ -79,8 +83,3 @@ class EdgeValues:
         for name in values.keys() & self._halves.keys():
             values[name] = values[name].astype(self._halves[name].numpy())
         return values
-
-    def _make_up(self, name: str) -> Array:
-        dtype, axes = self._whole.likely_type(name, self._types)
-        shape = tuple(max(size, 1) if isinstance(size, int) else 1 for size in axes)
-        return generate(Tensor(name=name, dtype=DTYPES[dtype], shape=shape), shape, 0)

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from trtq.shared.formats.grammar import Shape
-from trtq.shared.model.profiles import Profile, ShapePlan
+from trtq.shared.model.profiles import Profile, ShapePlan, as_requested
 from trtq.shared.model.specs import INPUTS_FILE, Model, Spec
 from trtq.shared.options import AccuracyOptions, Options, ShapeOptions
-from trtq.shared.options.model import ProfileRequest
 from trtq.shared.values import Json
 
 Shapes = Mapping[str, Shape]
@@ -27,7 +26,6 @@ _NAME_TENSORS = (
     "dynamic_ranges",
 )  # fmt: skip
 _NAME_THE_BOUNDARY = ("tensor_formats", "tensor_types", "tensor_locations")
-_NAME_NODES = ("layer_device_types",)
 
 
 def plan_for_cut(
@@ -60,16 +58,12 @@ def options_for_cut(
     options = {name: value for name, value in original.requested.items() if name not in dropped}
     on_the_boundary = {tensor.name for tensor in (*model.inputs, *model.outputs)}
     boundary = {old: new for old, new in tensors.items() if new in on_the_boundary}
-    for names, left in (
-        (_NAME_TENSORS, tensors),
-        (_NAME_THE_BOUNDARY, boundary),
-        (_NAME_NODES, nodes),
-    ):
-        for name in options.keys() & names:
-            if isinstance(given := options[name], dict):
-                options[name] = {left[old]: value for old, value in given.items() if old in left}
-            else:
-                options[name] = [left[old] for old in given if old in left]
+    renamed = dict.fromkeys(_NAME_TENSORS, tensors) | dict.fromkeys(_NAME_THE_BOUNDARY, boundary)
+    for name, left in (renamed | {"layer_device_types": nodes}).items():
+        if isinstance(given := options.get(name), dict):
+            options[name] = {left[old]: value for old, value in given.items() if old in left}
+        elif given:
+            options[name] = [left[old] for old in given if old in left]
     for name, before, after in (
         ("input_formats", original.model.inputs, model.inputs),
         ("output_formats", original.model.outputs, model.outputs),
@@ -79,14 +73,7 @@ def options_for_cut(
             options[name] = [by_name.get(tensor.name, "chw") for tensor in after]
     options |= {"keep_fp32": in_fp32, "inputs": INPUTS_FILE if model.inputs else None}
     if plan.profiles:
-        options["profiles"] = list(map(_as_requested, plan.profiles))
+        options["profiles"] = list(map(as_requested, plan.profiles))
         options["use_profile"] = original.options.use_profile if len(plan.profiles) > 1 else 0
         options["shapes"] = {name: plan.shapes[name] for name in plan.profiles[0]}
     return Options.of(options).given()
-
-
-def _as_requested(profile: Profile) -> ProfileRequest:
-    ends = enumerate(("min_shapes", "opt_shapes", "max_shapes"))
-    return ProfileRequest.model_validate(
-        {key: {name: bounds[end] for name, bounds in profile.items()} for end, key in ends}
-    )
