@@ -121,32 +121,18 @@ def _match(layers: Sequence[_Identity]) -> list[list[_Identity]]:
         for side in (0, 1)
     ]
     strays = {layer for layer in layers if nodes[1 - layer.side].isdisjoint(layer.sources)}
-    keys = {
-        layer: set(layer.sources) | (parts(layer.name) if layer in strays else set())
-        for layer in layers
-    }
-    return _connected(keys)
-
-
-def _connected(keys: dict[_Identity, set[str]]) -> list[list[_Identity]]:
     holders = defaultdict(list)
-    for layer, own in keys.items():
-        for key in own:
+    for layer in layers:
+        for key in {*layer.sources, *(parts(layer.name) if layer in strays else ())}:
             holders[key].append(layer)
-    groups = []
-    seen = set()
-    for first in keys:
-        if first in seen:
-            continue
-        seen.add(first)
-        group = [first]
-        for layer in group:  # Grows as it is walked.
-            for key in keys[layer]:
-                found = [other for other in holders.pop(key, []) if other not in seen]
-                seen.update(found)
-                group += found
-        groups.append(group)
-    return groups
+    groups = {layer: [layer] for layer in layers}
+    for first, *others in holders.values():
+        for other in others:
+            if groups[first] is not groups[other]:
+                smaller, larger = sorted((groups[first], groups[other]), key=len)
+                larger += smaller
+                groups |= dict.fromkeys(smaller, larger)
+    return [group for layer, group in groups.items() if layer == group[0]]
 
 
 def _merge_repeats(groups: Iterable[list[_Identity]]) -> list[list[_Identity]]:

@@ -1,5 +1,6 @@
 """Compares the stored outputs of a candidate with those of its baseline."""
 
+from functools import cache
 from typing import NamedTuple
 
 from trtq.service.rounds.comparison import OutputChange
@@ -28,22 +29,17 @@ class _Files(NamedTuple):
 class OutputComparer:
     """Compares outputs, and reads each pair of files only once."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._seen: dict[tuple[_Files, _Files, float, float | None], Accuracy | OutputChange] = {}
+    def __init__(self, store: Store, as_baseline: bool = False) -> None:
+        """`as_baseline` takes only the baseline's tolerance and requirements, as a trial must."""
+        self._store, self.as_baseline, self._differ = store, as_baseline, cache(self._check)
 
-    def compare(
-        self, baseline: Evidence, candidate: Evidence, as_baseline: bool = False
-    ) -> OutputChange:
-        """`as_baseline` takes only the baseline's tolerance and requirements, not the looser side's."""
+    def compare(self, baseline: Evidence, candidate: Evidence) -> OutputChange:
         from trtq.service.rounds.output_check import what_moved
         from trtq.shared.verification.tolerance import TOLERANCES
 
         inputs = ("measuring", "inputs")
-        if not (baseline.measured and candidate.measured):
+        if inputs not in baseline.facts or baseline.facts[inputs] != candidate.facts.get(inputs):
             return OutputChange()  # The comparison itself says why there is nothing to compare.
-        if baseline.facts[inputs] != candidate.facts[inputs]:
-            return OutputChange()
         ours, theirs = (
             [job for job, _ in side.measured if "outputs" in job.files]
             for side in (baseline, candidate)
@@ -51,7 +47,7 @@ class OutputComparer:
         if not (ours and theirs):
             return OutputChange(unchecked=f"the {'candidate' if ours else 'baseline'} stored none")
         hollow = any(check.cause in (Cause.ONLY_NAN, Cause.EMPTY) for check in candidate.unverified)
-        judges = ours[:1] if as_baseline else [ours[0], theirs[0]]
+        judges = ours[:1] if self.as_baseline else [ours[0], theirs[0]]
         checks = [job.accuracy for job in judges if job.accuracy]
         required = {each.requirement for check in checks for each in check.requirements}
         rtol = max(
@@ -63,21 +59,17 @@ class OutputComparer:
         same_model = model in baseline.facts and baseline.facts[model] == candidate.facts.get(model)
         changes = [OutputChange(unchecked="an output of the candidate holds no number")] * hollow
         for job in theirs:
-            key = _Files.of("baseline", ours[0]), _Files.of("candidate", job), rtol, atol
-            if key not in self._seen:
-                self._seen[key] = self._differ(*key)
-            if isinstance(found := self._seen[key], Accuracy):
+            files = _Files.of("baseline", ours[0]), _Files.of("candidate", job)
+            if isinstance(found := self._differ(*files, rtol, atol), Accuracy):
                 if own := job.accuracy:
-                    shared = tuple(
-                        each for each in own.requirements if each.requirement in required
-                    )
+                    shared = tuple(r for r in own.requirements if r.requirement in required)
                     own = own.model_copy(update={"requirements": shared})
                 moved = what_moved(found, ours[0].accuracy, own, same_model)
                 found = OutputChange(moved, found.reason if found.passed is None else None)
             changes.append(found)
         return max(changes, key=lambda change: (bool(change.moved), bool(change.unchecked)))
 
-    def _differ(
+    def _check(
         self, ours: _Files, theirs: _Files, rtol: float, atol: float | None
     ) -> Accuracy | OutputChange:
         """The element check, or the answer where none is needed or possible."""

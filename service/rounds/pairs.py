@@ -63,17 +63,12 @@ def contenders(
     context: Context, labels: Sequence[str], requests: Sequence[Request], patient: bool
 ) -> list[Contender]:
     """Sides that one worker can take, each with what earlier runs show of its spread."""
-    found = shared_places(context, requests, patient)
+    found, sides = shared_places(context, requests, patient), []
     past, offers = Spreads(context.store), context.fleet().registered
-    return [
-        Contender(
-            label=label,
-            request=request,
-            place=place,
-            spreads=past.expected(request.name, request.spec, place.route, offers),
-        )
-        for label, request, place in zip(labels, requests, found, strict=True)
-    ]
+    for label, request, place in zip(labels, requests, found, strict=True):
+        spreads = past.expected(request, place.route, offers)
+        sides.append(Contender(label=label, request=request, place=place, spreads=spreads))
+    return sides
 
 
 class Terms(Value):
@@ -99,13 +94,11 @@ class Terms(Value):
         """Checks what the user gave."""
         if options.rounds and max_rounds is not None:
             raise BadInput(
-                "--rounds fixes the number of rounds, and --max-rounds lets it vary.", "keep one"
+                "--rounds fixes the rounds, and --max-rounds lets them vary.", "keep one"
             )
         budget = options.rounds or (DEFAULT_ROUNDS if max_rounds is None else max_rounds)
         if not 1 <= budget <= LARGEST_BUDGET:
-            raise BadInput(
-                f"a side cannot have {budget} rounds.", f"give from 1 to {LARGEST_BUDGET}"
-            )
+            raise BadInput(f"a side cannot have {budget} rounds.", f"give 1 to {LARGEST_BUDGET}")
         return cls(
             threshold=Policy(threshold).threshold,
             budget=budget,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from trtq.service.planning.requests import Request
 from trtq.service.rounds.evidence import Evidence
 from trtq.service.rounds.remeasuring import is_remeasurement
 from trtq.shared.formats.grammar import format_shapes
@@ -127,11 +128,12 @@ class Spreads:
         self._by_workload = cache(self._read)
 
     def expected(
-        self, model: str, spec: Spec, route: Route, offers: Iterable[Offer], as_loaded: bool = False
+        self, request: Request, route: Route, offers: Iterable[Offer], as_loaded: bool = False
     ) -> tuple[PastSpread, ...]:
         """For each way in which rounds that are still to come may be measured."""
+        spec = request.spec
         shapes = format_shapes(spec.plan.shapes) if spec.plan else ""
-        workload = Workload.of(model, spec.precision, shapes)
+        workload = Workload.of(request.name, spec.precision, shapes)
         ways = Conditions.expected(spec, route, offers, as_loaded)
         return tuple(self._look_up(workload, conditions) for conditions in ways)
 

@@ -1,6 +1,7 @@
 """Measures stored engines again. An engine is one build's worth of evidence, however often it runs."""
 
 from dataclasses import replace
+from itertools import dropwhile
 
 from trtq.service.planning.requests import Request
 from trtq.service.rounds.evidence import Evidence
@@ -30,13 +31,12 @@ def engines_in_store(store: Store, side: Evidence) -> tuple[StoredEngine, ...]:
 
     Asking after every file would be slow on S3. A later one that is gone shows when it is wanted.
     """
+
+    def is_gone(engine_id: str) -> bool:
+        return store.artifacts.blobs.size(store.records.engine(engine_id).sha256) is None
+
     workers = {job.engine_id: job.worker for job, _ in side.counted if job.engine_id}
-    engines = [StoredEngine(id=engine_id, worker=worker) for engine_id, worker in workers.items()]
-    while (
-        engines and store.artifacts.blobs.size(store.records.engine(engines[0].id).sha256) is None
-    ):
-        del engines[0]
-    return tuple(engines)
+    return tuple(StoredEngine(id=id, worker=workers[id]) for id in dropwhile(is_gone, workers))
 
 
 def can_rebuild(store: Store, engine_id: str) -> bool:
@@ -47,22 +47,24 @@ def can_rebuild(store: Store, engine_id: str) -> bool:
     return bool(model and not model.function and not engine.parent_id and as_now)
 
 
-def route_to_measure(store: Store, job: Job, spec: Spec) -> Route:
+def route_to_measure(store: Store, job: Job) -> Route:
     """Where a stored round can be run again: on any worker with its toolchain and kind of GPU."""
-    route = Route(tensorrt=False, code=bool(spec.options.metric or spec.options.plugin_files))
+    options = store.records.spec(job.id).options
+    code = bool(options.metric or options.plugin_files)
     if not job.toolchain:
-        return route
-    route = Route(on={"toolchain": job.toolchain.name}, gpu=True, gpu_name=job.gpu, code=route.code)
+        return Route(tensorrt=False, code=code)
+    route = Route(on={"toolchain": job.toolchain.name}, gpu=True, gpu_name=job.gpu, code=code)
     loads = parse_route(store.records.engine(job.engine_id).route) if job.engine_id else Route()
     return loads.narrowed(route)
 
 
-def request_to_remeasure(name: str, spec: Spec, route: Route, **options: object) -> Request:
-    """The request behind a stored job's spec, with other `options` about queueing."""
+def request_to_remeasure(store: Store, job: Job, route: Route, **options: object) -> Request:
+    """The request behind a stored job, with other `options` about queueing."""
+    spec = store.records.spec(job.id)
     requested: Json = {k: v for k, v in (spec.requested | options).items() if v is not None}
     plain = Spec.model_validate(dict(spec) | {"requested": requested, "engine_id": None})
     builds = RUNTIMES[plain.options.runtime].builds_engines and ENGINE_FILE not in plain.files
-    return Request(name, plain, ("build", "benchmark") if builds else ("benchmark",), route)
+    return Request(job.model, plain, ("build", "benchmark") if builds else ("benchmark",), route)
 
 
 def is_remeasurement(job: Job) -> bool:

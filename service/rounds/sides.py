@@ -66,14 +66,13 @@ def find_side(
     named = baselines.list(printable(name)) if isinstance(given, str) else ()
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     on_disk = paths and bool(text) and within_reach(path) and os.path.exists(path)  # noqa: PTH110
-    if on_disk and named:
-        raise BadInput(f"'{text}' is both a path and a baseline.", f"./{text}, or @{text}")
     engine = None if text.startswith("@") or not isinstance(given, str) else store.names.find(name)
-    if engine and (named or on_disk):
-        what, other = ("a baseline", f"@{text}") if named else ("a path", f"./{text}")
-        raise BadInput(
-            f"'{name}' is both {what} and an engine's name.", f"{other}, or {name}@{engine.version}"
-        )
+    spellings = {"a path": f"./{text}"} if on_disk else {}
+    spellings |= {"a baseline": f"@{text}"} if named else {}
+    spellings |= {"an engine's name": f"{name}@{engine.version}"} if engine else {}
+    if len(spellings) > 1:
+        hint = ", or ".join(spellings.values())
+        raise BadInput(f"'{text}' is both {' and '.join(spellings)}.", hint)
     if text.endswith((".onnx", ".plan", ".engine")) and not (named or engine):
         raise BadInput(
             f"'{text}' is not a measurement.", "trtq compare --model A.onnx --model B.onnx"

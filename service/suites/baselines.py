@@ -16,20 +16,13 @@ from trtq.shared.model.decisions import BESIDE
 from trtq.shared.model.results import LIVE, Run
 from trtq.shared.model.suites import Baseline
 from trtq.shared.text import printable, quoted
+from trtq.shared.values import Json
 
 
-def _baseline(
-    context: Context, name: str, cell: str, run_id: str, job_id: str | None, note: str
-) -> Baseline:
-    return Baseline(
-        name=name,
-        cell=cell,
-        run_id=run_id,
-        job_id=job_id,
-        set_at=datetime.fromtimestamp(context.store.database.time(), UTC),
-        user=context.caller.name,
-        note=printable(note),
-    )
+def _signed(context: Context, note: str) -> Json:
+    """The fields of a new baseline that say who set it, when and why."""
+    now = datetime.fromtimestamp(context.store.database.time(), UTC)
+    return {"user": context.caller.name, "set_at": now, "note": printable(note)}
 
 
 def listed(context: Context, name: str | None, history: bool) -> list[Baseline]:
@@ -51,8 +44,9 @@ def set_baseline(context: Context, name: str, id: str, note: str) -> Baseline:
     if side.failure or not side.counted:
         why = f"{side.failure}." if side.failure else side.why_empty
         raise BadInput(f"{side.label} cannot be a baseline: {why}", "name a run that succeeded")
-    found = find_measured(context.store, prefix)
-    new = _baseline(context, name, side.jobs[0].cell, found.run_id, found.job_id, note)
+    found, cell = find_measured(context.store, prefix), side.jobs[0].cell
+    signed = _signed(context, note)
+    new = Baseline(name=name, cell=cell, run_id=found.run_id, job_id=found.job_id, **signed)
     baselines.set([new], retire=[(name, old.cell) for old in baselines.list(name)])
     return new
 
@@ -80,45 +74,36 @@ def promote(context: Context, id: str, wanted: Sequence[str], note: str) -> list
     suite, names = plan.suite, [cell.name for cell in plan.cells]
     chosen = chosen_cells(wanted, names, f"run {run.id[:8]}")
     before = {old.cell: old.run_id for old in baselines.list(suite)}
-    jobs, new = by_cell(run.jobs), []
+    jobs, new, signed = by_cell(run.jobs), [], _signed(context, note)
     for name in chosen or names:
         if can_be_baseline(jobs.get(name, ())):
-            baseline = _baseline(context, suite, name, run.id, None, note)
-            new.append(baseline.model_copy(update={"replaces": before.get(name)}))
+            old = before.get(name)
+            new.append(Baseline(name=suite, cell=name, run_id=run.id, replaces=old, **signed))
         else:
             context.observer.message(f"Not promoted, since it did not run whole and right: {name}")
     if not new:
         raise BadInput(f"run {run.id[:8]} has no cell to promote.", f"trtq show {run.id[:8]}")
     gone = sorted(before.keys() - set(names)) if plan.whole and not wanted else []
     baselines.set(new, retire=[(suite, cell) for cell in gone])
-    _say_what_is_accepted(context, run, new)
+    moved = {baseline.cell for baseline in new if baseline.replaces != run.id}
+    # No later run will report the regressions that are promoted.
+    for cell in run.decision["cells"] if run.decision else ():
+        if cell["name"] in moved and cell["verdict"] in ("slower", "broken"):
+            said = f"Accepted, although it was {cell['verdict']}: {cell['name']}. {cell['reason']}"
+            context.observer.message(said)
     for cell in gone:
         context.observer.message(f"Dropped the baseline of a cell that has left the suite: {cell}")
     return new
 
 
-def _say_what_is_accepted(context: Context, run: Run, new: Sequence[Baseline]) -> None:
-    """Names the regressions that are promoted, since no later run will report them."""
-    moved = {baseline.cell for baseline in new if baseline.replaces != run.id}
-    for cell in run.decision["cells"] if run.decision else ():
-        if cell["name"] in moved and cell["verdict"] in ("slower", "broken"):
-            said = f"Accepted, although it was {cell['verdict']}: {cell['name']}. {cell['reason']}"
-            context.observer.message(said)
-
-
 def _run_to_promote(context: Context, id: str) -> str:
     """Finds the run. A trial is promoted only by its own id, since it may be anybody's change."""
-    if id != "last" and (run_id := context.store.baselines.latest_run(printable(id), trial=False)):
-        return run_id
-    newest = suite_run_id(context.store, id)
-    if id != "last":
-        return newest
     baselines = context.store.baselines
+    if id != "last":
+        return baselines.latest_run(printable(id), trial=False) or suite_run_id(context.store, id)
+    newest = suite_run_id(context.store, id)
     if len(suites := sorted({point.suite for point in baselines.latest_points()})) > 1:
-        raise BadInput(
-            f"there are several suites: {quoted(suites)}.",
-            "trtq baseline promote NAME, or its run's id",
-        )
+        raise BadInput(f"there are several suites: {quoted(suites)}.", "trtq baseline promote NAME")
     if run_id := baselines.latest_run(trial=False):
         if run_id != newest:
             context.observer.message(f"Passing over run {newest[:8]}, which was a trial.")

@@ -29,9 +29,8 @@ def history(store: Store, cell: str, suite: str | None, limit: int, threshold: f
     suite, *others = [point.suite for point in latest if point.cell == cell]
     if others:
         raise BadInput(f"'{cell}' is in the suites {quoted([suite, *others])}.", "add --suite NAME")
-    return suite_history(
-        baselines, suite, cell, baselines.points(suite, cell, limit), Policy(threshold)
-    )
+    points = baselines.points(suite, cell, limit)
+    return suite_history(baselines, suite, cell, points, Policy(threshold))
 
 
 def suite_history(
@@ -42,9 +41,8 @@ def suite_history(
     policy: Policy = DEFAULT_POLICY,
 ) -> History:
     baseline = next((each.run_id for each in baselines.list(suite) if each.cell == cell), None)
-    return with_trend(
-        History(suite=suite, cell=cell, points=tuple(points), baseline_run_id=baseline), policy
-    )
+    found = History(suite=suite, cell=cell, points=tuple(points), baseline_run_id=baseline)
+    return with_trend(found, policy)
 
 
 def with_trend(history: History, policy: Policy = DEFAULT_POLICY) -> History:

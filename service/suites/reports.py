@@ -81,12 +81,9 @@ def as_junit(result: SuiteResult) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name=name, id=result.id)
     for cell in result.cells:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=_xml_text(cell.name))
-        if tag := _TAGS.get(exit_code_of(cell.verdict)):
-            child = ElementTree.SubElement(
-                case, tag, type=cell.verdict, message=_xml_text(cell.reason)
-            )
-        else:
-            child = ElementTree.SubElement(case, "system-out")
+        tag = _TAGS.get(exit_code_of(cell.verdict))
+        said = {"type": cell.verdict, "message": _xml_text(cell.reason)} if tag else {}
+        child = ElementTree.SubElement(case, tag or "system-out", said)
         lines = [cell.reason, *cell.changed_rules, *_metrics(cell), *_explanation(cell)]
         child.text = _xml_text("\n".join(lines))
     for element in (root, suite):

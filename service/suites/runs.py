@@ -61,14 +61,13 @@ def _collector_paused() -> Iterator[None]:
 def _start(context: Context, request: SuiteRequest, fresh: bool) -> str:
     """Queues the suite, or what its interrupted run has left. Returns the run's id."""
     proposal = propose(context, request)
-    run = proposal.run
     if not fresh and (run_id := _interrupted(context, proposal)):
         context.observer.message(f"Resuming run {run_id[:8]}; --fresh starts a new one.")
         _queue_what_is_left(context, run_id)
         return run_id
     running.start(context, proposal)
     announce(context, proposal)
-    return run.id
+    return proposal.run.id
 
 
 def announce(context: Context, proposal: Proposal) -> None:
@@ -99,13 +98,12 @@ def _queue_what_is_left(context: Context, run_id: str) -> None:
 
 
 def _interrupted(context: Context, proposal: Proposal) -> str | None:
-    store = context.store
-    if (run_id := store.baselines.latest_run(proposal.run.name, proposal.run.trial)) is None:
-        return None
-    if (stored := store.plans.get(run_id)) is None or stored.state == "decided":
+    store, new = context.store, proposal.run
+    run_id = store.baselines.latest_run(new.name, new.trial)
+    if not (run_id and (stored := store.plans.get(run_id))) or stored.state == "decided":
         return None
     last = store.records.run(run_id)
-    alike = last.request["fingerprint"] == proposal.run.request["fingerprint"]
+    alike = last.request["fingerprint"] == new.request["fingerprint"]
     recent = store.database.time() - last.created_at.timestamp() < _RESUMES_WITHIN_SECONDS
     return run_id if alike and recent and context.caller.may_steer(last.user) else None
 
@@ -118,9 +116,7 @@ def suite_run_id(store: Store, id: str) -> str:
         raise NotFound("no suite has run yet.", "trtq suite run FILE")
     found = store.records.run(store.records.find(id).run_id)
     if found.kind != SuitePlan.kind:
-        raise BadInput(
-            f"{found.id[:8]} is a {found.kind} run, not a suite's.", "name a suite's run"
-        )
+        raise BadInput(f"{found.id[:8]} is a {found.kind} run, not a suite's.", "trtq jobs")
     return found.id
 
 

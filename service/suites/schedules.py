@@ -146,15 +146,12 @@ def next_due(expression: str, timezone: str, after: datetime) -> datetime:
     if len(fields) != 5:
         raise BadInput(f"'{expression}' is not a cron expression of five fields.", _HINT)
     try:
-        return next(CronSim(" ".join(fields), after.astimezone(_zone(timezone)))).astimezone(UTC)
+        zone = ZoneInfo(timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise BadInput(f"there is no time zone '{timezone}'.", "UTC, or Europe/Paris") from None
+    try:
+        return next(CronSim(" ".join(fields), after.astimezone(zone))).astimezone(UTC)
     except CronSimError as error:
         raise BadInput(f"'{expression}' has a {str(error).lower()}.", _HINT) from None
     except StopIteration:
         raise BadInput(f"'{expression}' is never due.", "choose a day that the month has") from None
-
-
-def _zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise BadInput(f"there is no time zone '{name}'.", "UTC, or such as Europe/Paris") from None

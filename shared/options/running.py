@@ -20,6 +20,9 @@ from trtq.shared.options.declare import (
 
 DAY = 86400
 MOST_SAMPLES = 10_000_000  # Every sample is stored.
+# Before the timing, and again after it. A fault that shows on one launch in twenty escapes two
+# hundred launches about once in 30,000 times.
+DEFAULT_LAUNCHES = 100
 _EACH = ("gpu", "worker", "toolchain")
 GivenTolerance = Annotated[float | None, Field(ge=0)]
 

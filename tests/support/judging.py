@@ -2,14 +2,16 @@
 
 import json
 import os
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 from support.seeding import H200, OLD, benchmark_columns
 from trtq.service.decisions.suite.cells import PlannedCell, Source
-from trtq.service.decisions.suite.timing import CellEvidence, time_cell
-from trtq.service.decisions.suite.verdicts import look_at_cells
+from trtq.service.decisions.suite.timing import CellEvidence
+from trtq.service.decisions.suite.verdicts import judge_cell
 from trtq.service.rounds.comparison import OutputChange
 from trtq.service.rounds.evidence import Evidence
 from trtq.service.rounds.past_spreads import Conditions, PastSpread, with_spreads
@@ -82,7 +84,8 @@ def cell(baseline, candidate, threshold=0.02):
 
 
 def judged(cells):
-    return [look.result for look in look_at_cells(cells, lambda *sides: OutputChange())]
+    agreeing = SimpleNamespace(as_baseline=False, compare=lambda *sides: OutputChange())
+    return [judge_cell(replace(cell, cells=len(cells)), agreeing) for cell in cells]
 
 
 class TwoNights:
@@ -94,7 +97,7 @@ class TwoNights:
         self.learned = spread_among([spread_of([rounds]) for rounds in self.stored])
 
     def run(self, index, slowdown=0.0):
-        """Gives one cell waves of rounds until it wants no more. Returns its evidence and timing."""
+        """Gives one cell waves of rounds until it wants no more. Returns its evidence."""
         draw = self.draws[index]
         return self.run_cell(
             self.stored[index], draw, lambda count: [ms * (1 + slowdown) for ms in draw(count)]
@@ -120,7 +123,7 @@ class TwoNights:
             tonight += draw_own(more)
             again += [] if kept else draw_baseline(more)
             beside = None if kept else _side(again, "tonight", built=False)
-            evidence = CellEvidence(plan, _side(tonight, "tonight", built=not kept), stored, beside)
-            timing = time_cell(evidence, len(self.draws))
-            more = timing.more
-        return evidence, timing
+            ours = _side(tonight, "tonight", built=not kept)
+            evidence = CellEvidence(plan, ours, stored, beside, len(self.draws))
+            more = evidence.more
+        return evidence

@@ -10,6 +10,7 @@ from trtq.shared.formats.batches import read_pack
 from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck
 from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES, RESULT_FILES
 from trtq.shared.model.specs import BATCHES_FILE
+from trtq.shared.options.running import DEFAULT_LAUNCHES
 from trtq.shared.verification.accuracy import (
     compare_outputs,
     notes_on,
@@ -26,9 +27,6 @@ from trtq.workers.runner.session import Outputs, Session
 from trtq.workers.runner.shape_range import with_range
 from trtq.workers.runner.work import Work
 
-# Before the timing, and again after it. A fault that shows on one launch in twenty escapes two
-# hundred launches about once in 30,000 times.
-_LAUNCHES = 100
 _FEWEST_LAUNCHES = 2
 _SECONDS = 0.4
 _SECONDS_IF_VARYING = 1.5
@@ -123,12 +121,12 @@ class Verification:
         random = self._expected and self._expected.random
         for outputs in launched:
             tally.add(outputs)
-        for number in range(done, wanted or _LAUNCHES):
+        for number in range(done, wanted or DEFAULT_LAUNCHES):
             seconds = _SECONDS_IF_VARYING if tally.differed and not random else _SECONDS
             if not wanted and number >= _FEWEST_LAUNCHES and time.monotonic() - started > seconds:
                 return number
             self._launch()
-        return wanted or _LAUNCHES
+        return wanted or DEFAULT_LAUNCHES
 
     def _launch(self) -> None:
         for outputs in self._session.launch():

@@ -39,13 +39,11 @@ def lacks_the_fault(comparison: Comparison, probes: Probes) -> bool:
 
 
 def judged(toolchain: str, comparison: Comparison, earlier: Probes) -> Probe:
-    outcome: ProbeOutcome = "undecidable"
-    if comparison.verdict in ("same", "faster"):
-        outcome = "good"
-    elif comparison.verdict in ("slower", "broken") and not comparison.baseline.failure:
+    verdict = comparison.verdict
+    cleared = verdict == "inconclusive" and lacks_the_fault(comparison, earlier)
+    outcome: ProbeOutcome = "good" if cleared or verdict in ("same", "faster") else "undecidable"
+    if verdict in ("slower", "broken") and not comparison.baseline.failure:
         outcome = "bad"
-    elif comparison.verdict == "inconclusive" and lacks_the_fault(comparison, earlier):
-        outcome = "good"
     return Probe(toolchain=toolchain, outcome=outcome, comparison=comparison)
 
 

@@ -1,6 +1,5 @@
 """Compares two models, toolchains or configurations by running them."""
 
-import os
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -44,7 +43,7 @@ class ComparePlan(Plan):
 
 def propose(
     context: Context,
-    models: PathLike | Sequence[PathLike],
+    models: Sequence[PathLike],
     toolchains: Sequence[str],
     configs: Sequence[Mapping[str, Any]],
     threshold: float,
@@ -53,22 +52,13 @@ def propose(
     given: Mapping[str, Any],
     patient: bool,
 ) -> Proposal:
-    models = [models] if isinstance(models, str | os.PathLike) else models
-    if not models or (
-        2 not in (len(models), len(toolchains), len(configs)) and len(toolchains) < 3
-    ):
+    if not models or max(len(models), len(toolchains), len(configs)) < 2:
         raise BadInput(
             "a paired run needs a model, and two of --model, --toolchain, --precision or --config.",
             "trtq compare --model model.onnx --toolchain 1.4 --toolchain 1.5",
         )
-    sides = list(
-        zip(
-            _both(models, "", "models"),
-            _both(toolchains, "", "toolchains"),
-            _both(configs, {}, "configurations"),
-            strict=True,
-        )
-    )
+    models, toolchains = _both(models, "", "models"), _both(toolchains, "", "toolchains")
+    sides = list(zip(models, toolchains, _both(configs, {}, "configurations"), strict=True))
     with nothing_saved(context):
         planner = context.planner()
         quantizes = any(context.options(own, given).precision in QUANTIZED for *_, own in sides)
@@ -82,10 +72,8 @@ def propose(
     name = " against ".join(dict.fromkeys(r.name for r in reversed(requests)))
     request = {"baseline": requests[0].spec.requested, "candidate": requests[1].spec.requested}
     notes = tuple(dict.fromkeys(note for each in requests for note in each.notes))
-    return Proposal(
-        context.new_run(ComparePlan.kind, name, options, request, notes),
-        ComparePlan(baseline=baseline, candidate=candidate, terms=terms),
-    )
+    run = context.new_run(ComparePlan.kind, name, options, request, notes)
+    return Proposal(run, ComparePlan(baseline=baseline, candidate=candidate, terms=terms))
 
 
 def save(context: Context, result: Comparison, options: Options) -> Comparison:

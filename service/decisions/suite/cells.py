@@ -38,6 +38,7 @@ class PlannedCell(Value):
     skipped: str | None = None
     """Why it has no jobs."""
     budget: Budget | None = None
+    """None where there is no GPU, so that it is only built."""
     own: Source | None = None
     """None where it gets no rounds beyond those that were queued at the start."""
     baseline_run: str | None = None
@@ -69,15 +70,14 @@ class CellWave:
     """Some more rounds of one cell."""
 
     cell: PlannedCell
-    numbers: range
     request: Request
     baseline: Request | None = None
     """None where the baseline is not to be measured."""
+    numbers: range = range(0)
     worker: str | None = None
     """Where its last pair ran."""
     lost: Collection[str | None] = ()
     """Stored engines that turned out to be gone."""
-    no_gpu: bool = False
 
 
 def jobs_of_waves(waves: Iterable[CellWave], offers: Sequence[Offer]) -> list[NewJob]:
@@ -94,7 +94,10 @@ def _rounds(asked: CellWave, offers: Sequence[Offer], pairs_on: Counter[str]) ->
     def side(label: str, request: Request, source: Source) -> Contender:
         # A side that cannot be built has no job in the rounds after its last engine.
         request = request if source.can_build else replace(request, steps=())
-        place, engines = Place("", source.route, asked.no_gpu), source.engines[numbers.start - 1 :]
+        place, engines = (
+            Place("", source.route, no_gpu=not cell.budget),
+            source.engines[numbers.start - 1 :],
+        )
         return Contender(label=label, request=request, place=place, engines=engines)
 
     own = side(cell.name, asked.request, cell.own)

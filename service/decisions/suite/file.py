@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from trtq.service.rounds.stopping import LARGEST_BUDGET
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import PathLike, read_toml
+from trtq.shared.model.decisions import BESIDE
 from trtq.shared.options import DECLARATIONS, Options, anchored, layered
 from trtq.shared.stats.policy import THRESHOLD, parse_threshold
 from trtq.shared.text import printable
@@ -18,8 +21,16 @@ from trtq.shared.values import Json
 MOST_CELLS = 20_000
 
 _AXES = ("shapes", "precisions", "toolchains", "gpus")
-_SWITCHES = ("ignore_outputs", "rebuild")
-_SHARED = (*_AXES, "threshold", "rounds", "min_rounds", "baseline_toolchain", *_SWITCHES, "options")
+_ROUNDS = Annotated[int, Field(ge=1, le=LARGEST_BUDGET)]
+# For each key that holds one value: its type, and an example.
+_VALUES: dict[str, tuple[Any, str]] = {
+    "threshold": (Annotated[float, BeforeValidator(parse_threshold)], '"2%"'),
+    "rounds": (_ROUNDS, "10"),
+    "min_rounds": (_ROUNDS, "3"),
+    "ignore_outputs": (bool, "true"),
+    "rebuild": (bool, "true"),
+}
+_SHARED = (*_AXES, *_VALUES, "baseline_toolchain", "options")
 _TOP = ("name", "project", "models", *_SHARED)
 _MODEL = ("path", "name", *_SHARED)
 
@@ -68,12 +79,11 @@ class _Reader:
         cells: dict[str, SuiteCell] = {}
         for number, entry in enumerate(models, 1):
             for cell in self.cells(f"models[{number}]", entry, shared):
-                if cells.setdefault(cell.name, cell) is not cell:
-                    self.refuse(
-                        cell.key,
-                        f"gives a second cell named '{cell.name}'.",
-                        "give the model its own name, or drop the repeated value",
-                    )
+                # The rounds of a cell's baseline are a cell too.
+                if cells.keys() & {cell.name, cell.name + BESIDE, cell.name.removesuffix(BESIDE)}:
+                    problem = f"gives a second cell named '{cell.name.removesuffix(BESIDE)}'."
+                    self.refuse(cell.key, problem, "give the model its own name, or drop a repeat")
+                cells[cell.name] = cell
                 if len(cells) > MOST_CELLS:
                     self.refuse(cell.key, f"takes it past {MOST_CELLS:,} cells.", "split the suite")
         name = self.overrides.get("label") or table.get("name", self.path.stem)
@@ -97,25 +107,15 @@ class _Reader:
                 found[name] = self.axis(key, name, value)
             elif name == "options":
                 found[name] = self.options(key, value)
-            elif name == "rounds":
-                Options.of({name: value}, origin=f"'{self.path}'")
-                found[name] = value
-            elif name == "min_rounds":
-                if type(value) is not int or not 1 <= value <= LARGEST_BUDGET:
-                    problem = f"must be a whole number from 1 to {LARGEST_BUDGET}."
-                    self.refuse(key, problem, "min_rounds = 3")
-                found[name] = value
-            elif name == "threshold":
-                try:
-                    found[name] = parse_threshold(value)
-                except ValueError as error:
-                    self.refuse(key, f"is wrong: {error}.", 'threshold = "2%"')
             elif name == "baseline_toolchain":
                 found[name] = self.text(key, value)
-            elif name in _SWITCHES:
-                if not isinstance(value, bool):
-                    self.refuse(key, "must be true or false.", "leave out the quotes")
-                found[name] = value
+            elif name in _VALUES:
+                kind, example = _VALUES[name]
+                try:
+                    found[name] = TypeAdapter(kind).validate_python(value, strict=True)
+                except ValidationError as invalid:
+                    problem = invalid.errors()[0]["msg"].removeprefix("Value error, ")
+                    self.refuse(key, f"is wrong: {problem}.", f"{name} = {example}")
         if "rounds" in found:
             found["options"] = found.get("options", {}) | {"rounds": found.pop("rounds")}
         return found
@@ -178,12 +178,11 @@ class _Reader:
         self.refuse_overridden_axes(settings)
         reference = settings.get("baseline_toolchain")
         if reference and reference not in dict(settings.get("toolchains", ())):
-            self.refuse(
-                "baseline_toolchain", f"is not in the toolchains of {key}.", "list it there"
-            )
+            self.refuse("baseline_toolchain", f"is not in the toolchains of {key}.", "add it")
         suffix = "onnxruntime" if common.get("runtime") == "onnxruntime" else ""
         for values in product(*(settings.get(axis, [("", {})]) for axis in _AXES)):
             shape, precision, toolchain, gpu = (label for label, _ in values)
+            against = _joined(name, shape, precision, reference or toolchain, gpu, suffix)
             yield SuiteCell(
                 name=_joined(name, shape, precision, toolchain, gpu, suffix),
                 key=key,
@@ -191,9 +190,7 @@ class _Reader:
                 options=_merged([common, *(options for _, options in values)]),
                 threshold=settings.get("threshold", THRESHOLD),
                 ignore_outputs=settings.get("ignore_outputs", False),
-                against=_joined(name, shape, precision, reference, gpu, suffix)
-                if reference and toolchain != reference
-                else None,
+                against=against if reference and toolchain != reference else None,
                 min_rounds=settings.get("min_rounds", 1),
                 rebuild=settings.get("rebuild", False),
             )

@@ -1,8 +1,8 @@
 """Gives a suite's open cells more rounds, wave by wave. Then judges all, and records their history."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 from trtq.service.decisions.entry import CellFindings, DecisionEntry
 from trtq.service.decisions.plan import Plan
@@ -10,7 +10,7 @@ from trtq.service.decisions.repetition import Repetition, command
 from trtq.service.decisions.suite.cells import CellWave, PlannedCell, jobs_of_waves
 from trtq.service.decisions.suite.result import CellResult, SuiteResult
 from trtq.service.decisions.suite.timing import CellEvidence
-from trtq.service.decisions.suite.verdicts import can_be_baseline, look_at_cells
+from trtq.service.decisions.suite.verdicts import can_be_baseline, judge_cell
 from trtq.service.results import Results
 from trtq.service.rounds.evidence import Evidence, evidence_of
 from trtq.service.rounds.outputs import OutputComparer
@@ -21,6 +21,12 @@ from trtq.shared.model.suites import Baseline, HistoryPoint
 from trtq.shared.text import counted, quoted
 from trtq.storage.plans import Decided, Drop, MoreJobs
 from trtq.storage.store import Store
+
+_NOT_THE_OWNER = "another user started the suite. An admin can set one: trtq baseline promote {:.8}"
+_DRIFT = (
+    "The baseline itself measures {:+.0%} against its stored times, so the driver or the host has "
+    "changed. The verdict leaves that out."
+)
 
 
 class SuitePlan(Plan):
@@ -47,49 +53,48 @@ class SuitePlan(Plan):
         }
         # A trial is held to the rules of the baselines that it was planned with, and knows no others.
         current = {} if run.trial else baseline_runs
-        cells = [_gathered(results, cell, current.get(cell.name)) for cell in self.cells]
-        compare = partial(OutputComparer(results.store).compare, as_baseline=run.trial)
-        looks = look_at_cells(cells, compare)
-        more = {look.result.name: look.more for look in looks}
+        cells = [self._gathered(results, cell, current.get(cell.name)) for cell in self.cells]
+        outputs = OutputComparer(results.store, as_baseline=run.trial)
+        judged = [judge_cell(cell, outputs) for cell in cells]
         # A run that was cancelled only shows what it has.
-        if not run.error and (waves := self._next_waves(results, cells, more)):
+        if not run.error and (waves := _next_waves(results, cells, judged)):
             rounds = counted(sum(len(each.numbers) for each in waves), "round")
             said = f"Adding {rounds} to {counted(len(waves), 'cell')} of {len(cells):,}."
             return MoreJobs(jobs_of_waves(waves, results.live_workers), messages=[said])
-        return self._decided(results, cells, [look.result for look in looks], baseline_runs)
+        return self._decided(results, cells, judged, baseline_runs)
 
     def _while_waiting(self, results: Results) -> MoreJobs:
         """Drops the rounds that wait for a worker that has gone, where another could run them."""
         if not results.stranded:
             return MoreJobs()
-        jobs = [
-            job
+        moved = "The worker can no longer run these rounds, so they move to another."
+        drops = [
+            Drop(job.id, NOT_NEEDED.model_copy(update={"message": moved}))
             for cell in self.cells
             if cell.own and any(map(cell.own.route.admits, results.live_workers))
             for job in (*results.cell(cell.name), *results.cell(cell.name + BESIDE))
-            if job.status in LIVE
-            and not any(map(results.routes[job.id].admits, results.live_workers))
+            if job.status in LIVE and "worker" in (route := results.routes[job.id]).on
+            if not any(map(route.admits, results.live_workers))
         ]
-        pinned = {job.id: name for job in jobs if (name := results.routes[job.id].on.get("worker"))}
-        said = {
-            name: f"{name} can no longer run them, so its rounds move." for name in pinned.values()
-        }
-        drops = [
-            Drop(job_id, NOT_NEEDED.model_copy(update={"message": said[name]}))
-            for job_id, name in pinned.items()
-        ]
-        return MoreJobs(drops=drops, messages=list(said.values()))
+        return MoreJobs(drops=drops, messages=[moved] if drops else [])
 
-    def _next_waves(
-        self, results: Results, cells: Sequence[CellEvidence], more: dict[str, int]
-    ) -> list[CellWave]:
-        have = {cell.plan.name: len(cell.own.counted) for cell in cells}
-        for cell in self.cells:
-            if cell.against and more[cell.name]:
-                lacking = have[cell.name] + more[cell.name] - have[cell.against]
-                more[cell.against] = max(more[cell.against], lacking)
-        found = (_next_wave(results, cell, more[cell.plan.name]) for cell in cells)
-        return list(filter(None, found))
+    def _gathered(
+        self, results: Results, cell: PlannedCell, current_baseline: str | None
+    ) -> CellEvidence:
+        def evidence(run_id: str, name: str) -> Evidence:
+            # A night that fails on the baseline's engines must not fail the nights after the cure.
+            found = evidence_of(results.store, f"{run_id[:8]} ({name})", results.cell(name, run_id))
+            return replace(found, own_checks_only=True)
+
+        baseline = beside = None
+        if cell.against:
+            baseline = one_round_an_engine(evidence(results.run_id, cell.against))
+        elif baseline_run := cell.baseline_run or current_baseline:
+            baseline = one_round_an_engine(evidence(baseline_run, cell.name))
+            if jobs := results.cell(cell.name + BESIDE):
+                beside = replace(baseline, jobs=tuple(jobs))
+        own = evidence(results.run_id, cell.name)
+        return CellEvidence(cell, own, baseline, beside, len(self.cells))
 
     def _decided(
         self,
@@ -106,10 +111,7 @@ class SuitePlan(Plan):
             if name not in planned
         ]
         if run.trial or not self.sets_baselines:
-            stranger = (
-                f"another user started the suite. An admin can: trtq baseline promote {run.id[:8]}"
-            )
-            why = "a trial sets none." if run.trial else f"this run sets none, since {stranger}"
+            why = "a trial sets none." if run.trial else _NOT_THE_OWNER.format(run.id)
             unjudged = {"reason": f"It has no baseline, and {why}"}
             judged = [c.model_copy(update=unjudged) if c.verdict == "new" else c for c in judged]
         result = SuiteResult(
@@ -125,35 +127,27 @@ class SuitePlan(Plan):
         )
         if run.trial:
             return Decided(result)
+        points = [_point(run, *each) for each in zip(cells, judged, strict=True)]
         first = {"name": self.suite, "run_id": run.id, "user": run.user, "note": "first run"}
-        return Decided(
-            result,
-            points=[_point(run, *each) for each in zip(cells, judged, strict=True)],
-            first_baselines=[
-                Baseline(cell=cell.plan.name, set_at=results.now, **first)
-                for cell in cells
-                if self.sets_baselines
-                and not cell.plan.is_compared
-                and can_be_baseline(cell.own.jobs)
-            ],
-        )
+        firsts = [
+            Baseline(cell=cell.plan.name, set_at=results.now, **first)
+            for cell in cells
+            if self.sets_baselines and not cell.plan.is_compared and can_be_baseline(cell.own.jobs)
+        ]
+        return Decided(result, points=points, first_baselines=firsts)
 
 
-def _gathered(results: Results, cell: PlannedCell, current_baseline: str | None) -> CellEvidence:
-    def evidence(run_id: str, name: str) -> Evidence:
-        # A night that fails on the baseline's engines must not fail the nights after the cure.
-        found = evidence_of(results.store, f"{run_id[:8]} ({name})", results.cell(name, run_id))
-        return replace(found, own_checks_only=True)
-
-    baseline = beside = None
-    if cell.against:
-        baseline = one_round_an_engine(evidence(results.run_id, cell.against))
-    elif baseline_run := cell.baseline_run or current_baseline:
-        baseline = one_round_an_engine(evidence(baseline_run, cell.name))
-        if jobs := results.cell(cell.name + BESIDE):
-            beside = replace(baseline, jobs=tuple(jobs))
-    own = evidence(results.run_id, cell.name)
-    return CellEvidence(cell, own, baseline, beside, results.run.trial)
+def _next_waves(
+    results: Results, cells: Sequence[CellEvidence], judged: Sequence[CellResult]
+) -> list[CellWave]:
+    more, have = Counter[str](), {cell.plan.name: len(cell.own.counted) for cell in cells}
+    for cell, result in zip(cells, judged, strict=True):
+        hopeless = result.verdict in ("broken", "incomparable", "skipped") or cell.builds.gap
+        if not hopeless and cell.more:
+            # A cell that this one is judged against keeps up with it.
+            for name in filter(None, (result.name, cell.plan.against)):
+                more[name] = max(more[name], have[result.name] + cell.more - have[name])
+    return [wave for cell in cells if (wave := _next_wave(results, cell, more[cell.plan.name]))]
 
 
 def _next_wave(results: Results, cell: CellEvidence, more: int) -> CellWave | None:
@@ -162,29 +156,24 @@ def _next_wave(results: Results, cell: CellEvidence, more: int) -> CellWave | No
     more = min(more, plan.rounds.room([not each.disturbed for _, each in cell.own.measured]))
     if halted or not (more and plan.own):
         return None
-    newest, spec_of = cell.own.jobs[-1], results.store.records.spec
-    request = request_to_remeasure(newest.model, spec_of(newest.id), plan.own.route)
-    baseline = None
-    if plan.beside and cell.baseline and _can_be_measured(cell.beside):
+    store, newest, baseline = results.store, cell.own.jobs[-1], None
+    request = request_to_remeasure(store, newest, plan.own.route)
+    if plan.beside and cell.baseline and cell.beside and _can_be_measured(cell.beside):
         stored, priority = cell.baseline.counted[0][0], request.spec.options.priority
-        baseline = request_to_remeasure(
-            stored.model, spec_of(stored.id), plan.beside.route, priority=priority
-        )
+        baseline = request_to_remeasure(store, stored, plan.beside.route, priority=priority)
     return CellWave(
         plan,
-        range(newest.round + 1, newest.round + 1 + more),
         request,
         baseline,
+        range(newest.round + 1, newest.round + 1 + more),
         worker=results.routes[newest.id].on.get("worker"),
         lost={job.engine_id for job in cell.own.jobs if is_lost(job)},
     )
 
 
-def _can_be_measured(beside: Evidence | None) -> bool:
+def _can_be_measured(beside: Evidence) -> bool:
     """False if the baseline fails tonight, or every engine of it that was tried is gone."""
-    if beside is None or beside.failure:
-        return False
-    return bool(beside.measured) or not any(map(is_lost, beside.jobs))
+    return not beside.failure and (bool(beside.measured) or not any(map(is_lost, beside.jobs)))
 
 
 def _remark(cell: CellEvidence, result: CellResult) -> str | None:
@@ -193,9 +182,7 @@ def _remark(cell: CellEvidence, result: CellResult) -> str | None:
         return "Kept engines are gone from the store, so new ones were built."
     if not (cell.beside and result.basis == "stored" and result.rounds):
         return cell.plan.note
-    why = "its engines are gone from the store"
-    if not any(map(is_lost, cell.beside.jobs)):
-        why = cell.beside.failure or "none of its rounds ran beside the cell's and counted"
+    why = cell.beside.failure or "its engines are gone from the store, or no round of it counted"
     return f"Judged by the baseline's stored times, since it could not be measured tonight: {why}."
 
 
@@ -203,17 +190,10 @@ def _notes(cells: Sequence[CellEvidence], judged: Sequence[CellResult]) -> tuple
     """One note for all the cells that have the same remark."""
     names: dict[str, list[str]] = {}
     for cell, result in zip(cells, judged, strict=True):
-        drift = _drift_note(result.drift) if result.drift else None
+        drift = _DRIFT.format(result.drift) if result.drift else None
         for text in filter(None, [*result.changed_rules, _remark(cell, result), drift]):
             names.setdefault(text, []).append(result.name)
     return tuple(f"{quoted(each, 3)}: {text}" for text, each in names.items())
-
-
-def _drift_note(change: float) -> str:
-    return (
-        f"The baseline itself measures {change:+.0%} against its stored times, so the driver or "
-        "the host has changed. The verdict leaves that out."
-    )
 
 
 def _point(run: Run, cell: CellEvidence, result: CellResult) -> HistoryPoint:

@@ -9,7 +9,7 @@ from trtq.service.cells import chosen_cells
 from trtq.service.context import Context
 from trtq.service.decisions.plan import Proposal
 from trtq.service.decisions.suite.cells import PlannedCell, jobs_of_waves
-from trtq.service.decisions.suite.engine_reuse import CellPlanner
+from trtq.service.decisions.suite.engine_reuse import CellPlanner, first_waves
 from trtq.service.decisions.suite.file import Suite, SuiteCell, read_suite
 from trtq.service.decisions.suite.plan import SuitePlan
 from trtq.service.decisions.suite.projects import checked_project
@@ -24,7 +24,6 @@ from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
 from trtq.shared.model.decisions import BESIDE
 from trtq.shared.model.estimates import CellWork, WorkEstimate
-from trtq.shared.model.specs import Kind
 from trtq.shared.options import Options
 from trtq.shared.text import printable
 from trtq.shared.values import fingerprint
@@ -53,18 +52,15 @@ def propose(context: Context, asked: SuiteRequest) -> Proposal:
     about = {name: suite.cells[0].options.get(name) for name in ("commit", "tag")}
     options = context.options(about, {"label": label}).model_copy(update={"label": label})
     with nothing_saved(context):
-        suite = replace(suite, project=checked_project(context, suite, asked.file))
         return _proposal(context, asked, suite, options)
 
 
-def _only(suite: Suite, wanted: Sequence[str]) -> Suite:
-    """Keeps those cells, and the cells that they are judged against."""
-    if not wanted:
-        return suite
-    cells = {cell.name: cell for cell in suite.cells}
-    chosen = set(chosen_cells(wanted, list(cells), f"suite '{suite.name}'"))
-    chosen |= {against for name in chosen if (against := cells[name].against)}
-    return replace(suite, cells=tuple(cell for cell in suite.cells if cell.name in chosen))
+def _only(suite: Suite, wanted: Sequence[str]) -> list[SuiteCell]:
+    """Those cells, or all, and the cells that they are judged against."""
+    names = [cell.name for cell in suite.cells]
+    chosen = set(chosen_cells(wanted, names, f"suite '{suite.name}'") or names)
+    chosen |= {cell.against for cell in suite.cells if cell.against and cell.name in chosen}
+    return [cell for cell in suite.cells if cell.name in chosen]
 
 
 def _left_out(suite: Suite, wanted: Sequence[str], judged: Sequence[str]) -> tuple[str, ...]:
@@ -76,11 +72,12 @@ def _left_out(suite: Suite, wanted: Sequence[str], judged: Sequence[str]) -> tup
 
 
 def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Options) -> Proposal:
+    project = checked_project(context, suite, asked.file)
     planner, fleet, file = context.planner(), context.fleet(), asked.file
     past = CellPlanner(context.store, fleet, suite.name, asked.trial)
     by_name: dict[str, PlannedCell] = {}
     wanted, identity = [], []
-    for cell in _only(suite, asked.cells).cells:
+    for cell in _only(suite, asked.cells):
         baseline = past.rules(cell) if asked.trial else None
         planned, request = _plan_cell(context, planner, cell, file, baseline)
         spec, last = request.spec, past.last_points.get(cell.name)
@@ -94,12 +91,7 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
         else:
             wanted.append(past.planned(planned, request, place, rebuild))
         by_name[cell.name] = planned
-    if clash := next((name + BESIDE for name in by_name if name + BESIDE in by_name), None):
-        raise BadInput(
-            f"'{clash}' in '{file}' is the name of another cell's baseline.",
-            "give the model another name",
-        )
-    waves = past.first_waves(wanted)
+    waves = first_waves(wanted)
     cells = (by_name | {each.cell.name: each.cell for each in waves}).values()
     notes = dict.fromkeys(f"{w.request.name}: {note}" for w in waves for note in w.request.notes)
     owner = context.store.baselines.owner(suite.name)
@@ -113,7 +105,7 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
     shown = {*_OF_THE_FILE, "skipped"}
     stored = {
         "file": printable(str(file)),
-        "project": suite.project,
+        "project": project,
         "fingerprint": fingerprint(identity),
         "cells": [cell.model_dump(include=shown, exclude_defaults=True) for cell in cells],
     }
@@ -161,21 +153,18 @@ def _plan_cell(
 
 def _work(context: Context, plan: SuitePlan, jobs: list[NewJob]) -> WorkEstimate:
     """What the first wave will build and measure, and why."""
-    counts = Counter((job.cell, job.spec.kind) for job in jobs if not job.skipped)
-
-    def count(cell: PlannedCell, kind: Kind) -> int:
-        return counts[cell.name, kind] + counts[cell.name + BESIDE, kind]
-
+    owners = {cell.name + suffix: cell.name for suffix in (BESIDE, "") for cell in plan.cells}
+    counts = Counter((owners[job.cell], job.spec.kind) for job in jobs if not job.skipped)
     cells = tuple(
         CellWork(
             name=cell.name,
-            builds=count(cell, "build"),
-            measurements=count(cell, "benchmark"),
+            builds=counts[cell.name, "build"],
+            measurements=counts[cell.name, "benchmark"],
             why=_why(cell),
         )
         for cell in plan.cells
     )
-    most = sum(max(_most_builds(cell), count(cell, "build")) for cell in plan.cells)
+    most = sum(max(_most_builds(cell), counts[cell.name, "build"]) for cell in plan.cells)
     return estimate_work(context, jobs, most).model_copy(update={"cells": cells})
 
 
@@ -191,19 +180,9 @@ def _why(cell: PlannedCell) -> str:
         return f"Not run: {cell.skipped}"
     if cell.budget is None:
         return "There is no GPU, so it is only built."
-    as_before = " Its engines of the last run are kept." if cell.own and cell.own.engines else ""
-    if cell.against:
-        return f"Judged against {cell.against}.{as_before}"
-    if not cell.baseline_run:
+    if not cell.is_compared:
         return "It has no baseline."
-    if cell.note:
-        return cell.note + as_before
-    if not cell.unchanged:
-        return f"Changed since its baseline, which is measured in turn with it.{as_before}"
-    if cell.beside:
-        return "Unchanged, and rebuilt on request. Its baseline is measured in turn with it."
-    if cell.measures_its_baseline:
-        return (
-            "Unchanged. Its baseline's engines are measured, and held against their stored times."
-        )
-    return "Unchanged. Judged by the baseline's stored times."
+    state = "Unchanged" if cell.unchanged else "Changed since its baseline"
+    how = "Its baseline is measured in turn with it." if cell.beside else "Judged by stored times."
+    why = f"Judged against {cell.against}." if cell.against else f"{state}. {cell.note or how}"
+    return why + " Stored engines are measured." if cell.own and cell.own.engines else why

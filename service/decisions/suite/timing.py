@@ -1,9 +1,11 @@
-"""What a suite's cell is held against tonight, and the verdict on its times."""
+"""What a suite's cell is held against tonight, and the verdict on its times.
+
+On TensorRT-RTX every round compiles its kernels anew, so even a stored engine's luck is noise.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 from trtq.service.decisions.suite.cells import PlannedCell
 from trtq.service.decisions.suite.result import Basis
@@ -17,26 +19,6 @@ from trtq.shared.stats.verdict import Judgement
 
 # A run that found a change is the likeliest to be promoted, and two engines make a poor baseline.
 _FEWEST_FOR_A_CHANGE = 3
-
-
-@dataclass(frozen=True)
-class CellEvidence:
-    plan: PlannedCell
-    own: Evidence
-    baseline: Evidence | None
-    """Its stored rounds, or those of the cell that this one is judged against."""
-    beside: Evidence | None = None
-    """The baseline's rounds of tonight, each with the number of the cell's round beside it."""
-    trial: bool = False
-
-    @cached_property
-    def builds(self) -> Evidence:
-        return one_round_an_engine(self.own)
-
-    @property
-    def rebuilt(self) -> bool:
-        """It was built anew, although nothing about it has changed."""
-        return self.plan.unchanged and self.beside is not None
 
 
 @dataclass(frozen=True)
@@ -60,80 +42,89 @@ class Matchup:
         before, after = self.before.rounds(), self.after.rounds()
         return self.rule(before, after, self.policy) if before and after else None
 
+    def shows(self, *verdicts: str) -> bool:
+        return self.judgement is not None and self.judgement.verdict in verdicts
+
+
+@dataclass(frozen=True)
+class CellEvidence:
+    """A cell's rounds so far, and what their times show."""
+
+    plan: PlannedCell
+    own: Evidence
+    baseline: Evidence | None
+    """Its stored rounds, or those of the cell that this one is judged against."""
+    beside: Evidence | None = None
+    """The baseline's rounds of tonight, each with the number of the cell's round beside it."""
+    cells: int = 1
+    """How many the suite has. They share one false-alarm rate."""
+
+    @cached_property
+    def builds(self) -> Evidence:
+        return one_round_an_engine(self.own)
+
     @property
-    def passes(self) -> bool:
-        return self.judgement is not None and self.judgement.verdict in ("same", "faster")
+    def rebuilt(self) -> bool:
+        """It was built anew, although nothing about it has changed."""
+        return self.plan.unchanged and self.beside is not None
 
+    @cached_property
+    def main(self) -> Matchup | None:
+        """The cell against its baseline's rounds of tonight, or else against the stored ones."""
+        if self.baseline is None:
+            return None
+        plan, spreads = self.plan, self.plan.own.spreads if self.plan.own else ()
+        if self.beside and (pairs := _whole_pairs(self.beside, self.builds)):
+            before, after = pairs
+            policy = policy_for(self._policy, (before, plan.baseline_spreads), (after, spreads))
+            return Matchup("interleaved", before, after, policy, len(after.counted), plan.rounds)
+        return self._against_stored(self.own, spreads)
 
-class CellTiming(NamedTuple):
-    """What a cell's times show so far."""
+    @cached_property
+    def drift(self) -> Matchup | None:
+        """The baseline tonight against itself as stored, which shows what the host has done."""
+        if not (self.beside and self.main and self.main.basis == "interleaved"):
+            return None
+        stored = tuple(job for job, _ in self.beside.counted if not job.depends_on)
+        found = self._against_stored(replace(self.beside, jobs=stored), self.plan.baseline_spreads)
+        modes = {benchmark.mode for _, benchmark in found.before.counted + found.after.counted}
+        return (
+            replace(found, spent=len(self.beside.counted)) if stored and len(modes) == 1 else None
+        )
 
-    main: Matchup | None
-    drift: Matchup | None
-    decisive: Matchup | None
-    """The one of those two whose verdict is the cell's."""
-    more: int
-    """How many more rounds it should get."""
+    @property
+    def decisive(self) -> Matchup | None:
+        """The one of `main` and `drift` whose verdict is the cell's."""
+        # Interleaving cancels whatever the host does to both sides, a new driver included.
+        passes = self.rebuilt and self.main and self.main.shows("same", "faster")
+        drifts = self.drift and not self.drift.shows("same", "faster")
+        return self.drift if passes and drifts else self.main
 
+    @property
+    def more(self) -> int:
+        """How many more rounds its times call for."""
+        budget, found = self.plan.rounds, self.decisive
+        if found is None:
+            return budget.lacking(len(self.own.counted))
+        if found.shows("slower", "faster"):
+            return budget.lacking(found.spent, _FEWEST_FOR_A_CHANGE)
+        return budget.next_wave(found.spent, found.judgement)
 
-def time_cell(cell: CellEvidence, cells: int) -> CellTiming:
-    """The `cells` of a suite share one false-alarm rate, and each cell's looks share its part."""
-    # A rebuilt cell can raise an alarm in two ways.
-    policy = Policy(cell.plan.threshold, cells=cells * (1 + cell.rebuilt))
-    main = decisive = _matchup(cell, policy)
-    drift = _drift(cell, policy) if main and main.basis == "interleaved" else None
-    # Interleaving cancels whatever the host does to both sides, a new driver included.
-    if cell.rebuilt and main and drift and main.passes and not drift.passes:
-        decisive = drift
-    return CellTiming(main, drift, decisive, _more(cell, decisive))
+    @property
+    def _policy(self) -> Policy:
+        # A rebuilt cell can raise an alarm in two ways.
+        return Policy(self.plan.threshold, cells=self.cells * (1 + self.rebuilt))
 
-
-def _more(cell: CellEvidence, found: Matchup | None) -> int:
-    budget = cell.plan.rounds
-    if found is None:
-        return budget.lacking(len(cell.own.counted))
-    if found.judgement and found.judgement.verdict in ("slower", "faster"):
-        return budget.lacking(found.spent, _FEWEST_FOR_A_CHANGE)
-    return budget.next_wave(found.spent, found.judgement)
-
-
-def _matchup(cell: CellEvidence, policy: Policy) -> Matchup | None:
-    """Against the baseline's rounds of tonight where there are any, and else its stored ones."""
-    if cell.baseline is None:
-        return None
-    spreads = cell.plan.own.spreads if cell.plan.own else ()
-    if cell.beside and (pairs := _whole_pairs(cell.beside, cell.builds)):
-        before, after = pairs
-        policy = policy_for(policy, (before, cell.plan.baseline_spreads), (after, spreads))
-        return Matchup("interleaved", before, after, policy, len(after.counted), cell.plan.rounds)
-    return _against_stored(cell, cell.own, spreads, policy)
-
-
-def _drift(cell: CellEvidence, policy: Policy) -> Matchup | None:
-    """The baseline tonight against itself as stored, which shows what the host has done."""
-    if not (cell.baseline and cell.beside and cell.beside.counted):
-        return None
-    stored = tuple(job for job, _ in cell.beside.counted if not job.depends_on)
-    found = _against_stored(
-        cell, replace(cell.beside, jobs=stored), cell.plan.baseline_spreads, policy
-    )
-    modes = {
-        benchmark.mode for side in (found.before, found.after) for _, benchmark in side.counted
-    }
-    return replace(found, spent=len(cell.beside.counted)) if stored and len(modes) == 1 else None
-
-
-def _against_stored(
-    cell: CellEvidence, tonight: Evidence, spreads: Sequence[PastSpread], policy: Policy
-) -> Matchup:
-    assert cell.baseline
-    after, spent = one_round_an_engine(tonight), len(tonight.counted)
-    if before := same_engines(cell.baseline, after):
-        policy = for_same_engines(with_spreads(policy, spreads_for(after, spreads)), tonight)
-        return Matchup("same_engines", before, after, policy, spent, cell.plan.rounds)
-    policy = policy_for(policy, (cell.baseline, cell.plan.baseline_spreads), (after, spreads))
-    basis: Basis = "interleaved" if cell.baseline.run_id == after.run_id else "stored"
-    return Matchup(basis, cell.baseline, after, policy, spent, cell.plan.rounds)
+    def _against_stored(self, tonight: Evidence, spreads: Sequence[PastSpread]) -> Matchup:
+        assert self.baseline
+        plan, after, spent = self.plan, one_round_an_engine(tonight), len(tonight.counted)
+        if before := same_engines(self.baseline, after):
+            policy = with_spreads(self._policy, spreads_for(after, spreads))
+            policy = for_same_engines(policy, tonight)
+            return Matchup("same_engines", before, after, policy, spent, plan.rounds)
+        policy = policy_for(self._policy, (self.baseline, plan.baseline_spreads), (after, spreads))
+        basis: Basis = "interleaved" if self.baseline.run_id == after.run_id else "stored"
+        return Matchup(basis, self.baseline, after, policy, spent, plan.rounds)
 
 
 def _whole_pairs(beside: Evidence, own: Evidence) -> tuple[Evidence, Evidence] | None:

@@ -9,9 +9,8 @@ from trtq.service.decisions.suite.cells import PlannedCell
 from trtq.service.decisions.suite.file import SuiteCell
 from trtq.shared.model.specs import Spec
 from trtq.shared.options import Options
+from trtq.shared.options.running import DEFAULT_LAUNCHES
 from trtq.shared.values import Json
-
-_USUAL_LAUNCHES = 100
 
 
 class BaselineRules(NamedTuple):
@@ -44,19 +43,16 @@ def stricter_rules(
 
     # Each takes the baseline's value first, which stays where neither is the stricter.
     of_the_file = choose(cell, baseline.cell, {"threshold": min, "ignore_outputs": min})
-    of_the_jobs = choose(
-        options,
-        baseline.spec.options,
-        {
-            "verify": max,
-            "verify_range": max,
-            "verify_launches": lambda *both: max(both, key=lambda n: n or _USUAL_LAUNCHES),
-            "rtol": lambda *both: min(both, key=rtol),
-            "atol": lambda *both: both[0] if None in both else min(both),
-            "require": lambda before, after: tuple(dict.fromkeys(before + after)),
-            "metric_outputs": lambda before, _: before,
-        },
-    )
+    stricter: dict[str, Callable[..., Any]] = {
+        "verify": max,
+        "verify_range": max,
+        "verify_launches": lambda *both: max(both, key=lambda n: n or DEFAULT_LAUNCHES),
+        "rtol": lambda *both: min(both, key=rtol),
+        "atol": lambda *both: both[0] if None in both else min(both),
+        "require": lambda before, after: tuple(dict.fromkeys(before + after)),
+        "metric_outputs": lambda before, _: before,
+    }
+    of_the_jobs = choose(options, baseline.spec.options, stricter)
     return replace(cell, **of_the_file), options.model_copy(update=of_the_jobs), tuple(changes)
 
 

@@ -1,20 +1,18 @@
 """The verdicts on a suite's cells. Only a cell that ran whole, and was verified, can pass."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from trtq.service.decisions.suite.result import CellResult
-from trtq.service.decisions.suite.timing import CellEvidence, Matchup, time_cell
+from trtq.service.decisions.suite.timing import CellEvidence, Matchup
 from trtq.service.rounds.comparison import OutputChange, weigh
 from trtq.service.rounds.evidence import Evidence
 from trtq.service.rounds.layers import explained
+from trtq.service.rounds.outputs import OutputComparer
 from trtq.service.rounds.remeasuring import one_round_an_engine
 from trtq.service.rounds.result import Comparison
 from trtq.shared.model.decisions import CellVerdict
 from trtq.shared.model.results import Job
 from trtq.shared.text import quoted
-
-CompareOutputs = Callable[[Evidence, Evidence], OutputChange]
 
 _NOT_THE_BUILD = (
     " Its model and build options are its baseline's, so look at the driver, the host and how it"
@@ -22,32 +20,22 @@ _NOT_THE_BUILD = (
 )
 
 
-class CellLook(NamedTuple):
-    result: CellResult
-    more: int
-    """How many more rounds it should get."""
-
-
-def look_at_cells(cells: Sequence[CellEvidence], compare_outputs: CompareOutputs) -> list[CellLook]:
-    return [_look(cell, len(cells), compare_outputs) for cell in cells]
-
-
-def _look(cell: CellEvidence, count: int, compare_outputs: CompareOutputs) -> CellLook:
+def judge_cell(cell: CellEvidence, outputs: OutputComparer) -> CellResult:
     if cell.plan.skipped:
         reason = f"Not run: {cell.plan.skipped}"
-        return CellLook(CellResult(name=cell.plan.name, verdict="skipped", reason=reason), 0)
-    own, timing, comparison = cell.builds, time_cell(cell, count), None
-    if timing.main:
-        comparison = _weighed(timing.main, _outputs(cell, compare_outputs))
-        if timing.drift and timing.decisive is timing.drift and not comparison.exit_code:
-            comparison = _drifted(comparison, timing.drift)
-        against_stored = timing.decisive and timing.decisive.basis != "interleaved"
-        if cell.plan.unchanged and against_stored and comparison.verdict in ("slower", "faster"):
-            comparison = comparison.model_copy(
-                update={"reason": comparison.reason + _NOT_THE_BUILD}
-            )
+        return CellResult(name=cell.plan.name, verdict="skipped", reason=reason)
+    own, comparison = cell.builds, None
+    if cell.main and cell.decisive:
+        comparison = _weighed(cell.main, _outputs(cell, outputs))
+        if cell.decisive is cell.drift and not comparison.exit_code:
+            comparison = _drifted(comparison, cell.decisive)
+        against_stored = cell.plan.unchanged and cell.decisive.basis != "interleaved"
+        if against_stored and comparison.verdict in ("slower", "faster"):
+            reason = comparison.reason + _NOT_THE_BUILD
+            comparison = comparison.model_copy(update={"reason": reason})
     verdict, reason = _verdict(own, comparison, cell.plan.incomparable)
-    result = CellResult(
+    drift = cell.drift.judgement if cell.drift and cell.drift.shows("slower", "faster") else None
+    return CellResult(
         name=cell.plan.name,
         verdict=verdict,
         reason=reason,
@@ -57,20 +45,18 @@ def _look(cell: CellEvidence, count: int, compare_outputs: CompareOutputs) -> Ce
         baseline_ms=comparison.baseline.ms if comparison else None,
         comparison=comparison,
         key_metrics=own.key_metrics,
-        basis=timing.main.basis if timing.main else None,
+        basis=cell.main.basis if cell.main else None,
         rounds=len(cell.own.counted),
         builds=sum(bool(job.engine) for job in own.jobs),
-        drift=None if cell.rebuilt else _shown_change(timing.drift),
+        drift=drift.change if drift and not cell.rebuilt else None,
         changed_rules=cell.plan.changed_rules,
     )
-    hopeless = verdict in ("broken", "incomparable") or own.gap
-    return CellLook(result, 0 if hopeless else timing.more)
 
 
-def _outputs(cell: CellEvidence, compare: CompareOutputs) -> OutputChange | None:
+def _outputs(cell: CellEvidence, outputs: OutputComparer) -> OutputChange | None:
     """Compares with the stored outputs if it can: what moves tonight's may move the baseline's too."""
     assert cell.baseline
-    checks = (job.accuracy for job, _ in cell.own.measured if cell.trial and job.accuracy)
+    checks = (job.accuracy for job, _ in cell.own.measured if outputs.as_baseline and job.accuracy)
     wrong = {output.name for check in checks for output in check.wrong_outputs}
     if excused := wrong & (cell.own.required_outputs - cell.baseline.required_outputs):
         return OutputChange(
@@ -78,9 +64,9 @@ def _outputs(cell: CellEvidence, compare: CompareOutputs) -> OutputChange | None
         )
     if cell.plan.ignore_outputs:
         return None
-    found = compare(cell.baseline, cell.own)
+    found = outputs.compare(cell.baseline, cell.own)
     if found.unchecked and cell.beside and cell.beside.measured:
-        return compare(cell.beside, cell.own)
+        return outputs.compare(cell.beside, cell.own)
     return found
 
 
@@ -96,11 +82,6 @@ def _drifted(comparison: Comparison, drift: Matchup) -> Comparison:
     reason = f"Tonight's times of the baseline's engines against their stored ones: {found.reason}"
     own = {"reason": reason, "candidate": comparison.candidate, "notes": comparison.notes}
     return found.model_copy(update=own)
-
-
-def _shown_change(drift: Matchup | None) -> float | None:
-    timed = drift.judgement if drift else None
-    return timed.change if timed and timed.verdict in ("slower", "faster") else None
 
 
 def can_be_baseline(jobs: Sequence[Job]) -> bool:

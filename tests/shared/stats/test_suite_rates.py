@@ -28,7 +28,7 @@ def _draw(generator, rounds, count):
 
 def outcome(nights):
     """Of the whole suite, and the mean number of rounds that a cell took."""
-    ends = [nights.run(index)[1].decisive for index in range(CELLS)]
+    ends = [nights.run(index).decisive for index in range(CELLS)]
     verdicts = {end.judgement.verdict for end in ends}
     word = (
         "alarm" if verdicts & {"slower", "faster"} else "pass" if verdicts == {"same"} else "open"
@@ -59,7 +59,7 @@ def test_one_cell_among_200_shows_a_slowdown_of_3_percent(one_state, night, rate
     # A cell's verdict depends on the others only through their number and their first night.
     generator = random.Random(0)
     suites = (suite(one_state, night, generator) for _ in range(max(SCALE // 20, 1)))
-    ends = [nights.run(index, 0.03)[1].decisive for nights in suites for index in range(CELLS)]
+    ends = [nights.run(index, 0.03).decisive for nights in suites for index in range(CELLS)]
     assert rate([end.judgement.verdict for end in ends], "slower") >= 0.95
     print(f", on {fmean(end.spent for end in ends):.1f} rounds", end="")
 
@@ -86,7 +86,7 @@ def test_calm_models_do_not_vouch_for_one_whose_own_rounds_have_two_modes(record
 def test_these_verdicts_on_times_are_those_of_the_whole_cells(recorded, night):
     models = [recorded["bert-6x384 1.4"], recorded["resnet50-fp16 1.4"]]
     nights = suite(models, night, random.Random(0), cells=30)
-    cells, timings = zip(*(nights.run(i, 0.03 * (i % 3)) for i in range(30)), strict=True)
-    verdicts = [timing.decisive.judgement.verdict for timing in timings]
+    cells = [nights.run(i, 0.03 * (i % 3)) for i in range(30)]
+    verdicts = [cell.decisive.judgement.verdict for cell in cells]
     assert [result.verdict for result in judged(cells)] == verdicts
     assert {"same", "slower", "inconclusive"} == set(verdicts)
