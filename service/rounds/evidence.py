@@ -140,10 +140,7 @@ class Evidence:
         """A value that is not the same in all rounds lists all that occur."""
         each = [_facts_of(job, benchmark) for job, benchmark in self.measured]
         each += [_facts_of_file(imported) for imported in self.imported]
-        each += [
-            {("environment", "runtime"): job.toolchain.name} for job in self.jobs if job.toolchain
-        ]
-        each += [_facts_of_accuracy(job.accuracy) for job in self.jobs if job.accuracy]
+        each += [_facts_of_job(job) for job in self.jobs]
         keys = dict.fromkeys(key for facts in each for key in facts)
         found = {key: _OR.join(sorted({f[key] for f in each if key in f})) for key in keys}
         return (_facts_of_spec(self.spec) if self.spec else {}) | found
@@ -235,11 +232,12 @@ def _facts_of(job: Job, benchmark: Benchmark) -> Setup:
     return {key: str(value) for key, value in facts.items() if value is not None}
 
 
-def _facts_of_accuracy(accuracy: Accuracy) -> Setup:
-    facts = {
-        DATA_SET: accuracy.data_digest,
-        ("option", "--require"): ", ".join(check.requirement for check in accuracy.requirements),
-    }
+def _facts_of_job(job: Job) -> Setup:
+    """What it records even if it measured nothing."""
+    facts = {("environment", "runtime"): job.toolchain.name if job.toolchain else None}
+    if accuracy := job.accuracy:
+        facts[DATA_SET] = accuracy.data_digest
+        facts["option", "--require"] = ", ".join(each.requirement for each in accuracy.requirements)
     return {key: value for key, value in facts.items() if value}
 
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trtq.service.rounds.evidence import Evidence
 from trtq.service.rounds.result import Comparison, LayerChange, Remainder
@@ -21,14 +21,15 @@ _POINTWISE_FUSION = re.compile(r"\+|\|\||\bPWN\(|,|\)(?! \[)")
 _BLOCK_INDEX = re.compile(r"(?<=\.)\d+(?=[/.])")
 
 
-class _Identity(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    """One layer in one round. Every round is its own build."""
+
     side: int
+    round: int
     name: str
-    sources: tuple[str, ...]
-
-
-_Times = dict[_Identity, list[tuple[int, float]]]
-"""For each layer, the round and the time of each appearance. Every round is its own build."""
+    sources: frozenset[str]
+    ms: float
 
 
 def explained(comparison: Comparison, baseline: Evidence, candidate: Evidence) -> Comparison:
@@ -75,20 +76,19 @@ def attribute(
     means over the rounds, and their shares are of `change_ms`.
     """
     sides = [[layers for layers in rounds if layers] for rounds in (baseline, candidate)]
-    times: _Times = defaultdict(list)
-    for side, rounds in enumerate(sides):
-        for number, layers in enumerate(rounds):
-            for layer in layers:
-                identity = _Identity(side, layer.name, tuple(filter(None, layer.sources)))
-                times[identity].append((number, layer.ms))
+    layers = [
+        _Layer(side, number, layer.name, frozenset(filter(None, layer.sources)), layer.ms)
+        for side, rounds in enumerate(sides)
+        for number, timed in enumerate(rounds)
+        for layer in timed
+    ]
 
-    def mean_ms(layers: Iterable[_Identity], side: int) -> float:
-        spent = (ms for layer in layers if layer.side == side for _, ms in times[layer])
-        return math.fsum(spent) / len(sides[side])
+    def on_side(side: int, group: Sequence[_Layer]) -> tuple[tuple[str, ...], float]:
+        own = [layer for layer in group if layer.side == side]
+        return _names(own), math.fsum(layer.ms for layer in own) / len(sides[side])
 
-    def change_of(group: Sequence[_Identity]) -> LayerChange:
-        before, after = _names(group, 0, times), _names(group, 1, times)
-        before_ms, after_ms = mean_ms(group, 0), mean_ms(group, 1)
+    def change_of(group: Sequence[_Layer]) -> LayerChange:
+        (before, before_ms), (after, after_ms) = on_side(0, group), on_side(1, group)
         sources = sorted({node for layer in group for node in layer.sources})
         return LayerChange(
             label=" -> ".join(dict.fromkeys(_brief(names) for names in (before, after) if names)),
@@ -100,10 +100,8 @@ def attribute(
             sources=sources[:_MOST_SOURCES],
         )
 
-    changes = map(change_of, _merge_repeats(_match(list(times))))
-    return sorted(
-        changes, key=lambda each: (-abs(each.candidate_ms - each.baseline_ms), each.label)
-    )
+    changes = map(change_of, _merge_repeats(_match(layers)))
+    return sorted(changes, key=lambda c: (-abs(c.candidate_ms - c.baseline_ms), c.label))
 
 
 def _brief(names: Sequence[str]) -> str:
@@ -111,19 +109,16 @@ def _brief(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
 
 
-def _match(layers: Sequence[_Identity]) -> list[list[_Identity]]:
+def _match(layers: Sequence[_Layer]) -> list[list[_Layer]]:
     """Connects layers by source node, and by name only where sources find no counterpart.
 
     Kernel names recur all through a network, so using them always would join unrelated work.
     """
-    nodes = [
-        {node for layer in layers if layer.side == side for node in layer.sources}
-        for side in (0, 1)
-    ]
-    strays = {layer for layer in layers if nodes[1 - layer.side].isdisjoint(layer.sources)}
+    nodes = {(layer.side, node) for layer in layers for node in layer.sources}
     holders = defaultdict(list)
     for layer in layers:
-        for key in {*layer.sources, *(parts(layer.name) if layer in strays else ())}:
+        matched = any((1 - layer.side, node) in nodes for node in layer.sources)
+        for key in layer.sources if matched else layer.sources | parts(layer.name):
             holders[key].append(layer)
     groups = {layer: [layer] for layer in layers}
     for first, *others in holders.values():
@@ -132,24 +127,22 @@ def _match(layers: Sequence[_Identity]) -> list[list[_Identity]]:
                 smaller, larger = sorted((groups[first], groups[other]), key=len)
                 larger += smaller
                 groups |= dict.fromkeys(smaller, larger)
-    return [group for layer, group in groups.items() if layer == group[0]]
+    return [group for layer, group in groups.items() if layer is group[0]]
 
 
-def _merge_repeats(groups: Iterable[list[_Identity]]) -> list[list[_Identity]]:
+def _merge_repeats(groups: Iterable[list[_Layer]]) -> list[list[_Layer]]:
     """Joins groups made of the same kinds of layer, as in each block of a transformer."""
-    merged: dict[Hashable, list[_Identity]] = defaultdict(list)
+    merged: dict[Hashable, list[_Layer]] = defaultdict(list)
     for group in groups:
         merged[frozenset((layer.side, kind(layer.name)) for layer in group)] += group
     return list(merged.values())
 
 
-def _names(group: Iterable[_Identity], side: int, times: _Times) -> tuple[str, ...]:
-    """The group's layers in the side's commonest build, so that rounds do not inflate counts."""
+def _names(layers: Iterable[_Layer]) -> tuple[str, ...]:
+    """One side's layers in its commonest build, so that rounds do not inflate counts."""
     by_round = defaultdict(list)
-    for layer in group:
-        if layer.side == side:
-            for number, _ in times[layer]:
-                by_round[number].append(layer.name)
+    for layer in layers:
+        by_round[layer.round].append(layer.name)
     builds = Counter(counted(by_round[number]) for number in sorted(by_round))
     return builds.most_common(1)[0][0] if builds else ()
 

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from trtq.service.rounds.comparison import OutputChange
+from trtq.shared.errors import CorruptArtifact
+from trtq.shared.formats.arrays import read_arrays
 from trtq.shared.model.measurements import Accuracy, OutputCheck
 from trtq.shared.model.requirements import NEED_A_REFERENCE
+from trtq.shared.model.results import Job
 from trtq.shared.verification.accuracy import compare_outputs, summarize
 from trtq.shared.verification.expected import Expected
-from trtq.shared.verification.tolerance import Arrays, Tolerance
+from trtq.shared.verification.tolerance import Arrays
+from trtq.storage.store import Store
 
 # Two sides that each lie near one reference lie within the sum of their errors of each other. The
 # errors are relative to slightly different norms, hence the margin.
@@ -15,34 +20,57 @@ _MARGIN = 2
 
 
 class StoredOutputs(NamedTuple):
-    outputs: Arrays
-    reference: Expected
-    """Only for the outputs that a near tie changes. It also names the random ones."""
+    """The hashes of the files that a job stored."""
+
+    outputs: str
+    ties: str | None
+    """Its reference, for the outputs that a near tie changes. It also names the random ones."""
     rtol: float
     """The tolerance within which those ties were looked for."""
 
+    @classmethod
+    def of(cls, job: Job) -> "StoredOutputs":
+        rtol = job.accuracy.rtol if job.accuracy else None
+        return cls(job.files["outputs"], job.files.get("ties"), rtol or 0)
+
+    def read(self, store: Store, side: str) -> tuple[Arrays, Expected]:
+        find = store.artifacts.look_at
+        ties = read_arrays(find(self.ties, f"{side}'s file of near ties")) if self.ties else {}
+        outputs = read_arrays(find(self.outputs, f"{side}'s file of outputs"))
+        return outputs, Expected.from_arrays(ties)
+
 
 def compare_sides(
-    baseline: StoredOutputs, candidate: StoredOutputs, tolerance: Tolerance
-) -> Accuracy:
-    """Random outputs are left out: each side's own accuracy names them as not verified.
+    store: Store, baseline: StoredOutputs, candidate: StoredOutputs, rtol: float, atol: float | None
+) -> Accuracy | OutputChange:
+    """The element check, or the answer where none is needed or possible.
 
-    Outputs that follow from a choice may differ where both are right by one side's reference. That
-    side is the coarser one, whose ties include the other's.
+    Random outputs are left out: each side's own accuracy names them as not verified. Outputs that
+    follow from a choice may differ where both are right by one side's reference. That side is the
+    coarser one, whose ties include the other's.
     """
-    random = {*baseline.reference.random, *candidate.reference.random}
-    ours = {name: array for name, array in baseline.outputs.items() if name not in random}
-    theirs = {name: array for name, array in candidate.outputs.items() if name in ours}
-    found = compare_outputs(theirs, ours, "fp32", tolerance.rtol, tolerance.atol)
-    judges = [side for side in (baseline, candidate) if side.reference.outputs]
-    if found.passed is not False or not judges:
+    if baseline.outputs == candidate.outputs:
+        return OutputChange()
+    try:
+        ours, our_ties = baseline.read(store, "baseline")
+        theirs, their_ties = candidate.read(store, "candidate")
+    except CorruptArtifact as error:
+        return OutputChange(unchecked=error.message.rstrip("."))
+    if ours.keys().isdisjoint(theirs):
+        return OutputChange(unchecked="the sides have no output of the same name")
+    random = {*our_ties.random, *their_ties.random}
+    ours = {name: array for name, array in ours.items() if name not in random}
+    theirs = {name: array for name, array in theirs.items() if name in ours}
+    found = compare_outputs(theirs, ours, "fp32", rtol, atol)
+    if not found.outputs:
+        return OutputChange(unchecked="every output is random")
+    if found.passed is not False or not (our_ties.outputs or their_ties.outputs):
         return found
-    judge = max(judges, key=lambda side: side.rtol)
-    reference = judge.reference.without(judge.reference.outputs.keys() - theirs.keys())
-    judged = theirs if judge is baseline else ours
-    by_reference = compare_outputs(
-        {n: judged[n] for n in reference.outputs}, reference, "fp32", tolerance.rtol, tolerance.atol
-    )
+    by_baseline = our_ties.outputs and (baseline.rtol >= candidate.rtol or not their_ties.outputs)
+    reference, judged = (our_ties, theirs) if by_baseline else (their_ties, ours)
+    reference = reference.without(reference.outputs.keys() - theirs.keys())
+    judged = {name: judged[name] for name in reference.outputs}
+    by_reference = compare_outputs(judged, reference, "fp32", rtol, atol)
     by_ties = {check.name: check for check in by_reference.outputs}
     if all(check.passed for check in found.outputs if check.name in by_ties):
         return found

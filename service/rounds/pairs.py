@@ -150,17 +150,17 @@ class PairedRounds:
             if self._is_over(latest, ended[:count]):
                 return Compared(explained(latest, *self._evidence(ended[:count])), self._drops())
         needs = [*(side.place.route for side in self._sides), *later]
-        pin = pin_for(results, needs, pairs[-1][-1] if pairs else None)
-        if pin.worker is None:
+        worker, lost = pin_for(results, needs, pairs[-1][-1] if pairs else None)
+        if worker is None:
             said = f"Waiting for one worker that has {describe_needs(needs)}."
             return MoreJobs(messages=[] if results.has_a_log else [said])
-        if pin.given_up:
-            return self._without_a_worker(ended, pin.worker)
-        if pairs and pin.moved_from:
-            said = f"{pin.moved_from} has gone, so the pairs start anew on {pin.worker}."
+        if lost:
+            return self._without_a_worker(ended, worker)
+        if pairs and (gone := pinned_worker(results, pairs[-1][-1])) != worker:
+            said = f"{gone} has gone, so the pairs start anew on {worker}."
             drops = self._drops(NOT_NEEDED.model_copy(update={"message": said}))
-            return MoreJobs(self._next_wave(pin.worker, [], [], None), drops, [said])
-        new = self._next_wave(pin.worker, pairs, ended, latest)
+            return MoreJobs(self._next_wave(worker, [], [], None), drops, [said])
+        new = self._next_wave(worker, pairs, ended, latest)
         if new and latest and latest.change is not None:
             said = f"Round {len(ended)}: {format_change(latest.change)} so far; measuring on."
             return MoreJobs(new, (), [said])

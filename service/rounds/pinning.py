@@ -1,7 +1,7 @@
 """Keeps the rounds of a paired run on one worker, and finds another when that one has gone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from trtq.service.context import Context
 from trtq.service.planning.placement import FleetView, Place, places
@@ -56,27 +56,21 @@ def shared_places(context: Context, requests: Sequence[Request], patient: bool) 
     return found
 
 
-@dataclass(frozen=True)
-class Pin:
-    worker: str | None
-    """None while no worker has come that could begin."""
-    moved_from: str | None = None
-    given_up: bool = False
-    """The worker has been away for too long, and has no equal."""
-
-
 def pinned_worker(results: Results, job: Job) -> str:
     return results.routes[job.id].on["worker"]
 
 
-def pin_for(results: Results, needs: Sequence[Route], last: Job | None) -> Pin:
-    """Where the pair after `last` goes. With no `last`, that is where the run has been so far."""
+def pin_for(results: Results, needs: Sequence[Route], last: Job | None) -> tuple[str | None, bool]:
+    """The worker for the pair after `last`, and whether it is lost: away too long, with no equal.
+
+    With no `last`, that is where the run has been so far. It is None until one can begin.
+    """
     jobs, able = results.run.jobs, _able(results.live_workers, needs)
     if not jobs:
-        return Pin(able[0].name if able else None)
+        return able[0].name if able else None, False
     name = pinned_worker(results, last or jobs[-1])
     if any(offer.name == name for offer in able) or any(job.status == "running" for job in jobs):
-        return Pin(name)
+        return name, False
     changed = next((offer for offer in results.live_workers if offer.name == name), None)
     if changed:
         # It is there, and has lost a toolchain or a label that the run needs.
@@ -85,10 +79,10 @@ def pin_for(results: Results, needs: Sequence[Route], last: Job | None) -> Pin:
     elif away := results.registered_workers.get(name):
         before, seconds = away, away.seconds_since_up
     else:
-        return Pin(name)  # It is some machine's foreground, which `trtq wait` there resumes.
+        return name, False  # It is some machine's foreground, which `trtq wait` there resumes.
     if equals := [offer for offer in able if _is_like(offer, before, needs)]:
-        return Pin(equals[0].name, moved_from=name)
-    return Pin(name, given_up=seconds > PATIENCE_IN_LEASES * results.lease_seconds)
+        return equals[0].name, False
+    return name, seconds > PATIENCE_IN_LEASES * results.lease_seconds
 
 
 def _able(offers: Sequence[Offer], needs: Sequence[Route]) -> list[Offer]:

@@ -71,10 +71,9 @@ def _start(context: Context, request: SuiteRequest, fresh: bool) -> str:
 
 
 def announce(context: Context, proposal: Proposal) -> None:
-    run = proposal.run
     assert proposal.estimate
+    run, work = proposal.run, proposal.estimate.describe()
     cells = counted(len(run.request["cells"]), "cell")
-    work = proposal.estimate.describe()
     context.observer.message(f"Suite {run.name}: {cells}, as run {run.id[:8]}. {work}")
 
 

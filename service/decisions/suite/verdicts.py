@@ -14,6 +14,7 @@ from trtq.shared.model.decisions import CellVerdict
 from trtq.shared.model.results import Job
 from trtq.shared.text import quoted
 
+_DRIFTED = "Tonight's times of the baseline's engines against their stored ones: "
 _NOT_THE_BUILD = (
     " Its model and build options are its baseline's, so look at the driver, the host and how it"
     " is run."
@@ -28,7 +29,9 @@ def judge_cell(cell: CellEvidence, outputs: OutputComparer) -> CellResult:
     if cell.main and cell.decisive:
         comparison = _weighed(cell.main, _outputs(cell, outputs))
         if cell.decisive is cell.drift and not comparison.exit_code:
-            comparison = _drifted(comparison, cell.decisive)
+            found = _weighed(cell.decisive, OutputChange())
+            own_side = {"candidate": comparison.candidate, "notes": comparison.notes}
+            comparison = found.model_copy(update=own_side | {"reason": _DRIFTED + found.reason})
         against_stored = cell.plan.unchanged and cell.decisive.basis != "interleaved"
         if against_stored and comparison.verdict in ("slower", "faster"):
             reason = comparison.reason + _NOT_THE_BUILD
@@ -59,9 +62,8 @@ def _outputs(cell: CellEvidence, outputs: OutputComparer) -> OutputChange | None
     checks = (job.accuracy for job, _ in cell.own.measured if outputs.as_baseline and job.accuracy)
     wrong = {output.name for check in checks for output in check.wrong_outputs}
     if excused := wrong & (cell.own.required_outputs - cell.baseline.required_outputs):
-        return OutputChange(
-            f"{quoted(sorted(excused), 3)} is wrong, and passes only by a requirement that the baseline lacks"
-        )
+        why = "is wrong, and passes only by a requirement that the baseline lacks"
+        return OutputChange(f"{quoted(sorted(excused), 3)} {why}")
     if cell.plan.ignore_outputs:
         return None
     found = outputs.compare(cell.baseline, cell.own)
@@ -75,13 +77,6 @@ def _weighed(found: Matchup, outputs: OutputChange | None) -> Comparison:
     if comparison.times_differ:
         comparison = explained(comparison, found.before, found.after)
     return comparison.model_copy(update={"paired": found.basis == "interleaved"})
-
-
-def _drifted(comparison: Comparison, drift: Matchup) -> Comparison:
-    found = _weighed(drift, OutputChange())
-    reason = f"Tonight's times of the baseline's engines against their stored ones: {found.reason}"
-    own = {"reason": reason, "candidate": comparison.candidate, "notes": comparison.notes}
-    return found.model_copy(update=own)
 
 
 def can_be_baseline(jobs: Sequence[Job]) -> bool:
