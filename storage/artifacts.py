@@ -1,12 +1,11 @@
 """Files by content hash. A file is checked against its hash before it is handed out."""
 
-import fcntl
 import hashlib
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import update
@@ -31,21 +30,6 @@ def hash_file(path: Path) -> str:
 def _identity(path: Path) -> tuple[int, int, int]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-@contextmanager
-def _one_at_a_time(folder: Path) -> Iterator[None]:
-    """Locks a folder, so that rounds which start together download their model only once.
-
-    The folder itself is the lock, so that a disk with no room for a lock file fails as a full one.
-    """
-    descriptor = os.open(private_folder(folder), os.O_RDONLY)
-    try:
-        with suppress(OSError):  # NFS locks no folder, which costs only the saving.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 class Artifacts(Queries):
@@ -160,15 +144,17 @@ class Artifacts(Queries):
             return self._intact(digest)
         if (size := self.blobs.size(digest)) is None:
             return False
-        with _one_at_a_time(self._local.path(digest).parent):
+        from filelock import FileLock
+
+        # The lock has rounds that start together download their model only once.
+        with self._local.drafting() as draft, FileLock(self._local.root / f"{digest[:2]}.lock"):
             if self._intact(digest):
                 return True
             # The draft is what gets hashed: once it is in the cache, another process may evict it.
-            with self._local.drafting() as draft:
-                self.blobs.download(digest, size, draft)
-                if self.digest_of(draft) != digest:
-                    return False
-                self._local.put(digest, draft, move=True)
+            self.blobs.download(digest, size, draft)
+            if self.digest_of(draft) != digest:
+                return False
+            self._local.put(digest, draft, move=True)
         self._evict(self._cache_size, keep=digest)
         return True
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, get_args
 
-from sqlalchemy import String, and_, case, cast, column, false, func, or_, select, table, text
+from sqlalchemy import String, and_, case, cast, false, func, or_, select, text
 from sqlmodel import col
 
 from trtq.shared.model.results import LIVE, Error, Status
@@ -13,7 +13,7 @@ from trtq.shared.model.suites import HistoryPoint
 from trtq.shared.text import printable
 from trtq.storage.database import AnyRow, Queries
 from trtq.storage.filters import JOB_COLUMNS, runs_with
-from trtq.storage.overview import FOUND_WRONG_BY, JOBS, LISTED, PAGE, RUNS
+from trtq.storage.overview import FOUND_WRONG_BY, JOBS, LISTED, PAGE, RUN_STATES, RUNS
 from trtq.storage.tables import NameMoveRow, PlanRow, PointRow, TagRow
 
 SEARCHED = 500
@@ -25,9 +25,6 @@ MOST_WORDS = 8
 RUN_COLUMNS = ("kind", "name")
 STATUSES: tuple[str, ...] = get_args(Status)
 
-_STATES = table(
-    "trtq_runs", *map(column, ("seq", "run_id", "status", "jobs", "verdict", "change", "tags"))
-)
 _RUNS = select(
     *RUNS.c["seq", "id", "kind", "name", "submitter", "created_at", "commit_sha", "trial"]
 )
@@ -99,10 +96,10 @@ class Listings(Queries):
 
     def run_states(self, runs: Sequence[AnyRow]) -> dict[int, AnyRow]:
         """By `seq`, each run's row in `trtq_runs`, and whether it has a `wrong` engine."""
-        wrong = select(JOBS.c.id).where(JOBS.c.run_id == _STATES.c.run_id)
-        wrong = wrong.where(_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
-        query = select(_STATES, wrong.exists().label("wrong"))
-        rows = self._rows(query.where(_STATES.c.seq.in_(run.seq for run in runs)))
+        wrong = select(JOBS.c.id).where(JOBS.c.run_id == RUN_STATES.c.run_id)
+        wrong = wrong.where(RUN_STATES.c.verdict.is_(None), FOUND_WRONG_BY.is_not(None))
+        query = select(RUN_STATES, wrong.exists().label("wrong"))
+        rows = self._rows(query.where(RUN_STATES.c.seq.in_(run.seq for run in runs)))
         return {row.seq: row for row in rows}
 
     def choices(self, of: str, names: Sequence[str], holding: str = "") -> dict[str, list[str]]:
@@ -147,8 +144,8 @@ class Listings(Queries):
         either = possible.union_all(planned.where(col(PlanRow.state) == state))
         if status != "succeeded" and (few := self._among(either, RUNS.c.id)).indexed:
             yield few
-        result = select(func.coalesce(_STATES.c.verdict, _STATES.c.status))
-        yield _Filter(result.where(_STATES.c.seq == RUNS.c.seq).scalar_subquery() == status)
+        result = select(func.coalesce(RUN_STATES.c.verdict, RUN_STATES.c.status))
+        yield _Filter(result.where(RUN_STATES.c.seq == RUNS.c.seq).scalar_subquery() == status)
 
     def _page(self, listed: Any, filters: list[_Filter], before: int | None, most: int) -> Page:
         seq = listed.selected_columns.seq
@@ -212,7 +209,7 @@ def _newest_runs(suite: str) -> Any:
     newest = _RUNS.where(*own).order_by(RUNS.c.name.desc(), RUNS.c.seq.desc())
     last = newest.limit(_UNENDED + 1).subquery()
     states = (
-        select(each).where(_STATES.c.seq == last.c.seq).scalar_subquery().label(each.name)
-        for each in _STATES.c["status", "verdict"]
+        select(each).where(RUN_STATES.c.seq == last.c.seq).scalar_subquery().label(each.name)
+        for each in RUN_STATES.c["status", "verdict"]
     )
     return select(last, *states).order_by(last.c.seq.desc())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import column, func, select, table
 from sqlmodel import SQLModel
 
 from trtq.shared.model.results import LIVE
@@ -14,6 +14,9 @@ from trtq.storage.wrong_engines import found_wrong_by
 PAGE = 50
 
 JOBS, RUNS, _EVENTS = (SQLModel.metadata.tables[name] for name in ("jobs", "runs", "events"))
+RUN_STATES = table(
+    "trtq_runs", *map(column, ("seq", "run_id", "status", "jobs", "verdict", "change", "tags"))
+)
 FOUND_WRONG_BY = found_wrong_by(JOBS.c.engine_id)
 LISTED = FOUND_WRONG_BY, *JOBS.c[
     "seq", "id", "run_id", "kind", "status", "ready", "priority", "route", "model", "cell", "round",
@@ -32,17 +35,17 @@ class Overview(Queries):
     def ping(self) -> None:
         self._rows(select(RUNS.c.seq).limit(1))
 
-    def _live(self) -> Any:
-        return select(*LISTED, (JOBS.c.lease_expires < self._database.now).label("silent"))
-
     def running(self) -> Sequence[AnyRow]:
-        """The running jobs. A `silent` one's lease has run out, and nobody has taken it back yet."""
-        query = self._live().add_columns(JOBS.c.progress).where(JOBS.c.status == "running")
-        return self._rows(query.order_by(JOBS.c.seq))
+        return self._with_leases(JOBS.c.status == "running")
 
     def live_in(self, run_id: str) -> Sequence[AnyRow]:
-        rows = self._rows(self._live().where(JOBS.c.run_id == run_id).order_by(JOBS.c.seq))
-        return [row for row in rows if row.status in LIVE]
+        return [job for job in self._with_leases(JOBS.c.run_id == run_id) if job.status in LIVE]
+
+    def _with_leases(self, condition: Any) -> Sequence[AnyRow]:
+        """A job is `silent` if its lease has run out, and nobody has taken it back yet."""
+        silent = (JOBS.c.lease_expires < self._database.now).label("silent")
+        query = select(*LISTED, JOBS.c.progress, silent).where(condition)
+        return self._rows(query.order_by(JOBS.c.seq))
 
     def waiting(self) -> Sequence[AnyRow]:
         """For each run and route, the first job that waits only for a worker, and how many `jobs` do."""
@@ -72,10 +75,6 @@ class Overview(Queries):
     def keeps(self, sha256: str) -> bool:
         """False once gc has deleted the artifact."""
         return bool(self._rows(select(ArtifactRow).filter_by(sha256=sha256)))
-
-    def log_tail(self, job_id: str, lines: int) -> Sequence[AnyRow]:
-        query = select(*_EVENTS.c["at", "kind", "text"]).where(_EVENTS.c.job_id == job_id)
-        return self._rows(query.order_by(_EVENTS.c.seq.desc()).limit(lines))[::-1]
 
     def live_jobs(self) -> Sequence[AnyRow]:
         """How many jobs there are of each live status, kind and readiness, and their oldest."""

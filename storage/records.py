@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import String, column, func, table
+from sqlalchemy import func
 from sqlalchemy import select as sa_select
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
@@ -18,6 +18,7 @@ from trtq.shared.values import Json
 from trtq.storage.database import Queries
 from trtq.storage.filters import job_conditions
 from trtq.storage.names import Names, naming_of
+from trtq.storage.overview import RUN_STATES
 from trtq.storage.tables import EngineRow, EventRow, JobRow, PlanRow, RunRow, SampleRow, TagRow
 from trtq.storage.wrong_engines import found_wrong_by
 
@@ -25,7 +26,6 @@ _NO_SPEC = defer(JobRow.spec)  # type: ignore[arg-type]
 _JOBS = select(JobRow, found_wrong_by(JobRow.engine_id)).options(_NO_SPEC)
 _ENGINES = select(EngineRow.engine, found_wrong_by(EngineRow.id))
 _OWN_COLUMNS = (Job.model_fields.keys() - Outcome.model_fields) & JobRow.model_fields.keys()
-_RUNS = table("trtq_runs", column("run_id"), column("status", String))
 
 
 class Target(NamedTuple):
@@ -122,7 +122,7 @@ class Records(Queries):
 
     def run(self, run_id: str, snapshots: bool = False) -> Run:
         # One statement, before the jobs: a status that has ended never comes without its decision.
-        status = select(_RUNS.c.status).where(_RUNS.c.run_id == run_id).scalar_subquery()
+        status = select(RUN_STATES.c.status).where(RUN_STATES.c.run_id == run_id).scalar_subquery()
         head = select(RunRow, status, PlanRow.error).outerjoin(PlanRow).where(RunRow.id == run_id)
         with self._database.read() as session:
             row, found_status, error = session.exec(head).one()
@@ -226,6 +226,10 @@ class Records(Queries):
         query = select(EventRow).where(scope, EventRow.seq > after).order_by(col(EventRow.seq))
         rows = self._all(query.where(EventRow.kind != "log") if brief else query)
         return [LogLine(**dict(row)) for row in rows]
+
+    def log_tail(self, job_id: str, lines: int) -> Sequence[EventRow]:
+        query = select(EventRow).filter_by(job_id=job_id).order_by(col(EventRow.seq).desc())
+        return self._all(query.limit(lines))[::-1]
 
     def samples(self, job_id: str) -> dict[str, bytes]:
         query = select(SampleRow.series, SampleRow.milliseconds).where(SampleRow.job_id == job_id)

@@ -19,10 +19,9 @@ _NIGHTS_FIRST = ("regressed", "failed", "cancelled", "inconclusive")
 def home_page(context: Context) -> Json:
     store, holdups = context.store, Holdups(context)
     lists, overview, now = store.lists, store.overview, store.database.time()
-    regressions, failures = (
-        lists.lately(results, _NO_NEWS, now - DAYS * 86400, _MOST)
-        for results in (_REGRESSIONS, ["failed"])
-    )
+    regressions = lists.lately(_REGRESSIONS, _NO_NEWS, since := now - DAYS * 86400, _MOST)
+    failures = lists.lately(["failed"], _NO_NEWS, since, _MOST)
+    nights = sorted(lists.nights(), key=_worst_first)
     # Each with the number of its run's jobs that wait in the same way.
     live = [(job, 1) for job in holdups.running] + [(job, job.jobs) for job in overview.waiting()]
     held = ((job, count, holdups.of(job)) for job, count in live)
@@ -31,10 +30,7 @@ def home_page(context: Context) -> Json:
     return {
         "now": now,
         "days": DAYS,
-        "nights": [
-            (night, Counter(point.verdict for point in night.points))
-            for night in sorted(lists.nights(), key=_worst_first)
-        ],
+        "nights": [(night, Counter(point.verdict for point in night.points)) for night in nights],
         "schedules": [each for each in store.schedules.list() if each.last_error],
         "regressions": regressions,
         "failures": failures,

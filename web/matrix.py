@@ -1,7 +1,7 @@
 """The model × GPU × version matrix."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -80,12 +80,9 @@ def pivot(newest: Sequence[Rounds], gpu: str | None, precision: str | None) -> J
         {column for row in rows.values() for column in row},
         key=lambda column: (column[0] == "CPU", *map(_natural, column)),
     )
-    versions = defaultdict(list)
-    for device, version in columns:
-        versions[device].append(version)
     ordered = sorted(rows, key=lambda key: list(map(_natural, key)))
     return {
         "rows": [MatrixRow(*key, rows[key]) for key in ordered],
         "columns": columns,
-        "versions": versions,
+        "columns_of": Counter(device for device, _ in columns),
     }

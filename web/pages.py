@@ -131,7 +131,7 @@ class Pages:
     def job(self, id: str) -> str:
         template, values = page_about(self._store, self._job(id))
         job = values["job"]
-        log = self._store.overview.log_tail(job.id, _LOG_LINES)
+        log = self._store.records.log_tail(job.id, _LOG_LINES)
         return self.render(template, **values | self._standing(job, job.run_id), log=log)
 
     def log(self, id: str) -> Response:
