@@ -1,6 +1,9 @@
 """The charts that several pages share. Each takes plain values and returns inline SVG."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
@@ -14,13 +17,15 @@ from trtq.shared.model.measurements import LayerTime
 from trtq.shared.model.results import Phase
 from trtq.shared.model.suites import History, HistoryPoint, LevelShift
 from trtq.shared.stats.headline import Bulk
+from trtq.shared.text import one_line, redact
 from trtq.shared.units import format_change, format_ms
-from trtq.web.labels import in_full, labels
 from trtq.web.svg import BAD, FIRST, GOOD, GRID, INK, MUTED, SECOND, WIDTH, chart, set_size, tip
 
 _ROW = 20
 _LETTER = 6.4
 _STEPS = (1, 2, 5, 10)
+_PART = re.compile(r"^\d+ x |[^/_ ]+[/_ ]*|[/_ ]+")
+LONGEST_LABEL = 32
 MOST_BARS = 10
 MOST_ROUNDS = 24
 """How many rounds of one side a chart draws."""
@@ -32,6 +37,44 @@ class Round(NamedTuple):
     median_ms: float
     bulk: Bulk | None = None
     candidate: bool = False
+
+
+def in_full(name: str) -> str:
+    """A user's text on one line."""
+    text = " ".join(one_line(redact(name)).split())
+    return re.sub("[\ufffe\uffff]", "\ufffd", text)  # XML cannot hold these two.
+
+
+def labels(names: Sequence[str]) -> list[str]:
+    """Short labels, no two alike: `/bert/layer.0/attention/MatMul` may become `…layer.0/…MatMul`."""
+    parted = [_PART.findall(in_full(name)) for name in names]
+    names_with = Counter(part for parts in parted for part in set(parts))
+    short = [_shortened(parts, names_with) for parts in parted]
+    counts, seen = Counter(short), Counter[str]()
+    for row, text in enumerate(short):
+        if counts[text] > 1:
+            seen[text] += 1
+            short[row] = f"{_cut(text, LONGEST_LABEL - 5)} ({seen[text]})"
+    return short
+
+
+def _shortened(parts: list[str], names_with: Counter[str]) -> str:
+    """Leaves out the parts that the most names have, until the rest fits. The last always stays."""
+    shown = set(range(len(parts)))
+    for index in sorted(range(len(parts) - 1), key=lambda index: -names_with[parts[index]]):
+        if len(_joined(parts, shown)) > LONGEST_LABEL:
+            shown.remove(index)
+    return _cut(_joined(parts, shown), LONGEST_LABEL)
+
+
+def _joined(parts: list[str], shown: set[int]) -> str:
+    runs = groupby(enumerate(parts), lambda part: part[0] in shown)
+    return "".join("".join(part for _, part in run) if keep else "…" for keep, run in runs)
+
+
+def _cut(text: str, most: int) -> str:
+    head = (most - 1) // 2
+    return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
 
 
 def _name_rows(axes: Axes, names: Sequence[str], unit: str, height: float) -> None:

@@ -1,5 +1,6 @@
 """The dashboard's pages. They use the store's readers alone, so a visit changes nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
@@ -8,6 +9,7 @@ from flask import Response, request, send_file
 from werkzeug.utils import secure_filename
 
 from trtq.service.cells import SeveralCells
+from trtq.service.decisions.registry import ENTRIES
 from trtq.service.holdups import BrokerWatch, Holdups
 from trtq.service.rounds.sides import compare_measured, find_side
 from trtq.service.suites.history import open_alarm
@@ -18,7 +20,7 @@ from trtq.shared.stats.policy import Policy
 from trtq.shared.text import one_line, redact
 from trtq.shared.values import Json
 from trtq.storage.filters import JOB_COLUMNS
-from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES
+from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES, Night
 from trtq.storage.overview import PAGE
 from trtq.storage.records import Target
 from trtq.storage.store import Store
@@ -27,11 +29,16 @@ from trtq.web.access import acting, caller, signed_in, way_back
 from trtq.web.actions import buttons_for
 from trtq.web.details import RunDetails, page_about
 from trtq.web.history import entry_history, suite_history
-from trtq.web.home import home_page
 from trtq.web.matrix import pivot
 from trtq.web.metrics import WORKER_STATES
 from trtq.web.rendering import environment, render
 
+_NEWS_DAYS = 7
+_MOST_NEWS = 5
+_LOST_WORKER_SECONDS = 86400
+_REGRESSIONS = ("slower", "broken", "regressed")
+_NO_NEWS = [kind for kind, entry in ENTRIES.items() if not entry.is_news]
+_NIGHTS_FIRST = ("regressed", "failed", "cancelled", "inconclusive")
 _LOG_LINES = 200
 _MOST_SUGGESTIONS = 12
 _OF_ANY_RUN = ("q", "commit", "tag")
@@ -47,6 +54,12 @@ def _place(name: str) -> int | None:
     if not (text.isascii() and text.isdigit() and len(text) < 19):
         raise BadInput(f"'{text}' is not a place in the list.", "start again from the first page")
     return int(text)
+
+
+def _worst_first(night: Night) -> tuple[int, int]:
+    result = night.run.verdict or night.run.status
+    rank = _NIGHTS_FIRST.index(result) if result in _NIGHTS_FIRST else len(_NIGHTS_FIRST)
+    return rank, -night.run.seq
 
 
 class Pages:
@@ -103,8 +116,35 @@ class Pages:
         }
 
     def home(self) -> str:
-        context = acting()
-        return self.render("home.html", **home_page(context), outage=self._broker.fault(context))
+        """What needs attention, and then the queue."""
+        store, lists, holdups = self._store, self._lists, Holdups(context := acting())
+        now = store.database.time()
+        since = now - _NEWS_DAYS * 86400
+        regressions = lists.lately(_REGRESSIONS, _NO_NEWS, since, _MOST_NEWS)
+        failures = lists.lately(["failed"], _NO_NEWS, since, _MOST_NEWS)
+        nights = sorted(lists.nights(), key=_worst_first)
+        # Each with the number of its run's jobs that wait in the same way.
+        live = [(job, 1) for job in holdups.running]
+        live += [(job, job.jobs) for job in store.overview.waiting()]
+        held = ((job, count, holdups.of(job)) for job, count in live)
+        lost = store.fleet.lost_workers(now - _LOST_WORKER_SECONDS)
+        lost -= {job.worker for job in holdups.run_locally}
+        return self.render(
+            "home.html",
+            now=now,
+            days=_NEWS_DAYS,
+            outage=self._broker.fault(context),
+            nights=[(night, Counter(point.verdict for point in night.points)) for night in nights],
+            schedules=[each for each in store.schedules.list() if each.last_error],
+            regressions=regressions,
+            failures=failures,
+            states=lists.run_states(regressions),
+            errors=lists.errors([run.id for run in failures]),
+            stuck=[(job, n, holdup) for job, n, holdup in held if holdup and holdup.is_fault],
+            unwell=[w for w in holdups.workers if w.state == "unhealthy" or w.name in lost],
+            holdups=holdups,
+            queue=store.overview.queue(),
+        )
 
     def runs(self) -> str:
         given = _given([*RUN_COLUMNS, "result", *_OF_ANY_RUN])

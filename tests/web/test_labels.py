@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.sample_store import BERT_LAYERS
-from trtq.web.labels import MOST, labels
+from trtq.web.charts import LONGEST_LABEL, labels
 
 PARTS = st.sampled_from(
     ["/bert/", "layer.0/", "layer.11/", "MatMul", "_myl2_9", " + ", "x" * 40, "é"]
@@ -21,7 +21,7 @@ def test_labels_keep_the_parts_that_differ():
 def test_labels_are_short_and_never_alike(names):
     found = labels(names)
     assert len(set(found)) == len(names)
-    assert max(map(len, found)) <= MOST
+    assert max(map(len, found)) <= LONGEST_LABEL
 
 
 def test_a_name_that_ends_in_one_long_word_keeps_a_piece_of_it():
