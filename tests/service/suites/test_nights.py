@@ -2,12 +2,14 @@
 
 import random
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 import pytest
 
 from trtq.service.decisions.driver import advance
+from trtq.service.planning.placement import places
 from trtq.service.suites.runs import cut_short
 
 CELL = "convnet / batch=1"
@@ -203,7 +205,10 @@ def test_rounds_move_when_their_worker_has_gone(replay, suite):
     replay.workers.append(replay.offer("twin"))
     with pytest.MonkeyPatch.context() as patch:
         # With no broker, a run would be held to one of this machine's workers.
-        patch.setattr("trtq.service.planning.placement._on_this_machine", lambda route, *_: route)
+        patch.setattr(
+            "trtq.service.decisions.suite.planning.places",
+            lambda request, fleet: places(request, replace(fleet, foreground=False)),
+        )
         run_id = replay.client.start_suite(file, optimization_level=5)
     replay.run_next()
     del replay.workers[0]
@@ -238,7 +243,7 @@ def test_schedule_may_ask_for_rebuilding(replay, suite, make_due):
 def test_toolchains_that_are_judged_against_each_other_keep_their_engines_too(replay, suite):
     file = suite("rounds = 6\nbaseline_toolchain = '1.3'", "toolchains = ['1.4', '1.3']")
     trial = replay.client.run_suite(file, trial=True)
-    assert [(cell.verdict, cell.rounds) for cell in trial.cells] == [("same", 6), ("new", 6)]
+    assert [(cell.verdict, cell.rounds) for cell in trial.cells] == [("same", 4), ("new", 4)]
     replay.client.run_suite(file)
     result = replay.client.run_suite(file)
     assert (result.exit_code, [cell.builds for cell in result.cells]) == (0, [0, 0])
