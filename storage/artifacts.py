@@ -147,7 +147,8 @@ class Artifacts(Queries):
         from filelock import FileLock
 
         # The lock has rounds that start together download their model only once.
-        with self._local.drafting() as draft, FileLock(self._local.root / f"{digest[:2]}.lock"):
+        lock = FileLock(self._local.root / f"{digest[:2]}.lock", mode=0o600)
+        with self._local.drafting() as draft, lock:
             if self._intact(digest):
                 return True
             # The draft is what gets hashed: once it is in the cache, another process may evict it.

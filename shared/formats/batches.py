@@ -10,6 +10,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,8 +43,9 @@ def list_batches(folder: Path, labels: Path | None = None) -> tuple[list[str], l
     """
     with trying_to(f"read the folder '{folder}'"):
         names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-    if labels and (folder / labels.name).resolve() == labels.resolve():
-        names.discard(labels.name)
+    with suppress(OSError):  # Missing labels get their own error later.
+        if labels and labels.samefile(folder / labels.name):
+            names.discard(labels.name)
     batches = {name for name in names if name.lower().endswith(ARRAY_SUFFIXES)}
     batches = batches or {name for name in names if name.lower().endswith(".json")}
     return sorted(batches, key=natural_order), sorted(names - batches)

@@ -50,7 +50,7 @@ def built_in_name(name: str) -> str | None:
 
 def parse_requirement(text: str) -> Requirement:
     """Takes `cosine>=0.99`, `top1_drop<=0.5%` or `snr[logits]>30`."""
-    match = _FORM.fullmatch(text.strip())
+    match = _FORM.fullmatch(text.strip().replace("≥", ">=").replace("≤", "<="))
     if match is None:
         # Unquoted, the shell takes the rest for a redirection.
         quote = "; put it in quotes, for the shell" * (not re.search("[<>=]", text))
