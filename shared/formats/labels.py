@@ -15,7 +15,7 @@ import numpy as np
 
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array, read_arrays
-from trtq.shared.formats.batches import ARRAY_SUFFIXES
+from trtq.shared.formats.batches import ARRAY_SUFFIXES, natural_order
 from trtq.shared.formats.npy import map_npy
 from trtq.shared.text import counted, quoted
 from trtq.shared.units import format_size
@@ -96,7 +96,10 @@ def _is_numeral(cell: object) -> bool:
 def _from_json(path: Path) -> Table:
     document = json.loads(path.read_bytes())
     if isinstance(document, dict) and any(map(_LABEL.fullmatch, document)):
-        document = document[_label_key(list(document))]
+        table: Table = {name: cells for name, cells in document.items() if isinstance(cells, list)}
+        if len(set(map(len, table.values()))) != 1:
+            raise ValueError("its columns must be lists of one length")
+        return table
     if isinstance(document, dict):
         document = [
             {_FILE: name, "label": label}
@@ -122,9 +125,8 @@ def _from_text(path: Path) -> Table:
         for number, line in enumerate(text.split("\n"), 1)
         if line.strip().strip(",;") and not line.startswith("#")
     }
-    if not lines:
+    if not (first := next(iter(lines.values()), "")):
         raise ValueError("it is empty")
-    first = next(iter(lines.values()))
     if len(lines) == 1 and all(map(_is_numeral, row := re.split(r"[\s,;]+", first.strip("[],; ")))):
         return {"label": row}
     separator = next((mark for mark in "\t;," if mark in first), " ")
@@ -133,11 +135,8 @@ def _from_text(path: Path) -> Table:
         for number, line in lines.items()
         for cells in csv.reader([line], delimiter=separator, skipinitialspace=True)
     }
-    headings = next(iter(rows.values()))
-    if any(map(_LABEL.fullmatch, headings)):
-        del rows[min(rows)]
-    else:
-        headings = ["label"]
+    headed = any(map(_LABEL.fullmatch, rows[min(rows)]))
+    headings = rows.pop(min(rows)) if headed else ["label"]
     at = headings.index(_label_key(headings))
     for number, cells in rows.items():
         if len(cells) != len(headings) or not _is_numeral(cells[at]):
@@ -162,14 +161,13 @@ def _order(columns: Table, rows_by_file: Mapping[str, int]) -> Array | slice:
     for heading, cells in columns.items():
         if heading.lower() == _FILE or any(map(names_a_batch, cells)):
             return _by_file([stem(cell) for cell in cells], stems)
-    for heading, cells in columns.items():
-        if heading.lower() in _IDS and (ids := _listed(cells)).dtype.kind in "iuf":
-            for earlier, later in pairwise(ids.ravel().tolist()):
-                if later <= earlier:
-                    raise ValueError(
-                        f"in its column '{heading}', {later:g} comes after {earlier:g}; sort the "
-                        "rows, or remove that column if they are in the inputs' order"
-                    )
+    for heading in [name for name in columns if name.lower() in _IDS]:
+        for earlier, later in pairwise(map(str, columns[heading])):
+            if natural_order(later) <= natural_order(earlier):
+                raise ValueError(
+                    f"in its column '{heading}', {later or 'a blank'} comes after {earlier}; sort "
+                    "the rows, or remove that column if they are in the inputs' order"
+                )
     return slice(None)
 
 

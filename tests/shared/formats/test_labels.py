@@ -52,6 +52,8 @@ def test_text_as_users_save_it_gives_the_same_labels(content):
         {"labels": [7, 0, 12], "split": "val"},
         [{"id": 1, "label": 7}, {"id": 2, "label": 0}, {"id": 3, "label": 12}],
         {"b1": 7, "b10": [12], "b2": 0},
+        {"file": ["b10.npz", "b1.npz", "b2.npz"], "label": [12, 7, 0]},
+        {"id": ["s1", "s2", "s10"], "label": [7, 0, 12]},
         ["7", "0", "12"],
     ],
 )
@@ -76,6 +78,8 @@ def test_arrays_keep_their_shape_and_fractions():
         ("id,label\n0,\n1,\n2,\n", "line 2 is '0,'"),
         ("image,width\na.jpg,640\nb.jpg,480\n", "line 1 is 'image,width'"),
         ("file,label\nb1.npz,N/A\nb2.npz,0\n", "line 2 is 'b1.npz,N/A'"),
+        ("id,label\ns2,7\ns0,0\ns1,12\n", "in its column 'id', s0 comes after s2"),
+        ("id,label\n2,7\n,0\n1,12\n", "in its column 'id', a blank comes after 2"),
         ("label,target\n1,2\n", "name just one of them"),
         ("7\n1e999\n", "NaN or infinite"),
         ("4,7\n9,0\n", "line 1 is '4,7'"),
@@ -96,6 +100,10 @@ def test_rows_that_are_out_of_order_are_refused_alike_in_csv_and_json():
     for content, name in ((json.dumps(rows), "l.json"), ("id,label\n0,7\n2,12\n1,0\n", "l.csv")):
         with pytest.raises(BadInput, match="in its column 'id', 1 comes after 2"):
             read(content, name)
+    with pytest.raises(BadInput, match="in its column 'id', 1 comes after 2"):
+        read('{"id": [0, 2, 1], "label": [7, 12, 0]}', "l.json")
+    with pytest.raises(BadInput, match="lists of one length"):
+        read('{"file": ["b2", "b1", "b10"], "label": [7, 12, 0, 1]}', "l.json")
     with pytest.raises(BadInput, match="the file '0', which is not among"):
         read('{"0": 7, "2": 12, "1": 0}', "l.json")
 
