@@ -1,7 +1,7 @@
 """Refuses, before any work is done, an output that would replace a file of the user's.
 
 That is a file which the call reads, a copy of one that the run was given, or one that is named as a
-model or as data and is not an earlier output of the same kind.
+model, data or settings and is not an earlier output of the same kind.
 """
 
 import filecmp
@@ -19,7 +19,7 @@ from trtq.shared.files import STDOUT, PathLike, refuse_to_replace, trying_to
 from trtq.shared.values import Json
 from trtq.storage.artifacts import hash_file
 
-_DATA_SUFFIXES = (".onnx", ".npz", ".npy", ".safetensors", ".json", ".csv", ".tsv", ".txt")
+_INPUT_TYPES = (".onnx", ".npz", ".npy", ".safetensors", ".json", ".csv", ".tsv", ".txt", ".toml")
 _STARTS = {
     "times": r'\s*\[\s*\{\s*"startEnqMs"',
     "profile": r'\s*\[\s*\{\s*"count"',
@@ -80,8 +80,8 @@ def check_output(
         return
     with trying_to(f"read '{output}'"), path.open(encoding="latin-1", newline="") as file:
         earlier_output = start and re.match(start, file.read(1 << 14), re.DOTALL)
-    named_as_data = path.resolve().suffix.lower() in _DATA_SUFFIXES
-    if (named_as_data and not earlier_output) or (
+    named_as_input = path.resolve().suffix.lower() in _INPUT_TYPES
+    if (named_as_input and not earlier_output) or (
         id and hash_file(path) in client.input_hashes(id)
     ):
         refuse_to_replace(output, [path])

@@ -70,7 +70,7 @@ def test_no_output_replaces_a_model_or_another_input(client, built, run):
         lambda to: client.export(built.id, to),
         lambda to: client.run_suite("suite.toml", junit=to),
     ]
-    targets = "./model.onnx", "link", "weights.bin", "edited.onnx", "batch.npz"
+    targets = "./model.onnx", "link", "weights.bin", "edited.onnx", "batch.npz", "suite.toml"
     for write, target in [
         *((write, target) for write in writers for target in targets),
         (lambda to: client.submit("model.onnx", export_times=to, **data), "labels.json"),
