@@ -51,6 +51,7 @@ def stricter_rules(
         "atol": lambda *both: both[0] if None in both else min(both),
         "require": lambda before, after: tuple(dict.fromkeys(before + after)),
         "metric_outputs": lambda before, _: before,
+        "unmark_outputs": lambda before, after: tuple(name for name in after if name in before),
     }
     of_the_jobs = choose(options, baseline.spec.options, stricter)
     return replace(cell, **of_the_file), options.model_copy(update=of_the_jobs), tuple(changes)

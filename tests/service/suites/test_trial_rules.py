@@ -64,6 +64,7 @@ def test_stricter_file_is_judged_by_its_own_rules(trial):
         ("require = 'snr>=9'", "", "require", ("snr>=9",)),
         ("require = 'snr>=9'", "require = 'snr>=1'", "require", ("snr>=9", "snr>=1")),
         ("", "metric_outputs = 'logits'", "metric_outputs", ()),
+        ("", "unmark_outputs = 'logits'", "unmark_outputs", ()),
     ],
 )
 def test_jobs_check_by_the_stricter_option(replay, trial, before, after, option, applied):
