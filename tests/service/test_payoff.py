@@ -1,10 +1,11 @@
-"""The times are recorded ones, replayed; only the note that follows from them is tested."""
+"""A GPU's times are recorded ones, replayed; only the note that follows from them is tested."""
 
 from pathlib import Path
 
 import pytest
 
 from support.models import write_batches
+from trtq.client import Client
 
 
 @pytest.fixture
@@ -39,6 +40,15 @@ def test_another_model_of_the_same_name_is_no_rival(replay, model, cases, int8):
     Path(model.name).write_bytes((cases / "convnet_retrained.onnx").read_bytes())
     replay.client.submit(model.name, precision="fp16")
     assert "finds out" in notes_on(replay.client.submit(model, precision="int8", **int8))[0]
+
+
+@pytest.mark.parametrize(("precision", "notes"), [("int8", 1), ("fp8", 0)])
+def test_a_cpu_can_show_only_whether_int8_pays(model, precision, notes):
+    options = {"runtime": "onnxruntime", "iterations": 3, "verify": False}
+    data = write_batches(Path("data"), 1)
+    with Client() as client:
+        run = client.submit(model, precision=precision, calibration_data=data, **options)
+    assert run.benchmark and len(notes_on(run)) == notes
 
 
 def test_nothing_is_said_when_quantizing_paid(replay, model, int8):
