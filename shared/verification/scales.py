@@ -1,7 +1,7 @@
 """Finds the part of an output that carries information, which errors are measured against.
 
-Scores of 8 ± 0.5 beside a mask of -100 have a scale near 0.5: neither the mask nor the shared 8
-says how wrong a score may be.
+Scores of 8 ± 0.5 beside a mask of -100 have a scale of 1.5: the mask does not count, and the
+shared 8 counts for an eighth.
 """
 
 import math
