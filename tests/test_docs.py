@@ -74,8 +74,11 @@ def test_the_example_decision_reaches_its_answer(example, client, monkeypatch):
     size = example("service/decisions/size/plan.py")
     monkeypatch.setitem(ENTRIES, "size", size.SizeEntry())
     onnx.save(runpy.run_path(ROOT / "examples/make_model.py")["classifier"](), "model.onnx")
-    result = decide(client.context, size.propose(client.context, "model.onnx"), detach=False)
-    assert (result.exit_code, result.bytes) == (0, client.run(result.id).engine.bytes)
+    proposal = size.propose(client.context, "model.onnx", {"precision": "fp16"})
+    result = decide(client.context, proposal, detach=False)
+    run = client.run(result.id)
+    assert (result.exit_code, result.bytes) == (0, run.engine.bytes)
+    assert run.jobs[0].snapshots["conversion"]["to"] == "fp16"
 
 
 def test_the_example_pass_replaces_only_squares(example, monkeypatch):
@@ -85,9 +88,12 @@ def test_the_example_pass_replaces_only_squares(example, monkeypatch):
         <ir_version: 8, opset_import: ["": 17]>
         powers (float[4] x) => (float[4] y) <float two = {2}, float three = {3}> {
             [square] squared = Pow(x, two)
-            [cube] y = Pow(squared, three)
+            [cube] cubed = Pow(squared, three)
+            exported_two = Constant <value = float {2}> ()
+            [exported] y = Pow(cubed, exported_two)
         }""")
     converted = Converted(proto, "fp32")
-    assert [node.op_type for node in converted.model.graph.node] == ["Mul", "Pow"]
-    assert converted.record.passes == {"multiply_squares": ("square",)}
+    ops = [node.op_type for node in converted.model.graph.node if node.op_type != "Constant"]
+    assert ops == ["Mul", "Pow", "Mul"]
+    assert converted.record.passes == {"multiply_squares": ("square", "exported")}
     assert converted.error() < 1e-6
