@@ -12,6 +12,7 @@ from trtq.shared.model.protocol import (
     REFERENCE,
     REFERENCE_BATCHES,
     REFERENCE_RANGE,
+    REFERENCE_ROWS,
     Clearance,
     Task,
 )
@@ -64,6 +65,8 @@ def _names(spec: Spec, with_ties: bool = True) -> dict[str, CacheName]:
     names = {REFERENCE: timed}
     if pack := spec.files.get(BATCHES_FILE):
         names[REFERENCE_BATCHES] = over("a data set", pack, spec.profile)
+    if not spec.files_in("inputs/"):
+        names[REFERENCE_ROWS] = over("more generated inputs")
     if spec.options.verify_range and spec.plan:
         names[REFERENCE_RANGE] = over("a range of shapes", spec.plan.profiles)
     return names

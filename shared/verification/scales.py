@@ -30,7 +30,7 @@ _FAR = 10
 _VALUE_GAP = 6
 _CHANNEL_GAP = 30
 _BY_CHANCE = 1e-4
-_FEWEST_FOR_AN_OFFSET = 4
+FEWEST_FOR_AN_OFFSET = 4
 _FEWEST_IN_A_CHANNEL = 32
 _SAMPLE = 4096
 
@@ -88,9 +88,9 @@ def without_offsets(values: Array, counted: Array) -> Array:
     rest: Array = values * counted
     axes = tuple(range(values.ndim))
     for over in (axes, *(axes[:axis] + axes[axis + 1 :] for axis in axes)):
-        if math.prod(values.shape[axis] for axis in over) >= _FEWEST_FOR_AN_OFFSET:
+        if math.prod(values.shape[axis] for axis in over) >= FEWEST_FOR_AN_OFFSET:
             counts = counted.sum(over, keepdims=True)
-            sums = rest.sum(over, np.float64, keepdims=True) * (counts >= _FEWEST_FOR_AN_OFFSET)
+            sums = rest.sum(over, np.float64, keepdims=True) * (counts >= FEWEST_FOR_AN_OFFSET)
             means = (sums / np.maximum(counts, 1)).astype(rest.dtype)
             np.subtract(rest, means, out=rest, where=counted)
     return rest
@@ -109,7 +109,7 @@ def _repeated(values: Array) -> Array:
     repeated = np.zeros(values.shape, bool)
     if counts.max(initial=0) > max(1, _FILL_SHARE * sample.size):
         repeated |= values == distinct[counts.argmax()]
-    if values.size and values.ndim > 1 and values.shape[-1] >= _FEWEST_FOR_AN_OFFSET:
+    if values.size and values.ndim > 1 and values.shape[-1] >= FEWEST_FOR_AN_OFFSET:
         rows, marks = (array.reshape(-1, values.shape[-1]) for array in (values, repeated))
         alike = (rows[1:] == rows[:-1]).all(axis=1)
         thrice = alike[1:] & alike[:-1]

@@ -50,6 +50,18 @@ def test_a_quantized_engine_that_gives_only_its_bias_does_not_pass(submit):
     assert required.exit_code == Exit.FAILED
 
 
+@pytest.mark.parametrize("shape", [[10], [1, 10], [2, 10], [1, 1]])
+def test_an_engine_that_gives_only_its_bias_does_not_pass_on_few_rows_either(submit, shape):
+    def biased(detour):
+        g = hard.Graph(0, x=shape)
+        same = g.Sub(g.Add("x", g.constant(detour)), g.constant(detour))
+        g.Add(same, g.weight(shape[-1], size=200), out="y")
+        return g.model(y=(hard.T.FLOAT, shape))
+
+    assert submit(biased(1), precision="fp16").exit_code == Exit.OK
+    assert submit(biased(20_000), precision="fp16").exit_code in (Exit.FAILED, Exit.UNDECIDED)
+
+
 @pytest.mark.parametrize("rows", [2, 60_000])
 def test_fp8_is_verified_at_any_number_of_rows(submit, rows):
     options = {"precision": "fp8", "calibration_data": folder_of("cal", ROWS), "verify_launches": 1}

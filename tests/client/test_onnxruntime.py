@@ -51,13 +51,13 @@ def test_raw_inputs_are_read_as_trtexec_reads_them(client, cases):
 
 def test_a_wrong_output_fails_however_fast_and_is_named(client, cases):
     assert client.submit(cases / "convnet.onnx", **ORT).exit_code == Exit.OK
-    [reference] = client.caches()
+    before = client.caches()
     run = client.submit(cases / "convnet.onnx", precision="fp16", rtol=1e-7, **ORT)
     assert run.exit_code == Exit.FAILED and run.benchmark is None
     assert "output 'logits' differs" in run.jobs[0].error.message
     assert "computes in fp32 wherever" in run.jobs[0].notes[0]
     references = [cache for cache in client.caches() if cache.kind == "reference"]
-    assert references == [reference], "the reference outputs were kept, not computed again"
+    assert references == before, "the reference outputs were kept, not computed again"
 
 
 def test_int8_is_verified_against_the_original(client, cases, tmp_path):

@@ -21,8 +21,10 @@ _handed_out = set()
 
 def free_port():
     """Below the range of outgoing connections, so that it stays free during a restart."""
+    # Each of pytest's processes has its own ports, since a server takes a while to bind them.
+    own = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
     while True:
-        port = random.SystemRandom().randrange(15000, 32000)
+        port = random.SystemRandom().randrange(15000 + own % 16, 32000, 16)
         with suppress(OSError), socket.socket() as probe:
             probe.bind(("127.0.0.1", port))
             if port not in _handed_out:

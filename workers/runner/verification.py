@@ -8,7 +8,7 @@ from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import read_arrays, write_arrays
 from trtq.shared.formats.batches import read_pack
 from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck
-from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES, RESULT_FILES
+from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES, REFERENCE_ROWS, RESULT_FILES
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.options.running import DEFAULT_LAUNCHES
 from trtq.shared.verification.accuracy import (
@@ -23,6 +23,7 @@ from trtq.shared.verification.launches import LaunchTally
 from trtq.shared.verification.tolerance import Arrays
 from trtq.workers.runner.evaluation import Evaluation
 from trtq.workers.runner.inputs import generated_inputs
+from trtq.workers.runner.more_rows import stacked
 from trtq.workers.runner.session import Outputs, Session
 from trtq.workers.runner.shape_range import with_range
 from trtq.workers.runner.work import Work
@@ -77,7 +78,7 @@ class Verification:
         with work.phase("Verifying"):
             if self._tally.outputs is not self._first:
                 write_arrays(work.folder / RESULT_FILES["outputs"], self._tally.outputs)
-            timed = self._tally.accuracy()
+            timed = self._with_more_rows(self._tally.accuracy())
             if self._options.verify_range and self._expected:
                 timed = with_range(work, self._session, timed, self._check)
             accuracy = self._evaluation.finish(timed, self._check)
@@ -89,6 +90,14 @@ class Verification:
             if accuracy.passed is False:
                 message = f"verification failed: {accuracy.reason}."
                 raise JobFailure("verification_failed", message, self._next_step(accuracy))
+
+    def _with_more_rows(self, timed: Accuracy) -> Accuracy:
+        if not (timed.passed and (path := self._work.folder / REFERENCE_ROWS).exists()):
+            return timed
+        theirs = {name: rows for name, rows in read_arrays(path).items() if name in self._first}
+        ours = stacked(self._work.spec, self._first, theirs, self._session.infer)
+        worse = {c.name: c for c in self._check(ours, Expected(theirs)).outputs if not c.passed}
+        return summarize(timed, [worse.get(check.name, check) for check in timed.outputs])
 
     def _next_step(self, accuracy: Accuracy) -> str:
         spec = self._work.spec

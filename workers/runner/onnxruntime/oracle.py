@@ -11,7 +11,7 @@ from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import write_arrays
 from trtq.shared.formats.batches import Batch, write_pack
 from trtq.shared.formats.onnx.outline import read_outline
-from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES
+from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES, REFERENCE_ROWS
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.verification.dependence import Analysis
 from trtq.shared.verification.expected import Expected
@@ -20,6 +20,7 @@ from trtq.shared.verification.ties import Ties
 from trtq.shared.verification.tolerance import Tolerance, widened
 from trtq.workers.runner.dataset import run_pieces
 from trtq.workers.runner.inputs import make_feed, patch_model
+from trtq.workers.runner.more_rows import stacked, with_few_rows
 from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
 from trtq.workers.runner.onnxruntime.replay import Replay
 from trtq.workers.runner.session import Feed
@@ -94,7 +95,12 @@ def reference(work: Work) -> None:
     feed = make_feed(work, work.spec.model.inputs, work.spec.plan.shapes)
     options = work.options
     oracle = Oracle(path, Tolerance.of(work.spec.tolerated, options.rtol, options.atol))
-    write_arrays(work.folder / REFERENCE, oracle.expect(feed).to_arrays())
+    write_arrays(work.folder / REFERENCE, (first := oracle.expect(feed)).to_arrays())
+    if not work.spec.files_in("inputs/"):
+        rows = stacked(
+            work.spec, first.outputs, with_few_rows(first), lambda f: oracle.expect(f).outputs
+        )
+        write_arrays(work.folder / REFERENCE_ROWS, rows)
     if BATCHES_FILE in work.spec.files:
         fit = Fit(work.spec.model.inputs, work.spec.plan.shapes, work.spec.profile)
         runs = run_pieces(work, fit, "Computing the reference", oracle.expect)
