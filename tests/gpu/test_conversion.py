@@ -42,7 +42,8 @@ def verified(run):
 )
 def test_a_converted_engine_computes_what_its_model_does(client, case, precision):
     proto = getattr(cases, case)()
-    verified(client.submit(save(proto), **converting(precision, proto), **QUICK))
+    given = {"input_values": {"flag": 1}} if case == "branch_reads_outside" else {}
+    verified(client.submit(save(proto), **converting(precision, proto), **given, **QUICK))
 
 
 @pytest.mark.parametrize("size", [3e-3, 1e-5, 100])

@@ -27,9 +27,7 @@ def stacked(spec: Spec, first: Feed, names: Collection[str], run: Run) -> Output
         feed = generate_batch(spec.model.inputs, spec.plan.shapes, seed + row, given)
         for name in feed.keys() - given.keys():
             if feed[name].dtype.kind == "f":
-                feed[name] *= (
-                    row / ROWS
-                )  # To a network that pools, equally loud noise is all alike.
+                feed[name] *= 1 - row / 10  # After pooling, equally loud noise is all alike.
         runs.append(run(feed))
     steady = (name for name in names if len({each[name].shape for each in runs}) == 1)
     return {name: np.stack([each[name] for each in runs]) for name in steady}
