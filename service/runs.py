@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 from trtq.service.context import Context
-from trtq.service.exports.downloads import read_samples, write_part
+from trtq.service.exports.downloads import PARTS, read_samples, write_part
 from trtq.service.payoff import quantizing_notes
+from trtq.service.planning.checks import refuse_unknown
 from trtq.service.targets import meant_by, refuse_without_engines, stored_engine
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.files import PathLike
@@ -101,17 +102,18 @@ def samples(context: Context, id: str) -> dict[str, list[float]]:
 
 
 def download(context: Context, id: str, output: PathLike, part: str) -> None:
+    from trtq.service.decisions.registry import ENTRIES, entry_of
+
     store = context.store
     run, jobs, note = meant_by(store, id)
-    if run.kind not in PLAIN_KINDS and not store.records.find(id).job_id:
-        from trtq.service.decisions.registry import entry_of
-
-        if write := entry_of(run.kind).parts.get(part):
-            if said := write(store.artifacts, run, output):
-                context.observer.message(said)
-            return
-    if part == "config":
-        raise NotFound(f"{id} has no config.", "name a run that gave one, as a repair does")
+    if (write := entry_of(run.kind).parts.get(part)) and not store.records.find(id).job_id:
+        if said := write(store.artifacts, run, output):
+            context.observer.message(said)
+        return
+    if part not in PARTS:
+        kinds = {name: kind for kind, entry in ENTRIES.items() for name in entry.parts}
+        refuse_unknown(part, PARTS | kinds, "part")
+        raise NotFound(f"{id} has no {part}.", f"name a run that gave one, as a {kinds[part]} does")
     if store.names.find(id):
         stored_engine(store, id)  # Refuses a name that has one for each kind of GPU.
     if not write_part(store, jobs, part, output):

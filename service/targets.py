@@ -74,12 +74,15 @@ def stored_engines(store: Store, id: str) -> list[Engine]:
 
 
 def refuse_without_engines(run: Run, jobs: Sequence[Job]) -> None:
+    from trtq.service.decisions.registry import entry_of
+
     runtimes = [RUNTIMES[job.runtime] for job in jobs]
     if runtimes and not any(runtime.builds_engines for runtime in runtimes):
         short = run.id[:8]
         hint = "build the model without --runtime"
-        if run.decision and run.decision.get("config"):
-            hint = f"trtq download {short} --part config -o build.toml, and build with --config"
+        # A part that the decision holds itself is a file for the flag of the same name.
+        for part in filter((run.decision or {}).get, entry_of(run.kind).parts):
+            hint = f"trtq download {short} --part {part} -o FILE, and build with --{part} FILE"
         raise NotFound(
             f"the run {short} has no engine, since {runtimes[0].title} makes none.", hint
         )

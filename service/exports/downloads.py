@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 from trtq.service.exports.onnx_graph import StoredGraph, graph_of, write_graph
-from trtq.service.planning.checks import refuse_unknown
 from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, replacing
@@ -85,7 +84,6 @@ def _content(store: Store, job: Job, part: str) -> object:
 
 def write_part(store: Store, jobs: Sequence[Job], part: str, target: PathLike) -> bool:
     """False if none of the jobs has that part."""
-    refuse_unknown(part, PARTS, "part")
     found = [(job, content) for job in jobs if (content := _content(store, job, part))]
     if not found:
         return False

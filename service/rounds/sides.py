@@ -41,7 +41,7 @@ def stored_side(store: Store, id: str, cell: str | None, label: str = "") -> Evi
     else:
         cells = by_cell(run.jobs)
         # The baseline's rounds are a cell of their own only to those who ask for them.
-        beside = {name + BESIDE for name in cells} if "baseline)" not in (cell or "") else set()
+        beside = set() if BESIDE.strip() in (cell or "") else {name + BESIDE for name in cells}
         cells = {name: found for name, found in cells.items() if name not in beside}
         wanted = cell if len(cells) > 1 else None
         jobs = cells[pick_cell(wanted, list(cells), f"run {run.id[:8]}", f"{id}:CELL")]

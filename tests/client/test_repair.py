@@ -57,7 +57,7 @@ def test_int8_is_repaired_by_its_one_bad_product_and_the_config_repeats_that(cli
     assert Path("later.toml").read_text() == Path("repair.toml").read_text()
     assert "an engine without it failed" in client.report(found["id"], "page.html").read_text()
     for use in (partial(client.download, output="model.plan"), client.triton_model):
-        with pytest.raises(NotFound, match="ONNX Runtime makes none"):
+        with pytest.raises(NotFound, match=r"ONNX Runtime makes none.\n.* --part config "):
             use(found["id"])
     context, search = client.context, found["id"]
     for following in (
@@ -76,6 +76,8 @@ def test_a_run_that_has_nothing_to_repair_is_refused_with_the_next_step(client, 
         client.repair(right.id, max_builds=2)
     with pytest.raises(NotFound, match="has no config"):
         client.download(right.id, "repair.toml", part="config")
+    with pytest.raises(BadInput, match=r"Did you mean 'config'\?\nTry: one of engine, .*, config"):
+        client.download(right.id, "repair.toml", part="confg")
 
 
 @pytest.mark.slow
