@@ -44,11 +44,12 @@ class Budget(Value):
         return found
 
     def _rate(self, spent: int, for_same: bool = False) -> float:
-        """A look's part of the error rate. The parts of the looks that can decide sum to the whole.
+        """The chance of a wrong verdict that is allowed when `spent` rounds are judged.
 
-        Clear cases need little of it, so the last look, which gets the close ones, keeps half.
-        A true change lies beyond only one end of the interval, so those parts leave half of the
-        rate unused for `same`. That goes to the first look that can show `same` by itself.
+        The last look gets half of the error rate, since the close cases end there. Clear cases need
+        little, so the earlier looks that can decide share the other half.
+        `same` can be wrong at only one end of the interval, so it uses just half of each share.
+        With `for_same`, what it leaves goes to the first look that can show `same` by itself.
         """
         early_looks = self.most - _FEWEST_TO_JUDGE
         only_look = self.least == self.most or early_looks < 1
