@@ -22,7 +22,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import onnx
 
-from support import mending
+from support import faulty_models
 from support.models import convnet, linear
 from trtq.client import Client, TrtqError
 
@@ -47,7 +47,7 @@ def write_models(folder: Path, rehearse: bool) -> tuple[Path, Path, Path]:
         from models import export
 
         export(folder, names)
-    onnx.save(mending.t5_encoder(blocks=2, scaled={1: 1e5}), overflowing)
+    onnx.save(faulty_models.t5_encoder(blocks=2, scaled={1: 1e5}), overflowing)
     return swept, bisected, overflowing
 
 

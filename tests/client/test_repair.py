@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import mending
+from support import faulty_models
 from support.models import T
 from support.verification_cases import Graph
 from trtq.client import BadInput, Client, NotFound
@@ -38,7 +38,7 @@ def batches(folder, *sizes, shape=(32, 32)):
 
 def test_int8_is_repaired_by_its_one_bad_product_and_the_config_repeats_that(client, trtq):
     data = {"calibration_data": batches("calibration", 1)}
-    id = failed(client, mending.with_an_outlier(), precision="int8", **data)
+    id = failed(client, faulty_models.with_an_outlier(), precision="int8", **data)
     assert "(trtq repair " in client.comparison(id, id).reason
     assert "is in the way" in trtq("repair", id, "-o", "model.onnx", code=2).stderr
     Path("repair.toml").write_text("# Repairs another model.\n")
@@ -82,7 +82,7 @@ def test_a_run_that_has_nothing_to_repair_is_refused_with_the_next_step(client, 
 
 @pytest.mark.slow
 def test_two_separate_faults_are_both_repaired_through_the_queue(queued):
-    run = queued.repair(failed(queued, mending.two_faults(), precision="fp16"), detach=True)
+    run = queued.repair(failed(queued, faulty_models.two_faults(), precision="fp16"), detach=True)
     found = queued.wait(run.id)
     assert found.decision["keep_fp32"] == ["large", "back", "raise", "lower"]
     assert found.exit_code == 0 and found.decision["builds"] <= 12
@@ -92,9 +92,9 @@ def test_two_separate_faults_are_both_repaired_through_the_queue(queued):
 @pytest.mark.parametrize("precision", ["bf16", "fp8"])
 def test_the_other_precisions_are_repaired_and_earlier_patterns_are_kept(client, precision):
     if precision == "bf16":
-        model, wanted, more = mending.two_faults(), ["back", "raise", "lower"], {}
+        model, wanted, more = faulty_models.two_faults(), ["back", "raise", "lower"], {}
     else:
-        model, wanted = mending.with_an_outlier(spike=1e8), ["dense3", "dense2"]
+        model, wanted = faulty_models.with_an_outlier(spike=1e8), ["dense3", "dense2"]
         more = {"calibration_data": batches("calibration", 1)}
     id = failed(client, model, precision=precision, keep_fp32=[f"{wanted[0]}*"], **more)
     found = client.repair(id)
@@ -117,7 +117,7 @@ def test_an_overflow_in_a_later_batch_of_the_data_set_is_repaired(client):
 @pytest.mark.slow
 def test_a_requirement_is_met_with_few_products_or_said_to_need_fp32(client):
     int8 = {"precision": "int8", "calibration_data": batches("calibration", 1, 1, 1)}
-    model = mending.with_an_outlier(bad=None)
+    model = faulty_models.with_an_outlier(bad=None)
     found = client.repair(failed(client, model, require="snr>=42", **int8))
     assert found.exit_code == 0 and 0 < len(found.keep_fp32) < 4
     id = failed(client, model, require="snr>=90", **int8)
@@ -132,7 +132,9 @@ def test_a_requirement_is_met_with_few_products_or_said_to_need_fp32(client):
 def test_a_requirement_that_fp32_fails_too_ends_the_repair_at_once(client, trtq):
     Path("labels.txt").write_text("0\n" * 32)
     options = {"inputs": batches("data", 1), "labels": "labels.txt", "require": "top1>=0.9"}
-    found = client.repair(failed(client, mending.with_an_outlier(), precision="fp16", **options))
+    found = client.repair(
+        failed(client, faulty_models.with_an_outlier(), precision="fp16", **options)
+    )
     assert (found.outcome, found.exit_code, found.builds) == ("fp32_fails", 3, 2)
     assert "Try: a --require" in trtq("show", found.id, code=None).stdout
 

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from sqlalchemy import update
 
-from support import mending
+from support import faulty_models
 from support.models import T
 from support.serving import shared_server
 from support.verification_cases import Graph
@@ -38,8 +38,8 @@ def error_of(trtq, command, stem):
 
 @pytest.mark.slow
 def test_of_two_build_failures_with_one_error_code_the_one_asked_about_is_kept(client, trtq):
-    faults = {2: mending.dilated_deconvolution, 4: mending.int8_convolution}
-    job = client.build(saved(mending.branching(10, faults))).jobs[0]
+    faults = {2: faulty_models.dilated_deconvolution, 4: faulty_models.int8_convolution}
+    job = client.build(saved(faulty_models.branching(10, faults))).jobs[0]
     assert job.error.kind == "build_failed"
     assert f"trtq shrink {job.id[:8]}" in trtq("show", job.id, code=None).stdout
     found = json.loads(trtq("shrink", job.id[:8], "-o", "small.onnx", "--json").stdout)
@@ -60,7 +60,9 @@ def test_a_job_that_no_part_of_a_model_failed_is_refused_with_the_next_step(clie
 @pytest.mark.parametrize("slots", [1, pytest.param(4, marks=pytest.mark.slow)])
 def test_500_nodes_with_one_that_cannot_be_built_shrink_to_it(client, record_property, slots):
     client.settings = client.settings.with_slots(slots)
-    run = client.build(saved(mending.branching(500, {311: mending.dilated_deconvolution})))
+    run = client.build(
+        saved(faulty_models.branching(500, {311: faulty_models.dilated_deconvolution}))
+    )
     found = client.shrink(run.id)
     record_property("builds", found.builds)
     assert (found.exit_code, found.original_nodes) == (0, 500) and found.builds <= 25
@@ -72,7 +74,7 @@ def test_500_nodes_with_one_that_cannot_be_built_shrink_to_it(client, record_pro
 
 
 def test_of_two_different_failures_the_one_asked_about_is_kept_and_no_file_is_lost(client):
-    run = client.submit(saved(mending.two_faults(layers=0)), precision="fp16", **QUICK)
+    run = client.submit(saved(faulty_models.two_faults(layers=0)), precision="fp16", **QUICK)
     found = client.shrink(run.id, about="right")
     assert names(found) == ["lower"] and "also failed at 'left'" in found.notes[0]
     Path("mine.toml").write_text("mine")
@@ -135,7 +137,7 @@ def test_a_model_is_repaired_and_shrunk_through_a_server(pytestconfig, trtq, hom
     served = shared_server(pytestconfig)
     remote = partial(trtq, **served.env("submit"))
     with served.client("submit") as client:
-        model = saved(mending.two_overflows(layers=0))
+        model = saved(faulty_models.two_overflows(layers=0))
         id = client.submit(model, precision="fp16", **QUICK).id
         shown = remote("repair", id, "-o", "repair.toml").stdout
         assert "4 of its 5 narrow nodes" in shown and "Write it with" not in shown
@@ -164,7 +166,7 @@ def test_500_nodes_with_one_that_overflows_shrink_to_it(client, record_property)
         return g.Div(large, g.constant(9000))
 
     run = client.submit(
-        saved(mending.branching(500, {170: overflowing})), precision="fp16", **QUICK
+        saved(faulty_models.branching(500, {170: overflowing})), precision="fp16", **QUICK
     )
     found = client.shrink(run.id)
     record_property("builds", found.builds)
@@ -177,7 +179,7 @@ def test_either_of_two_refused_nodes_is_followed_and_leaves_no_name_behind(clien
         5: lambda g, x: g.SecretOne(x, name="secret/first"),
         20: lambda g, x: g.Add(x, g.ReduceMax(g.Det(x, name="secret/second"))),
     }
-    run = client.check(saved(mending.branching(30, faults, shape=("batch", 4, 8, 8))))
+    run = client.check(saved(faulty_models.branching(30, faults, shape=("batch", 4, 8, 8))))
     with pytest.raises(BadInput, match=r"not about 'second'\. Did you mean 'secret/second'"):
         client.shrink(run.id, about="second")
     assert names(client.shrink(run.id)) == ["secret/first"]
@@ -199,7 +201,7 @@ def test_int8_shrinks_with_its_calibration_and_gives_no_anonymous_files_if_it_ne
     Path("data").mkdir()
     np.savez("data/0.npz", x=np.random.default_rng(0).uniform(-1, 1, (32, 32)))
     int8 = {"precision": "int8", "calibration_data": "data"}
-    run = client.submit(saved(mending.with_an_outlier(layers=3, bad=1)), **int8, **QUICK)
+    run = client.submit(saved(faulty_models.with_an_outlier(layers=3, bad=1)), **int8, **QUICK)
     refused = client.shrink(run.id, anonymize=True)
     assert (refused.exit_code, refused.files) == (4, {})
     assert "your inputs" in refused.reason and "your names" not in refused.reason
@@ -247,11 +249,11 @@ def test_a_failure_that_does_not_happen_again_gives_no_model(client, cases):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "fault", [mending.ON_SOME_LAUNCHES, "os.abort()"], ids=["intermittent", "crash"]
+    "fault", [faulty_models.ON_SOME_LAUNCHES, "os.abort()"], ids=["intermittent", "crash"]
 )
 def test_a_fault_of_two_fused_nodes_is_followed(client, monkeypatch, fault):
-    mending.plant(monkeypatch, "Softsign", "Elu", fault)
+    faulty_models.plant(monkeypatch, "Softsign", "Elu", fault)
     fused = {3: lambda g, x: g.Elu(g.Softsign(x, name="first"), name="second")}
-    found = client.shrink(client.submit(saved(mending.branching(8, fused)), **QUICK).id)
+    found = client.shrink(client.submit(saved(faulty_models.branching(8, fused)), **QUICK).id)
     assert names(found) == ["first", "second"] and found.minimal
-    assert found.symptom.intermittent is (fault == mending.ON_SOME_LAUNCHES)
+    assert found.symptom.intermittent is (fault == faulty_models.ON_SOME_LAUNCHES)

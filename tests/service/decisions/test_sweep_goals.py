@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from support import mending
+from support import faulty_models
 from support.models import T, const, model, node, value
 from support.models import write_batches as write_calibration
 from trtq.cli.commands.sweep import render_sweep
@@ -284,7 +284,7 @@ def test_a_dynamic_batch_starts_at_1_and_is_timed_at_its_size(replay, axis, own_
 
 @pytest.mark.slow
 def test_on_onnx_runtime_one_repair_mends_every_batch_size(client, capsys):
-    proto = mending.with_an_outlier()
+    proto = faulty_models.with_an_outlier()
     for tensor in (*proto.graph.input, *proto.graph.output):
         tensor.type.tensor_type.shape.dim[0].dim_param = "batch"
     # The spike has 32 rows, and is cut to the batch.

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from support.datasets import save_classifier, write_data_set, write_labels
-from support.mending import with_an_outlier
+from support.faulty_models import with_an_outlier
 from trtq.client import BadInput
 
 ROUNDS = "rounds = 3\n"

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
-from support import mending
+from support import faulty_models
 from support.models import T, const, model, node, value
 from support.verification_cases import Graph
 from trtq.service.planning.models import open_model
@@ -94,7 +94,7 @@ def flattening(batch="batch"):
 @given(st.integers(0, 99), st.sets(st.integers(0, 29), min_size=1))
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_any_set_of_nodes_computes_what_it_did_in_the_whole_model(seed, positions):
-    whole = mending.branching(30, {}, seed)
+    whole = faulty_models.branching(30, {}, seed)
     found = cut_out(whole, {f"n{at}" for at in positions})
     assert len(found.model.graph.node) == len(positions)
     assert_computes_as_in(whole, found)
@@ -123,7 +123,7 @@ def test_a_cut_that_is_not_frozen_gets_the_ranges_that_its_edges_had():
 def test_calibration_batches_and_kept_nodes_are_carried_over():
     batches = [{"x": np.full((32, 32), size, np.float32)} for size in (0.01, 0.5)]
     options = {"precision": "int8", "calibration_data": "calibration", "keep_fp32": "dense[03]"}
-    whole = mending.with_an_outlier()
+    whole = faulty_models.with_an_outlier()
     found = cut_out(whole, {"dense2", "dense3"}, calibration=batches, **options)
     assert found.made.spec.options.keep_fp32 == ("dense3",)
     for index, batch in enumerate(batches):

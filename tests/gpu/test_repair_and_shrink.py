@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import onnx
 import pytest
 
-from support import mending, real_models
+from support import faulty_models, real_models
 from trtq.cli.flags import read_config
 from trtq.service.decisions.shrink.symptoms import symptoms_of
 
@@ -57,7 +57,7 @@ def shrunk(client, record_property, job):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_an_overflow_along_a_residual_stream_is_repaired(client, record_property, runtime):
-    onnx.save(mending.t5_encoder(**T5_SMALL, scaled={1: 60_000}), "t5.onnx")
+    onnx.save(faulty_models.t5_encoder(**T5_SMALL, scaled={1: 60_000}), "t5.onnx")
     found = repaired(client, record_property, "t5.onnx", runtime)
     assert found.keep_fp32[0] == "/block.1.layer.1.DenseReluDense.wo/MatMul" and found.minimal
     assert [node.op for node in found.nodes[1:]] == ["Add"] * 9
@@ -66,7 +66,7 @@ def test_an_overflow_along_a_residual_stream_is_repaired(client, record_property
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_two_separate_faults_are_repaired(client, record_property, runtime):
     size = {} if runtime else {"width": 1024, "rows": 2048}
-    onnx.save(mending.two_overflows(**size), "model.onnx")
+    onnx.save(faulty_models.two_overflows(**size), "model.onnx")
     found = repaired(client, record_property, "model.onnx", runtime)
     # On Hopper, TensorRT-RTX 1.4 cannot compile the four products alone, and needs their neighbours.
     most = 4 if runtime else 7
@@ -97,8 +97,8 @@ def test_a_fault_of_some_launches_is_shrunk_and_still_shows(client, record_prope
 def test_a_fault_planted_in_fcns_graph_is_shrunk_and_still_shows(
     client, record_property, monkeypatch
 ):
-    mending.plant(monkeypatch, "Conv", "Resize", mending.ON_SOME_LAUNCHES)
-    onnx.save(mending.fcn(), "fcn.onnx")
+    faulty_models.plant(monkeypatch, "Conv", "Resize", faulty_models.ON_SOME_LAUNCHES)
+    onnx.save(faulty_models.fcn(), "fcn.onnx")
     job = client.submit("fcn.onnx", runtime="onnxruntime", iterations=1).jobs[-1]
     found = shrunk(client, record_property, job)
     assert [node.name for node in found.nodes] == ["classify", "resize"]
