@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from trtq.service import tokens
 from trtq.service.cells import round_of
 from trtq.service.context import Context
 from trtq.service.targets import meant_by, refuse_wrong, stored_engines
@@ -42,7 +41,7 @@ def set_name(context: Context, name: str, id: str, give_to: str | None) -> NameM
     check_name(name)
     if give_to is not None:
         context.caller.require(Role.ADMIN, "giving a name away")
-        if give_to not in [token.name for token in tokens.listed(context)]:
+        if give_to not in [token.name for token in store.tokens.listed()]:
             raise NotFound(f"there is no token '{give_to}'.", "trtq token list")
     stored_engines(store, id)  # Refuses an id that has none, or several for one kind of GPU.
     run, meant, note = meant_by(store, id)

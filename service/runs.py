@@ -13,7 +13,7 @@ from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.files import PathLike
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.decisions import PLAIN_KINDS
-from trtq.shared.model.results import LIVE, Job, LogLine, Run
+from trtq.shared.model.results import LIVE, Job, Run
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.values import Json
 from trtq.storage.filters import LIST_FILTERS
@@ -87,11 +87,6 @@ def list_jobs(
     found = records.jobs(limit, before and records.find(before).id, **filters)
     wanted = filters.get("status")
     return [job for job in _as_they_stand(context, found) if wanted in (None, job.status)]
-
-
-def logs(context: Context, id: str) -> list[LogLine]:
-    found = context.store.records.find(id)
-    return context.store.records.log(found.run_id, found.job_id)
 
 
 def samples(context: Context, id: str) -> dict[str, list[float]]:

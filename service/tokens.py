@@ -79,11 +79,7 @@ def add(context: Context, name: str, role: str, expires_in: float | None) -> New
     return NewToken(**dict(token), token=secret)
 
 
-def listed(context: Context) -> list[Token]:
-    return context.store.tokens.listed()
-
-
 def remove(context: Context, name: str) -> None:
     if not context.store.tokens.remove(printable(name)):
-        near = suggest(name, [token.name for token in listed(context)])
+        near = suggest(name, [token.name for token in context.store.tokens.listed()])
         raise NotFound(f"there is no token '{name}'.{near}", "trtq token list")

@@ -6,6 +6,7 @@ from sqlalchemy import delete, func, update
 from sqlmodel import Session, col, select
 
 from trtq.shared.model.suites import Baseline, HistoryPoint
+from trtq.shared.text import printable
 from trtq.storage.database import Queries, insert_rows, lock
 from trtq.storage.tables import BaselineRow, PointRow, RunRow
 
@@ -22,7 +23,7 @@ class Baselines(Queries):
             col(BaselineRow.name), col(BaselineRow.cell), col(BaselineRow.seq).desc()
         )
         if name is not None:
-            query = query.where(BaselineRow.name == name)
+            query = query.where(BaselineRow.name == printable(name))
         if not history:
             query = query.where(col(BaselineRow.current))
         return [Baseline(**row.model_dump(), user=row.submitter) for row in self._all(query)]
@@ -36,7 +37,7 @@ class Baselines(Queries):
     def latest_points(self, suite: str | None = None) -> Sequence[HistoryPoint]:
         latest = select(PointRow.suite, PointRow.cell, func.max(PointRow.at).label("at"))
         if suite is not None:
-            latest = latest.where(PointRow.suite == suite)
+            latest = latest.where(PointRow.suite == printable(suite))
         last = latest.group_by(col(PointRow.suite), col(PointRow.cell)).subquery()
         query = select(PointRow.point).where(
             PointRow.suite == last.c.suite, PointRow.cell == last.c.cell, PointRow.at == last.c.at

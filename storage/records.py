@@ -213,10 +213,9 @@ class Records(Queries):
             if not Environment.model_validate(environment).disturbance
         }
 
-    def log_end(self, run_id: str | None = None) -> int:
-        """The place of a run's last line, or of any run's."""
-        query = select(func.max(EventRow.seq))
-        return self._first(query.where(EventRow.run_id == run_id) if run_id else query) or 0
+    def log_end(self, run_id: str) -> int:
+        """The place of a run's last line."""
+        return self._first(select(func.max(EventRow.seq)).where(EventRow.run_id == run_id)) or 0
 
     def log(
         self, run_id: str, job_id: str | None = None, after: int = 0, brief: bool = False

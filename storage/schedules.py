@@ -27,14 +27,15 @@ class Schedules(Queries):
     def remove(self, name: str) -> bool:
         return bool(self._change(delete(ScheduleRow).where(col(ScheduleRow.name) == name)))
 
-    def list(self) -> Sequence[Schedule]:
-        return self._where()
+    def list(self, *conditions: Any) -> Sequence[Schedule]:
+        query = select(ScheduleRow).where(*conditions).order_by(col(ScheduleRow.name))
+        return [Schedule(**row.model_dump()) for row in self._all(query)]
 
     def due(self) -> Sequence[Schedule]:
-        return self._where(col(ScheduleRow.next_at) <= self._database.now)
+        return self.list(col(ScheduleRow.next_at) <= self._database.now)
 
     def unreported(self) -> Sequence[Schedule]:
-        return self._where(~col(ScheduleRow.reported))
+        return self.list(~col(ScheduleRow.reported))
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(self._database.time(), UTC)
@@ -63,10 +64,6 @@ class Schedules(Queries):
 
     def reported(self, schedule: Schedule) -> None:
         self._change(_as_read(schedule).values(reported=True))
-
-    def _where(self, *conditions: Any) -> Sequence[Schedule]:
-        query = select(ScheduleRow).where(*conditions).order_by(col(ScheduleRow.name))
-        return [Schedule(**row.model_dump()) for row in self._all(query)]
 
 
 def _turn(schedule: Schedule, next_at: datetime) -> Update:

@@ -76,7 +76,7 @@ def _point(entry: Entry, everyone: list[Entry]) -> HistoryPoint:
 def suite_history(baselines: Baselines, suite: str, cell: str) -> Json:
     """The newest runs of a suite's cell, whichever toolchain each had."""
     suite, cell = printable(suite), printable(cell)
-    if not (points := tuple(baselines.points(suite, cell, _HISTORY_RUNS))):
+    found = history.suite_history(baselines, suite, cell, _HISTORY_RUNS)
+    if not found.points:
         raise NotFound(f"suite '{suite}' has no history of '{cell}'.", "open a run of the suite")
-    found = history.suite_history(baselines, suite, cell, points)
     return {"history": found, "about": [f"suite {suite}"], "notes": [], "new_models": set()}

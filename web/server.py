@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from cheroot.wsgi import Server
 
-from trtq.service import tokens
 from trtq.service.waiting import MOST_FOLLOWERS
 from trtq.shared.errors import BadInput
 from trtq.web.access import is_loopback
@@ -23,7 +22,7 @@ def serve(
     ready: Callable[[str], object],
 ) -> None:
     host, context = host.strip("[]") or "0.0.0.0", client.context
-    if not (open or token or is_loopback(host) or tokens.listed(context)):
+    if not (open or token or is_loopback(host) or context.store.tokens.listed()):
         raise BadInput(
             f"serving on '{host}' needs a token, and there is none.",
             "trtq token add NAME --role admin, or --open to let anyone who can connect read",

@@ -42,6 +42,7 @@ def serve(context: Context, webhook: str | None) -> None:
     app = Celery("trtq-beat", set_as_current=False, fixups=[])
     service = beat.Service(app, max_interval=_TICK_SECONDS, scheduler_cls=SqlScheduler)
     with stop_requests(service.stop):
-        context.observer.message(f"Watching {counted(len(schedules.listed(context)), 'schedule')}.")
+        watched = context.store.schedules.list()
+        context.observer.message(f"Watching {counted(len(watched), 'schedule')}.")
         service.start()
     context.observer.message("Stopped.")

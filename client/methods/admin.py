@@ -19,7 +19,7 @@ class AdminMethods(ClientBase):
     @route("GET /tokens", Role.ADMIN)
     def tokens(self) -> list[Token]:
         """The tokens that the server accepts, and those that have expired, without their secrets."""
-        return tokens.listed(self.context)
+        return self.context.store.tokens.listed()
 
     @route("DELETE /tokens/{name}", Role.ADMIN)
     def remove_token(self, name: str) -> None:

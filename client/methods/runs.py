@@ -114,7 +114,8 @@ class RunMethods(ClientBase):
     @route("GET /runs/{id}/logs", Role.READ)
     def logs(self, id: str) -> list[LogLine]:
         """The log of a job, or of all jobs of a run."""
-        return runs.logs(self.context, id)
+        found = self.context.store.records.find(id)
+        return self.context.store.records.log(found.run_id, found.job_id)
 
     @route("GET /runs/{id}/samples", Role.READ)
     def samples(self, id: str) -> dict[str, list[float]]:

@@ -135,9 +135,7 @@ class SuiteMethods(ClientBase):
     @route("GET /baselines", Role.READ)
     def baselines(self, name: str | None = None, *, history: bool = False) -> list[Baseline]:
         """The current baselines, and with `history` those that they replaced."""
-        from trtq.service.suites import baselines
-
-        return baselines.listed(self.context, name, history)
+        return list(self.context.store.baselines.list(name, history))
 
     @route("POST /baselines", Role.ADMIN)
     def set_baseline(self, name: str, id: str, *, note: str = "") -> Baseline:
@@ -168,9 +166,7 @@ class SuiteMethods(ClientBase):
     @route("GET /cells", Role.READ)
     def cells(self, suite: str | None = None) -> list[HistoryPoint]:
         """The latest point of every cell that has a history."""
-        from trtq.service.suites.history import latest_points
-
-        return latest_points(self.context.store, suite)
+        return list(self.context.store.baselines.latest_points(suite))
 
     @route("GET /history", Role.READ)
     def history(
@@ -209,9 +205,7 @@ class SuiteMethods(ClientBase):
     @route("GET /schedules", Role.READ)
     def schedules(self) -> list[Schedule]:
         """Every schedule, with its next time and its last run."""
-        from trtq.service.suites import schedules
-
-        return schedules.listed(self.context)
+        return list(self.context.store.schedules.list())
 
     @local("schedule run")
     def run_due_schedules(self, *, webhook: str | None = None) -> list[str]:

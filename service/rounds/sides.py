@@ -63,7 +63,7 @@ def find_side(
     text = os.fspath(given)
     name, _, own_cell = text.removeprefix("@").partition(":")
     baselines = store.baselines
-    named = baselines.list(printable(name)) if isinstance(given, str) else ()
+    named = baselines.list(name) if isinstance(given, str) else ()
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     on_disk = paths and bool(text) and within_reach(path) and os.path.exists(path)  # noqa: PTH110
     engine = None if text.startswith("@") or not isinstance(given, str) else store.names.find(name)

@@ -25,10 +25,6 @@ def _signed(context: Context, note: str) -> Json:
     return {"user": context.caller.name, "set_at": now, "note": printable(note)}
 
 
-def listed(context: Context, name: str | None, history: bool) -> list[Baseline]:
-    return list(context.store.baselines.list(name and printable(name), history))
-
-
 def set_baseline(context: Context, name: str, id: str, note: str) -> Baseline:
     if name == "last" or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
         raise BadInput(
@@ -116,7 +112,7 @@ def _run_to_promote(context: Context, id: str) -> str:
 
 def remove_baseline(context: Context, name: str, cell: str | None) -> list[Baseline]:
     baselines = context.store.baselines
-    if not (found := {old.cell: old for old in baselines.list(printable(name))}):
+    if not (found := {old.cell: old for old in baselines.list(name)}):
         near = suggest(name, [old.name for old in baselines.list()])
         raise NotFound(f"there is no baseline '{name}'.{near}", "trtq baseline list")
     cells = list(found)

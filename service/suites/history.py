@@ -1,6 +1,5 @@
 """A cell's history, with the places where its level shifted."""
 
-from collections.abc import Sequence
 from itertools import takewhile
 
 from trtq.service.cells import pick_cell
@@ -8,20 +7,15 @@ from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.suites import History, HistoryPoint, LevelShift
 from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
 from trtq.shared.stats.shifts import find_shifts
-from trtq.shared.text import printable, quoted
+from trtq.shared.text import quoted
 from trtq.storage.baselines import Baselines
 from trtq.storage.store import Store
 
 _GOOD = ("same", "faster", "new")
 
 
-def latest_points(store: Store, suite: str | None) -> list[HistoryPoint]:
-    return list(store.baselines.latest_points(suite and printable(suite)))
-
-
 def history(store: Store, cell: str, suite: str | None, limit: int, threshold: float) -> History:
-    baselines, latest = store.baselines, latest_points(store, suite)
-    if not latest:
+    if not (latest := store.baselines.latest_points(suite)):
         which = f"suite '{suite}' has no" if suite else "no suite has a"
         raise NotFound(f"{which} history yet.", "trtq suite run FILE")
     names = list(dict.fromkeys(point.cell for point in latest))
@@ -29,17 +23,13 @@ def history(store: Store, cell: str, suite: str | None, limit: int, threshold: f
     suite, *others = [point.suite for point in latest if point.cell == cell]
     if others:
         raise BadInput(f"'{cell}' is in the suites {quoted([suite, *others])}.", "add --suite NAME")
-    points = baselines.points(suite, cell, limit)
-    return suite_history(baselines, suite, cell, points, Policy(threshold))
+    return suite_history(store.baselines, suite, cell, limit, Policy(threshold))
 
 
 def suite_history(
-    baselines: Baselines,
-    suite: str,
-    cell: str,
-    points: Sequence[HistoryPoint],
-    policy: Policy = DEFAULT_POLICY,
+    baselines: Baselines, suite: str, cell: str, limit: int, policy: Policy = DEFAULT_POLICY
 ) -> History:
+    points = baselines.points(suite, cell, limit)
     baseline = next((each.run_id for each in baselines.list(suite) if each.cell == cell), None)
     found = History(suite=suite, cell=cell, points=tuple(points), baseline_run_id=baseline)
     return with_trend(found, policy)

@@ -22,7 +22,6 @@ from trtq.shared.errors import BadInput, JobFailure, NotFound, TrtqError, sugges
 from trtq.shared.files import PathLike
 from trtq.shared.model.suites import Schedule
 from trtq.shared.text import printable, redact
-from trtq.storage.schedules import Schedules
 
 _HINT = 'minute hour day month weekday, such as "0 2 * * *" for 02:00 every day'
 _NICKNAMES = {
@@ -62,13 +61,9 @@ def add(
     return schedule
 
 
-def listed(context: Context) -> list[Schedule]:
-    return list(context.store.schedules.list())
-
-
 def remove(context: Context, name: str) -> None:
     if not context.store.schedules.remove(printable(name)):
-        near = suggest(name, [schedule.name for schedule in listed(context)])
+        near = suggest(name, [schedule.name for schedule in context.store.schedules.list()])
         raise NotFound(f"there is no schedule '{name}'.{near}", "trtq schedule list")
 
 
@@ -87,14 +82,13 @@ def tick(context: Context, webhook: str | None) -> list[str]:
         elif schedules.claim_report(schedule):
             _report(context, schedule, run_id, webhook)
             schedules.reported(schedule)
-    started = (_take_turn(context, schedules, schedule, webhook) for schedule in due)
+    started = (_take_turn(context, schedule, webhook) for schedule in due)
     return [run_id for run_id in started if run_id]
 
 
-def _take_turn(
-    context: Context, schedules: Schedules, schedule: Schedule, webhook: str | None
-) -> str | None:
+def _take_turn(context: Context, schedule: Schedule, webhook: str | None) -> str | None:
     """The turn is claimed in the transaction that saves its run, so a kill cannot lose it."""
+    schedules = context.store.schedules
     # Turns that passed with no scheduler running make one run, not one each.
     next_at = next_due(schedule.cron, schedule.timezone, schedules.now())
     try:
