@@ -8,10 +8,12 @@ from contextlib import nullcontext
 from trtq.service.context import Context
 from trtq.service.dispatch import why_stranded
 from trtq.service.estimates import TimeLeft
+from trtq.service.observer import Observer
+from trtq.shared.api.messages import as_lines
 from trtq.shared.errors import SchemaMismatch, TrtqError, Unreachable
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import LogLine
-from trtq.shared.text import Lines, shown
+from trtq.shared.text import shown
 from trtq.shared.values import Value, fingerprint
 from trtq.storage.plans import STEP_LINE
 from trtq.storage.records import Activity, Records, Target
@@ -52,6 +54,17 @@ class RunProgress(Value):
     state: str
     """Give it back as `seen` to be answered only when something has changed."""
 
+    def tell(self, observer: Observer, warned: set[str]) -> None:
+        """A warning is given only if its first line is not yet in `warned`."""
+        for line in self.lines:
+            (observer.step if line.kind == STEP_LINE else observer.line)(line)
+        if not self.ended:
+            observer.activity(self.activity)
+        for warning in self.warnings:
+            if (needs := warning.partition("\n")[0]) not in warned:
+                warned.add(needs)
+                observer.message(as_lines(warning))
+
 
 def follow(
     context: Context,
@@ -78,16 +91,10 @@ def follow(
                 now = time.monotonic()
                 try:
                     found = watch.look(context, job_id, after, observer.wants_log)
-                    for line in found.lines:
-                        (observer.step if line.kind == STEP_LINE else observer.line)(line)
-                        after = line.seq
+                    found.tell(observer, warned)
                     if found.ended:
                         return
-                    observer.activity(found.activity)
-                    for warning in found.warnings:
-                        if (needs := warning.partition("\n")[0]) not in warned:
-                            warned.add(needs)
-                            observer.message(Lines(warning))
+                    after = found.lines[-1].seq if found.lines else after
                     watch.stand_in(context, found.activity)
                     answered = now
                 except Unreachable as error:

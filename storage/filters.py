@@ -16,7 +16,9 @@ _FILTERS = *JOB_COLUMNS, "runtime", "commit", "tag"
 LIST_FILTERS, EXPORT_FILTERS = (*_FILTERS, "run_id"), (*_FILTERS, "label")
 
 
-def job_conditions(filters: Mapping[str, str | None]) -> Iterator[Any]:
+def job_conditions(
+    filters: Mapping[str, str | None], since: float | None = None, until: float | None = None
+) -> Iterator[Any]:
     """`commit` may be the start of one, and `tag` is `KEY=VALUE`, or several with commas."""
     of_run = col(JobRow.run_id).in_
     for name, given in filters.items():
@@ -29,6 +31,10 @@ def job_conditions(filters: Mapping[str, str | None]) -> Iterator[Any]:
             yield from map(of_run, runs_with(name, given))
         else:
             yield getattr(JobRow, name) == value
+    if since is not None:
+        yield col(JobRow.created_at) >= since
+    if until is not None:
+        yield col(JobRow.created_at) < until
 
 
 def runs_with(name: str, given: str) -> list[Any]:

@@ -188,23 +188,13 @@ def view_queries(sql: Sqlite) -> dict[str, str]:
     }
 
 
-def read_view(
-    database: Database,
-    name: str,
-    conditions: Sequence[Any],
-    since: float | None = None,
-    until: float | None = None,
-) -> Iterator[dict[str, Any]]:
+def read_view(database: Database, name: str, conditions: Sequence[Any]) -> Iterator[dict[str, Any]]:
     """The rows of the jobs that meet the conditions, the oldest first.
 
     Each batch has a transaction of its own, so a slow reader holds nothing open.
     """
     view = table(name, *map(column, VIEWS[name]))
     jobs = select(col(JobRow.seq)).where(*conditions).order_by(col(JobRow.seq)).limit(_BATCH)
-    if since is not None:
-        jobs = jobs.where(col(JobRow.created_at) >= since)
-    if until is not None:
-        jobs = jobs.where(col(JobRow.created_at) < until)
     last = -1
     while True:
         with database.read() as session:

@@ -16,7 +16,7 @@ from celery import signals
 from celery.worker import state as celery_state
 
 from trtq.shared.errors import BadInput, TrtqError
-from trtq.shared.files import explain
+from trtq.shared.files import trying_to
 from trtq.shared.model.routing import Offer
 from trtq.shared.model.specs import Kind
 from trtq.shared.text import lines, one_line, redact
@@ -140,10 +140,8 @@ def _check_state_file(worker: Identity) -> None:
     # It is replaced, which must never happen to a device such as /dev/null.
     if path and path.exists() and not path.is_file():
         raise BadInput(f"the state file '{path}' is not a plain file.", "another --state-file")
-    try:
+    with trying_to(f"write the state file '{path}'"):
         worker.show_state("starting")
-    except OSError as error:
-        raise explain(error, f"write the state file '{path}'") from None
 
 
 def _refuse_twin(fleet: Fleet, offer: Offer) -> None:

@@ -27,7 +27,7 @@ _DELIVERY = ("max_wait", "markdown", "junit", "webhook")
 
 def _wait_and_deliver(remote: Remote, operation: ApiOperation, given: Json) -> SuiteResult:
     """The reports are written here and the webhook is called from here, not by the server."""
-    from trtq.service.suites.runs import Delivery, deliver
+    from trtq.service.suites.runs import Delivery
 
     delivery, run_id = Delivery(*map(given.get, _DELIVERY)), ""
     try:
@@ -41,7 +41,7 @@ def _wait_and_deliver(remote: Remote, operation: ApiOperation, given: Json) -> S
         if run_id:
             remote.tell(f"Finished rounds are kept: trtq suite resume {run_id[:8]}")
         raise
-    return deliver(remote.context.observer, remote.decision(operation, run_id), delivery)
+    return delivery.deliver(remote.context.observer, remote.decision(operation, run_id))
 
 
 _DELIVERED: Json = dict.fromkeys(_DELIVERY, Use.NOT_SENT)

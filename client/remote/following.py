@@ -5,9 +5,8 @@ import time
 from trtq.client.remote.connection import OUTAGE_SECONDS, Connection
 from trtq.service.observer import Observer
 from trtq.service.waiting import RunProgress, WaitTimeout
-from trtq.shared.api.messages import LONGEST_POLL_SECONDS, as_lines
+from trtq.shared.api.messages import LONGEST_POLL_SECONDS
 from trtq.shared.errors import SchemaMismatch, Unreachable
-from trtq.storage.plans import STEP_LINE
 
 _SHORTEST_TURN_SECONDS = 0.1
 _QUIET_TURN_SECONDS = 1
@@ -40,16 +39,10 @@ def follow(
                 continue
             now, answered = RunProgress.model_validate(reply["result"]), time.monotonic()
             path_id = now.id  # `last` may soon be another run.
-            for line in now.lines:
-                (observer.step if line.kind == STEP_LINE else observer.line)(line)
-                after = line.seq
+            now.tell(observer, warned)
             if now.ended:
                 return now.id
-            observer.activity(now.activity)
-            for warning in now.warnings:
-                if (needs := warning.partition("\n")[0]) not in warned:
-                    warned.add(needs)
-                    observer.message(as_lines(warning))
+            after = now.lines[-1].seq if now.lines else after
             if timeout is not None and answered - started >= timeout:
                 raise WaitTimeout(
                     f"still not done after {timeout:g} s.", f"trtq wait {now.run_id[:8]}"

@@ -58,10 +58,8 @@ def select_rows(
     if id is not None:
         found = store.records.find(id)
         equal |= {"id": found.job_id} if found.job_id else {"run_id": found.run_id}
-    conditions = list(job_conditions(equal))
-    rows = read_view(
-        store.database, f"trtq_{table}", conditions, _moment(since, store), _moment(until, store)
-    )
+    conditions = list(job_conditions(equal, _moment(since, store), _moment(until, store)))
+    rows = read_view(store.database, f"trtq_{table}", conditions)
     return ({k: redact(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows)
 
 

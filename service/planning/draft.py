@@ -14,8 +14,6 @@ from trtq.shared.options import BUILD_GROUPS, Options, OutputOptions
 from trtq.shared.text import printable
 from trtq.shared.values import Json
 
-_ARRAY_FILES = (".npz", ".npy", ".safetensors")
-
 
 @dataclass(frozen=True)
 class Shaping:
@@ -110,7 +108,7 @@ def _raw_input(name: str, file: str, inputs: Sequence[Tensor], plan: ShapePlan |
 
 def _batches(options: Options, inputs: Sequence[Tensor]) -> list[Path]:
     from trtq.shared.formats.arrays import read_batch
-    from trtq.shared.formats.batches import list_batches
+    from trtq.shared.formats.batches import ARRAY_SUFFIXES, list_batches
 
     root = Path(options.calibration_data or "").expanduser()
     paths = [root] if root.is_file() else []
@@ -118,7 +116,7 @@ def _batches(options: Options, inputs: Sequence[Tensor]) -> list[Path]:
         labels = Path(options.labels).expanduser() if options.labels else None
         names, _ = list_batches(root, labels)
         paths = [root / name for name in names]
-    batches = [readable(p, "calibration file") for p in paths if p.suffix.lower() in _ARRAY_FILES]
+    batches = [readable(p, "calibration file") for p in paths if p.suffix.lower() in ARRAY_SUFFIXES]
     if not batches:
         raise BadInput(
             f"there is no calibration data in '{options.calibration_data}'.",

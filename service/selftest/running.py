@@ -68,7 +68,7 @@ def _describe(gpu: Gpu) -> str:
 
 
 def check_all(subject: Subject, toolchain: Toolchain, gpu: Gpu | None) -> Iterator[FeatureCheck]:
-    passed: set[str | None] = {None}
+    passed: set[str] = set()
     for feature in FEATURES:
         started = time.monotonic()
         status, detail, hint = _try(feature, subject, toolchain, gpu, passed)
@@ -86,11 +86,7 @@ def check_all(subject: Subject, toolchain: Toolchain, gpu: Gpu | None) -> Iterat
 
 
 def _try(
-    feature: Feature,
-    subject: Subject,
-    toolchain: Toolchain,
-    gpu: Gpu | None,
-    passed: set[str | None],
+    feature: Feature, subject: Subject, toolchain: Toolchain, gpu: Gpu | None, passed: set[str]
 ) -> tuple[CheckStatus, str, str]:
     """Returns the status, with its detail and hint."""
     if toolchain.family not in feature.only:
@@ -98,7 +94,7 @@ def _try(
         return "unsupported", f"{lacking} no such feature", ""
     if gpu is None and (toolchain.family, feature.name) != ("rtx", "build"):
         return "not_checked", "it needs a GPU", ""
-    if feature.after not in passed:
+    if feature.after and feature.after not in passed:
         return "not_checked", f"the check '{feature.after}' must pass first", ""
     try:
         return "passed", feature.check(subject), ""

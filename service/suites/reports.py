@@ -7,7 +7,6 @@ from trtq.service.decisions.suite.result import CellResult, SuiteResult
 from trtq.service.exports.formats import as_text
 from trtq.service.rounds.evidence import tally
 from trtq.shared.errors import Exit
-from trtq.shared.files import PathLike, replacing
 from trtq.shared.model.decisions import exit_code_of
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.text import printable
@@ -15,13 +14,6 @@ from trtq.shared.units import format_change, format_interval, format_ms
 
 _MOST_LAYERS = 3
 _TAGS = {Exit.REGRESSION: "failure", Exit.UNDECIDED: "error"}
-
-
-def write_reports(result: SuiteResult, markdown: PathLike | None, junit: PathLike | None) -> None:
-    for path, render in ((markdown, as_markdown), (junit, as_junit)):
-        if path:
-            with replacing(path) as draft:
-                draft.write_text(render(result), "utf-8")
 
 
 def _explanation(cell: CellResult) -> list[str]:

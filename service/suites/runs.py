@@ -17,10 +17,10 @@ from trtq.service.decisions.suite.planning import SuiteRequest, propose
 from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.observer import Observer
 from trtq.service.suites.notifications import check_webhook, notify_result
-from trtq.service.suites.reports import write_reports
+from trtq.service.suites.reports import as_junit, as_markdown
 from trtq.service.waiting import WaitTimeout, follow
 from trtq.shared.errors import BadInput, NotFound
-from trtq.shared.files import PathLike, check_writable
+from trtq.shared.files import PathLike, check_writable, replacing
 from trtq.shared.text import counted
 from trtq.storage.records import Target
 from trtq.storage.store import Store
@@ -43,6 +43,14 @@ class Delivery:
             check_writable(path)
         if self.webhook:
             check_webhook(self.webhook)
+
+    def deliver(self, observer: Observer, result: SuiteResult) -> SuiteResult:
+        for path, render in ((self.markdown, as_markdown), (self.junit, as_junit)):
+            if path:
+                with replacing(path) as draft:
+                    draft.write_text(render(result), "utf-8")
+        notify_result(observer, self.webhook, result)
+        return result
 
 
 @contextmanager
@@ -130,13 +138,7 @@ def _finish(context: Context, run_id: str, delivery: Delivery) -> SuiteResult:
     except KeyboardInterrupt:
         context.observer.message(f"Finished rounds are kept: trtq suite resume {run_id[:8]}")
         raise
-    return deliver(context.observer, running.decision_of(context, run_id, SuiteResult), delivery)
-
-
-def deliver(observer: Observer, result: SuiteResult, delivery: Delivery) -> SuiteResult:
-    write_reports(result, delivery.markdown, delivery.junit)
-    notify_result(observer, delivery.webhook, result)
-    return result
+    return delivery.deliver(context.observer, running.decision_of(context, run_id, SuiteResult))
 
 
 def cut_short(context: Context, run_id: str) -> int:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from trtq.shared.errors import TrtqError
-from trtq.shared.files import explain, is_full, private_folder
+from trtq.shared.files import is_full, private_folder, trying_to
 from trtq.shared.model.routing import Gpu
 from trtq.shared.text import one_line, redact
 from trtq.workers.process import Installation, runner_environment
@@ -18,13 +18,12 @@ _PATIENCE_SECONDS = 120
 
 def disk_problem(folder: Path) -> str | None:
     try:
-        if is_full(private_folder(folder)):
-            return f"the disk of '{folder}' is full."
-        # A quota, or a disk that went read-only, shows only in a write.
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-            file.write(b"\0")
-    except OSError as error:
-        return explain(error, f"write to '{folder}'").message
+        with trying_to(f"write to '{folder}'"):
+            if is_full(private_folder(folder)):
+                return f"the disk of '{folder}' is full."
+            # A quota, or a disk that went read-only, shows only in a write.
+            with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+                file.write(b"\0")
     except TrtqError as error:
         return error.message
     return None
