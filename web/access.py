@@ -26,7 +26,7 @@ from trtq.shared.model.access import Caller, Role
 MOST_FAILURES = 20
 WINDOW_SECONDS = 60
 _READING = ("GET", "HEAD", "OPTIONS")
-_VISITOR = Caller(name=tokens.VISITOR, role=Role.READ)
+VISITOR = Caller(name=tokens.VISITOR, role=Role.READ)
 _GET_A_TOKEN = "ask an admin for a token: trtq token add NAME --role ROLE"
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -49,12 +49,8 @@ def role_of(view: object, method: str) -> Role | None:
 
 def caller() -> Caller:
     """A visitor where no token was accepted, as on an error page."""
-    found: Caller = g.get("caller", _VISITOR)
+    found: Caller = g.get("caller", VISITOR)
     return found
-
-
-def signed_in() -> bool:
-    return caller() is not _VISITOR
 
 
 def acting(observer: Observer | None = None) -> Context:
@@ -171,7 +167,7 @@ class Gate:
             )
         if self._loopback:
             _refuse_other_names()
-        return _VISITOR
+        return VISITOR
 
     def identify(self, cookie: str) -> Caller:
         """Takes a token in the form that a cookie has."""

@@ -25,7 +25,7 @@ from trtq.storage.overview import PAGE
 from trtq.storage.records import Target
 from trtq.storage.store import Store
 from trtq.web import suite_page
-from trtq.web.access import acting, caller, signed_in, way_back
+from trtq.web.access import VISITOR, acting, caller, way_back
 from trtq.web.actions import buttons_for
 from trtq.web.details import RunDetails, page_about
 from trtq.web.history import entry_history, suite_history
@@ -86,7 +86,7 @@ class Pages:
     def render(self, template: str, /, **values: object) -> str:
         section = "/" + request.path.split("/")[1]
         section = {"/cells": "/matrix", "/history": "/runs"}.get(section, section)
-        visitor = {"signed_in": caller() if signed_in() else None, "here": way_back()}
+        visitor = {"signed_in": None if caller() is VISITOR else caller(), "here": way_back()}
         return render(self._templates, template, {"section": section, **visitor, **values})
 
     def _job(self, id: str) -> Target:

@@ -71,10 +71,11 @@ class SuiteMethods(ClientBase):
         A cell that has not changed is only measured, unless `rebuild`.
         """
         from trtq.service.decisions.suite.planning import SuiteRequest
-        from trtq.service.suites.runs import Delivery, run
+        from trtq.service.suites.runs import Delivery, finish, start
 
         request = SuiteRequest(file, options, trial, cells, rebuild)
-        return run(self.context, request, fresh, Delivery(max_wait, markdown, junit, webhook))
+        delivery = Delivery(max_wait, markdown, junit, webhook)
+        return finish(self.context, start(self.context, request, fresh), delivery)
 
     @route("POST /suites/start", Role.SUBMIT, starts_run=True, file=Use.SUITE)
     def start_suite(
@@ -105,9 +106,11 @@ class SuiteMethods(ClientBase):
         **options: Any,
     ) -> WorkEstimate:
         """What a new run of the suite would build and measure, and for how long. It starts nothing."""
-        from trtq.service.decisions.suite.planning import SuiteRequest, dry_run
+        from trtq.service.decisions.suite.planning import SuiteRequest, propose
 
-        return dry_run(self.context, SuiteRequest(file, options, trial, cells, rebuild))
+        proposal = propose(self.context, SuiteRequest(file, options, trial, cells, rebuild))
+        assert proposal.estimate
+        return proposal.estimate
 
     @route("POST /suites/{id}/resume", Role.SUBMIT, **_DELIVERED)
     def resume_suite(

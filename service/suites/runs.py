@@ -66,7 +66,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def _start(context: Context, request: SuiteRequest, fresh: bool) -> str:
+def start(context: Context, request: SuiteRequest, fresh: bool) -> str:
     """Queues the suite, or what its interrupted run has left. Returns the run's id."""
     proposal = propose(context, request)
     if not fresh and (run_id := _interrupted(context, proposal)):
@@ -86,17 +86,13 @@ def announce(context: Context, proposal: Proposal) -> None:
 
 
 def start_detached(context: Context, request: SuiteRequest, fresh: bool) -> str:
-    dispatch.detach(context, run_id := _start(context, request, fresh))
+    dispatch.detach(context, run_id := start(context, request, fresh))
     return run_id
-
-
-def run(context: Context, request: SuiteRequest, fresh: bool, delivery: Delivery) -> SuiteResult:
-    return _finish(context, _start(context, request, fresh), delivery)
 
 
 def resume(context: Context, id: str, delivery: Delivery) -> SuiteResult:
     _queue_what_is_left(context, run_id := suite_run_id(context.store, id))
-    return _finish(context, run_id, delivery)
+    return finish(context, run_id, delivery)
 
 
 def _queue_what_is_left(context: Context, run_id: str) -> None:
@@ -127,7 +123,7 @@ def suite_run_id(store: Store, id: str) -> str:
     return found.id
 
 
-def _finish(context: Context, run_id: str, delivery: Delivery) -> SuiteResult:
+def finish(context: Context, run_id: str, delivery: Delivery) -> SuiteResult:
     position = context.store.records.log_end(run_id)
     try:
         with dispatch.cancelled_on_interrupt(context, run_id):

@@ -55,7 +55,6 @@ def refuses_gpu(toolchain: Toolchain, gpu: Gpu | None, refit: bool = False) -> O
 
 
 def converting_command(opset: int) -> str:
-    """The shell command that converts a model to an opset."""
     code = (
         "import onnx, sys; "
         f"onnx.save(onnx.version_converter.convert_version(onnx.load(sys.argv[1]), {opset}), "

@@ -18,8 +18,6 @@ class GraphNode(Value):
 
 
 class CutModel(Value):
-    """What a `cut` job made."""
-
     spec: Spec
     """The failed job's, for the smaller model. It lacks the hashes of the new files."""
     graph: tuple[GraphNode, ...] = ()

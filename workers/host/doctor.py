@@ -118,7 +118,14 @@ def _examine_host(settings: Settings) -> Iterator[Finding]:
     if problem := disk_problem(settings.home / "scratch"):
         yield _warning("scratch", problem, "free some space; until then no job can run here")
     gpus, toolchains = visible_gpus(), find_toolchains(settings.home)
-    yield from _examine_gpus(gpus)
+    for gpu in gpus:
+        driver = f"driver {gpu.driver}, CUDA {gpu.cuda}"
+        yield _ok(f"gpu {gpu.index}", f"{gpu.name}, {format_size(gpu.memory_bytes)}, {driver}")
+    if error := missing_gpu():
+        yield _warning("gpu", error.message, error.hint)
+    elif not gpus:
+        detail = "none found: TensorRT-RTX can build here, but no engine can run"
+        yield _warning("gpu", detail, "nvidia-smi, if this host has one")
     # One GPU of each kind stands for the others.
     kinds: list[Gpu | None] = [*{gpu.name: gpu for gpu in reversed(gpus)}.values()] or [None]
     for installed in toolchains:
@@ -129,17 +136,6 @@ def _examine_host(settings: Settings) -> Iterator[Finding]:
     if gpus and toolchains:
         yield from _examine_cuda_python(gpus[0])
     yield _ok("reference", f"onnxruntime {installed_version('onnxruntime')}")
-
-
-def _examine_gpus(gpus: Sequence[Gpu]) -> Iterator[Finding]:
-    for gpu in gpus:
-        driver = f"driver {gpu.driver}, CUDA {gpu.cuda}"
-        yield _ok(f"gpu {gpu.index}", f"{gpu.name}, {format_size(gpu.memory_bytes)}, {driver}")
-    if error := missing_gpu():
-        yield _warning("gpu", error.message, error.hint)
-    elif not gpus:
-        detail = "none found: TensorRT-RTX can build here, but no engine can run"
-        yield _warning("gpu", detail, "nvidia-smi, if this host has one")
 
 
 def _examine_cuda_python(gpu: Gpu) -> Iterator[Finding]:

@@ -115,12 +115,6 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
     return proposal.estimated(_work(context, plan, jobs))
 
 
-def dry_run(context: Context, asked: SuiteRequest) -> WorkEstimate:
-    estimate = propose(context, asked).estimate
-    assert estimate
-    return estimate
-
-
 def _plan_cell(
     context: Context,
     planner: Planner,
