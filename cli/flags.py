@@ -102,10 +102,8 @@ def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, bool) or isinstance(default, dict):
             values[name] = value
         elif isinstance(default, tuple):
-            whole = DECLARATIONS[name].path or name == "profiles"
-            values[name] = (
-                value if whole else [unquote(i) for text in value for i in split_list(text)]
-            )
+            items = (unquote(item) for text in value for item in split_list(text))
+            values[name] = value if DECLARATIONS[name].path or name == "profiles" else list(items)
         elif len(set(value)) > 1:
             raise BadInput(f"{flag_of(name)} was given more than once.", "keep one")
         else:

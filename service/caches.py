@@ -56,8 +56,7 @@ def _timing_cache_for(context: Context, toolchain: str, gpu: str) -> CacheName:
 
 def clear(context: Context, key: str | None, kind: str | None) -> list[Cache]:
     caches = context.store.caches
-    chosen = (
-        [_find(context, key)] if key else [c for c in caches.listed() if kind in (None, c.kind)]
-    )
+    of_the_kind = [cache for cache in caches.listed() if kind in (None, cache.kind)]
+    chosen = [_find(context, key)] if key else of_the_kind
     caches.remove([cache.key for cache in chosen])
     return chosen

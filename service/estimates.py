@@ -52,7 +52,6 @@ def seconds_for(
     records: Records, types: Mapping[JobType, int], offers: Sequence[Offer]
 ) -> float | None:
     """Until the busiest worker is done, if the able workers share each type of job evenly."""
-
     able = {each: list(filter(parse_route(each.route).admits, offers)) for each in types}
     if not all(able.values()):
         return None
@@ -73,10 +72,9 @@ def _on_one_worker(jobs: Sequence[tuple[str, float, Cost]], slots: int) -> float
     for kind, _, cost in jobs:
         longest[kind] = max(longest[kind], cost.beside_others)
     side_by_side = sum(count * cost.beside_others for _, count, cost in jobs) / slots
+    alone = sum(count * cost.alone for _, count, cost in jobs)
     # However many slots there are, a measurement waits for its build.
-    return sum(count * cost.alone for _, count, cost in jobs) + max(
-        side_by_side, sum(longest.values())
-    )
+    return alone + max(side_by_side, sum(longest.values()))
 
 
 def _usual_cost(records: Records, like: JobType, offer: Offer) -> Cost | None:
@@ -115,14 +113,11 @@ class TimeLeft:
         if activity.live < _FEWEST_JOBS and not activity.deciding:
             return activity
         if activity.live != self._live and now >= self._next_look:
-            records = self._context.store.records
-            seconds = seconds_for(
-                records, records.live_types(self._run_id), self._context.fleet().live
-            )
+            records, fleet = self._context.store.records, self._context.fleet()
+            seconds = seconds_for(records, records.live_types(self._run_id), fleet.live)
             self._live, self._ends_at = activity.live, None if seconds is None else now + seconds
-            self._next_look = now + max(
-                _REFRESH_SECONDS, (time.monotonic() - now) / _SHARE_OF_A_WAIT
-            )
+            took = time.monotonic() - now
+            self._next_look = now + max(_REFRESH_SECONDS, took / _SHARE_OF_A_WAIT)
         if self._ends_at is None or not activity.running or self._ends_at <= now:
             return activity
         return replace(activity, seconds_left=round(self._ends_at - now))

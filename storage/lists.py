@@ -167,10 +167,8 @@ class Listings(Queries):
             rarest = indexed[places.index(floor := min(places))]
             matches = case((and_(*conditions), 1), else_=0).label("matches")
             window = listed.add_columns(matches).where(rarest).limit(SEARCHED).subquery()
-            listed, conditions = (
-                select(window).order_by(window.c.seq.desc()),
-                [window.c.matches == 1],
-            )
+            listed = select(window).order_by(window.c.seq.desc())
+            conditions = [window.c.matches == 1]
         rows = self._rows(listed.where(*conditions).limit(most + 1))
         return Page(rows[:most], rows[most - 1].seq if len(rows) > most else floor or None)
 
@@ -198,9 +196,8 @@ def _run_has(word: str) -> Any:
     texts = [run.name, run.kind, run.submitter, first.scalar_subquery()]
     tag = (col(TagRow.name) + "=" + col(TagRow.value)).icontains(word, autoescape=True)
     tagged = select(col(TagRow.name)).where(col(TagRow.run_id) == run.id, tag).exists()
-    named = select(col(NameMoveRow.run_id)).where(
-        col(NameMoveRow.name).icontains(word, autoescape=True)
-    )
+    in_name = col(NameMoveRow.name).icontains(word, autoescape=True)
+    named = select(col(NameMoveRow.run_id)).where(in_name)
     return _holds(word, texts, [run.id, run.commit_sha]) | tagged | run.id.in_(named)
 
 

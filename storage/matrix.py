@@ -87,9 +87,8 @@ def _setup(spec: Spec, benchmark: Benchmark | None, state: str) -> Iterator[str]
     yield from ["--no-verify"] * (not options.verify)
     built = options.given(*BUILD_GROUPS)
     # The row names the precision already, and the other says only that there was data.
-    yield from flags_for(
-        {k: v for k, v in built.items() if k not in ("precision", "calibration_data")}
-    )
+    left_out = "precision", "calibration_data"
+    yield from flags_for({name: value for name, value in built.items() if name not in left_out})
     for name, (low, best, high) in spec.profile.items():
         if low != high:
             yield f"range {name}:" + "…".join(map(format_shape, (low, best, high)))

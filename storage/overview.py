@@ -58,9 +58,7 @@ class Overview(Queries):
     def idle_seconds(self, run_id: str) -> float:
         """Since anything was last added to a run, or logged in it."""
         added = select(JOBS.c.created_at).where(JOBS.c.run_id == run_id).order_by(JOBS.c.seq.desc())
-        logged = (
-            select(_EVENTS.c.at).where(_EVENTS.c.run_id == run_id).order_by(_EVENTS.c.seq.desc())
-        )
+        logged = select(_EVENTS.c.at).filter_by(run_id=run_id).order_by(_EVENTS.c.seq.desc())
         latest = (query.limit(1).scalar_subquery() for query in (added, logged))
         [(now, *moments)] = self._rows(select(self._database.now, *latest))
         return float(now - max(moment or 0 for moment in moments))
@@ -80,9 +78,8 @@ class Overview(Queries):
         """How many jobs there are of each live status, kind and readiness, and their oldest."""
         groups = JOBS.c["status", "kind", "ready"]
         figures = func.count().label("jobs"), func.min(JOBS.c.created_at).label("oldest")
-        return self._rows(
-            select(*groups, *figures).where(JOBS.c.status.in_(LIVE)).group_by(*groups)
-        )
+        live = select(*groups, *figures).where(JOBS.c.status.in_(LIVE))
+        return self._rows(live.group_by(*groups))
 
     def recent_endings(self, jobs: int) -> Sequence[AnyRow]:
         """How many of the last jobs to end are of each kind and status."""

@@ -67,10 +67,8 @@ class Metrics:
         if job.started_at and job.attempts == 1:
             self._waits.observe(max(job.started_at - job.ready_at, 0))
         outcome = job.outcome or {}
-        if job.kind == "build" and outcome.get("engine"):
-            self._caches.labels(
-                "engine", "hit" if outcome["engine"].get("reused") else "miss"
-            ).inc()
+        if job.kind == "build" and (engine := outcome.get("engine")):
+            self._caches.labels("engine", "hit" if engine.get("reused") else "miss").inc()
         for use in outcome.get("caches", ()):
             if use["state"] != "off":
                 self._caches.labels(use["kind"], "hit" if use["state"] == "warm" else "miss").inc()

@@ -93,9 +93,8 @@ def _inline(document: str, title: str) -> Markup:
             hover.text, link = json.loads(gid.removeprefix(_TIP))
             if link:
                 element.tag, given["href"] = "a", link
-        colours = [
-            f"{p}-{_CLASSES[given[p]]}" for p in ("fill", "stroke") if given.get(p) in _CLASSES
-        ]
+        painted = [part for part in ("fill", "stroke") if given.get(part) in _CLASSES]
+        colours = [f"{part}-{_CLASSES[given[part]]}" for part in painted]
         element.attrib = given | ({"class": " ".join(colours)} if colours else {})
     # A screen reader does not look for links within an image.
     role = "group" if root.findall(".//a") else "img"

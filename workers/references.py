@@ -118,9 +118,8 @@ class References:
 
         def stored() -> Reference | None:
             found = {file: digest for file, name in names.items() if (digest := self._cached(name))}
-            return (
-                Reference(reference=_runtime(), files=found) if len(found) == len(names) else None
-            )
+            complete = len(found) == len(names)
+            return Reference(reference=_runtime(), files=found) if complete else None
 
         with sharing(self._lock_dir, self._gpu, check) as lock:
             model = self._store.artifacts.fetch(spec.model.files[spec.model.entry], "model")

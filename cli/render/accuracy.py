@@ -58,7 +58,6 @@ def _shape(check: ShapeCheck, with_profile: bool) -> Text:
 
 
 def _requirement(check: RequirementCheck) -> Text:
-    if check.passed:
-        return Text.assemble(text(check.requirement), " ", text("holds", "green"))
-    verdict = "does not hold" if check.value is not None else "could not be evaluated"
-    return Text.assemble(text(check.requirement), " ", text(verdict, "bold red"))
+    failure = "does not hold" if check.value is not None else "could not be evaluated"
+    verdict = text("holds", "green") if check.passed else text(failure, "bold red")
+    return Text.assemble(text(check.requirement), " ", verdict)

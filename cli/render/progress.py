@@ -78,9 +78,8 @@ class Progress(Observer):
         done = total - activity.live
         state = "Jobs" if activity.running else "Waiting for a worker"
         left = f", {format_about(activity.seconds_left)} left" if activity.seconds_left else ""
-        grid.add_row(
-            text(state, "bold"), ProgressBar(total, done, width=20), f"{done}/{total}{left}"
-        )
+        overall = ProgressBar(total, done, width=20)
+        grid.add_row(text(state, "bold"), overall, f"{done}/{total}{left}")
         for _, title, steps in activity.running[:_MOST_JOBS_SHOWN]:
             grid.add_row(text(title))
             for depth, step in enumerate(steps[: 6 if len(activity.running) == 1 else 2], 1):

@@ -95,10 +95,9 @@ def _allowed_rows(tensor: Tensor, options: Options, built: ShapePlan | None) -> 
     if built and index < len(built.profiles):
         return tuple(shape[0] for shape in built.profiles[index][tensor.name])
     if best := shape_for(tensor.name, request.opt_shapes):
-        low, high = (
-            shape_for(tensor.name, ends) for ends in (request.min_shapes, request.max_shapes)
-        )
-        return (low or best)[0], best[0], (high or best)[0]
+        low = shape_for(tensor.name, request.min_shapes) or best
+        high = shape_for(tensor.name, request.max_shapes) or best
+        return low[0], best[0], high[0]
     return None
 
 
@@ -108,9 +107,8 @@ def _fit_all_batches(draft: SpecDraft, data: DataSet, asked: Options, shaping: S
     assert plan
     if plan.profiles and shaping.built is None:
         draft.plan = plan = _widened(draft, data, asked, plan)
-    fit = Fit(
-        shaping.inputs, plan.shapes, plan.profiles[asked.use_profile] if plan.profiles else {}
-    )
+    profile = plan.profiles[asked.use_profile] if plan.profiles else {}
+    fit = Fit(shaping.inputs, plan.shapes, profile)
     regrouped = False
     for name, shapes in data.each_shape():
         if not count_rows(shaping.inputs, shapes):

@@ -52,9 +52,8 @@ def explained(comparison: Comparison, baseline: Evidence, candidate: Evidence) -
         if ms
     )
     layers, method = tuple(groups[:_MOST_LAYERS]), "kernels" if traced else "separate_pass"
-    return comparison.model_copy(
-        update={"layers": layers, "remainders": remainders, "layer_method": method}
-    )
+    causes = {"layers": layers, "remainders": remainders, "layer_method": method}
+    return comparison.model_copy(update=causes)
 
 
 def _share(ms: float, change_ms: float) -> float:

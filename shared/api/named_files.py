@@ -96,9 +96,8 @@ def map_suite(table: Json, file: str, visit: Visit) -> Json:
         if use is Use.URL:
             return visit(name, use)
         name = name.replace("\\", "/")
-        return visit(
-            name if name[:1] == "~" else posixpath.join(posixpath.dirname(file), name), use
-        )
+        path = name if name[:1] == "~" else posixpath.join(posixpath.dirname(file), name)
+        return visit(path, use)
 
     def with_options(section: Json) -> Json:
         if not isinstance(options := section.get("options"), dict):

@@ -187,15 +187,13 @@ class _Resolver:
                     continue
                 flag = flag_for(tensor, name := extent or "")
                 if is_batch(axis, name):
-                    self.notes.append(
-                        f"No batch size was given, so using batch 1 ({flag} sets it)."
-                    )
+                    note = f"No batch size was given, so using batch 1 ({flag} sets it)."
+                    self.notes.append(note)
                     defaults[name] = 1, 1, 1
                 else:
                     which = f"'{name}'" if name else f"on axis {axis}"
-                    missing.setdefault(
-                        flag, f"input '{tensor.name}' has a dynamic dimension {which}"
-                    )
+                    unsized = f"input '{tensor.name}' has a dynamic dimension {which}"
+                    missing.setdefault(flag, unsized)
         if missing:
             lacking = "no size was" if len(missing) == 1 else "none were"
             problem = f"{'; '.join(missing.values())}, and {lacking} given."

@@ -104,11 +104,10 @@ class _Series:
 
     def spikes(self, edges: Sequence[int]) -> set[int]:
         """Lone runs above or below both neighbouring levels. One on a staircase is a level."""
+        stretches = zip(edges, edges[1:], edges[2:], edges[3:], strict=False)
         return {
             start
-            for before, start, end, after in zip(
-                edges, edges[1:], edges[2:], edges[3:], strict=False
-            )
+            for before, start, end, after in stretches
             if end - start == 1
             and self.step(before, start, end).size * self.step(start, end, after).size < 0
         }

@@ -61,9 +61,8 @@ class Endpoint:
         self.operation, self._owner = operation, owner
         self.result_type: Any = operation.hints["return"]
         self.streams = get_origin(self.result_type) is Iterator
-        if (
-            operation.waits
-        ):  # A request never waits, so it gives the run in the place of its answer.
+        # A request never waits, so it gives the run in the place of its answer.
+        if operation.waits:
             self.result_type = Run | Job if Job in get_args(self.result_type) else Run
 
     @cached_property

@@ -38,9 +38,8 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
     for each in endpoints:
         wanted.append((each.operation.name, "validation", TypeAdapter(each.request_model)))
         if not each.streams:
-            wanted.append(
-                (each.operation.name, "serialization", TypeAdapter(reply[each.result_type]))
-            )
+            answer = TypeAdapter(reply[each.result_type])
+            wanted.append((each.operation.name, "serialization", answer))
     found, definitions = TypeAdapter.json_schemas(wanted, ref_template=_SCHEMAS + "{model}")
     schemas = definitions["$defs"]
     paths: dict[str, Json] = {}
@@ -65,13 +64,12 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
 
 def _described(name: str, function: object, role: Role, success: Json, *more: str) -> Json:
     summary, _, rest = (inspect.getdoc(function) or "").partition("\n")
+    paragraphs = [rest.strip(), *more, f"Needs the role `{role}`."]
     refused = {"application/json": {"schema": {"$ref": _SCHEMAS + "ErrorReply"}}}
     return {
         "operationId": name,
         "summary": summary,
-        "description": "\n\n".join(
-            filter(None, [rest.strip(), *more, f"Needs the role `{role}`."])
-        ),
+        "description": "\n\n".join(filter(None, paragraphs)),
         "x-role": role.value,
         "responses": success
         | {
@@ -110,13 +108,12 @@ def _transfers() -> Json:
         "200": {"description": "The file.", "content": _BYTES},
         "206": {"description": "The part that `Range` asked for.", "content": _BYTES},
     }
+    stored = {"204": {"description": "Stored."}}
     name = {"name": "name", "in": "query", "description": "The name to save it under."}
     return {
         "parameters": [{"name": "sha256", "in": "path", "required": True, "schema": _HASH}],
         "get": _described("get_file", files.download, Role.READ, sent)
         | {"parameters": [name | {"schema": {"type": "string"}}]},
-        "put": _described(
-            "put_file", files.upload, Role.SUBMIT, {"204": {"description": "Stored."}}
-        )
+        "put": _described("put_file", files.upload, Role.SUBMIT, stored)
         | {"requestBody": {"content": _BYTES}},
     }

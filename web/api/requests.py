@@ -50,9 +50,8 @@ def request_model(operation: ApiOperation) -> type[BaseModel]:
         elif name not in operation.in_path and operation.uses.get(name) is not Use.NOT_SENT:
             required = parameter.default is inspect.Parameter.empty
             fields[name] = _type_of(operation, name), ... if required else parameter.default
-    if operation.starts_run or any(
-        operation.uses.get(name, Use.OUTPUT) is not Use.OUTPUT for name in fields
-    ):
+    reads_files = any(operation.uses.get(name) not in (None, Use.OUTPUT) for name in fields)
+    if operation.starts_run or reads_files:
         fields["files"] = dict[str, Sha256], _FILES
     if operation.takes_defaults:
         fields["defaults"] = _Options, Field({}, description="The options of a trtq.toml.")

@@ -67,9 +67,8 @@ class ShrunkPaths(NamedTuple):
         commands = _LISTED.sub(b"", script.removeprefix(_SCRIPT_START.encode()))
         if commands and hashlib.sha256(commands).hexdigest().encode() not in script:
             return self.script
-        return next(
-            (path for path in self._earlier() if hash_file(path).encode() not in script), None
-        )
+        changed = (path for path in self._earlier() if hash_file(path).encode() not in script)
+        return next(changed, None)
 
     def _earlier(self) -> list[Path]:
         """The files that a shrink replaces. Its script lists their hashes."""

@@ -94,10 +94,8 @@ def _rounds(asked: CellWave, offers: Sequence[Offer], pairs_on: Counter[str]) ->
     def side(label: str, request: Request, source: Source) -> Contender:
         # A side that cannot be built has no job in the rounds after its last engine.
         request = request if source.can_build else replace(request, steps=())
-        place, engines = (
-            Place("", source.route, no_gpu=not cell.budget),
-            source.engines[numbers.start - 1 :],
-        )
+        place = Place("", source.route, no_gpu=not cell.budget)
+        engines = source.engines[numbers.start - 1 :]
         return Contender(label=label, request=request, place=place, engines=engines)
 
     own = side(cell.name, asked.request, cell.own)
