@@ -27,7 +27,7 @@ _DELIVERY = ("max_wait", "markdown", "junit", "webhook")
 
 def _wait_and_deliver(remote: Remote, operation: ApiOperation, given: Json) -> SuiteResult:
     """The reports are written here and the webhook is called from here, not by the server."""
-    from trtq.service.suites.runs import Delivery, deliver
+    from trtq.service.suites.runs import Delivery
 
     delivery, run_id = Delivery(*map(given.get, _DELIVERY)), ""
     try:
@@ -41,7 +41,7 @@ def _wait_and_deliver(remote: Remote, operation: ApiOperation, given: Json) -> S
         if run_id:
             remote.tell(f"Finished rounds are kept: trtq suite resume {run_id[:8]}")
         raise
-    return deliver(remote.context.observer, remote.decision(operation, run_id), delivery)
+    return delivery.deliver(remote.context.observer, remote.decision(operation, run_id))
 
 
 _DELIVERED: Json = dict.fromkeys(_DELIVERY, Use.NOT_SENT)
@@ -71,10 +71,11 @@ class SuiteMethods(ClientBase):
         A cell that has not changed is only measured, unless `rebuild`.
         """
         from trtq.service.decisions.suite.planning import SuiteRequest
-        from trtq.service.suites.runs import Delivery, run
+        from trtq.service.suites.runs import Delivery, finish, start
 
         request = SuiteRequest(file, options, trial, cells, rebuild)
-        return run(self.context, request, fresh, Delivery(max_wait, markdown, junit, webhook))
+        delivery = Delivery(max_wait, markdown, junit, webhook)
+        return finish(self.context, start(self.context, request, fresh), delivery)
 
     @route("POST /suites/start", Role.SUBMIT, starts_run=True, file=Use.SUITE)
     def start_suite(
@@ -105,9 +106,11 @@ class SuiteMethods(ClientBase):
         **options: Any,
     ) -> WorkEstimate:
         """What a new run of the suite would build and measure, and for how long. It starts nothing."""
-        from trtq.service.decisions.suite.planning import SuiteRequest, dry_run
+        from trtq.service.decisions.suite.planning import SuiteRequest, propose
 
-        return dry_run(self.context, SuiteRequest(file, options, trial, cells, rebuild))
+        proposal = propose(self.context, SuiteRequest(file, options, trial, cells, rebuild))
+        assert proposal.estimate
+        return proposal.estimate
 
     @route("POST /suites/{id}/resume", Role.SUBMIT, **_DELIVERED)
     def resume_suite(
@@ -135,9 +138,7 @@ class SuiteMethods(ClientBase):
     @route("GET /baselines", Role.READ)
     def baselines(self, name: str | None = None, *, history: bool = False) -> list[Baseline]:
         """The current baselines, and with `history` those that they replaced."""
-        from trtq.service.suites import baselines
-
-        return baselines.listed(self.context, name, history)
+        return list(self.context.store.baselines.list(name, history))
 
     @route("POST /baselines", Role.ADMIN)
     def set_baseline(self, name: str, id: str, *, note: str = "") -> Baseline:
@@ -168,9 +169,7 @@ class SuiteMethods(ClientBase):
     @route("GET /cells", Role.READ)
     def cells(self, suite: str | None = None) -> list[HistoryPoint]:
         """The latest point of every cell that has a history."""
-        from trtq.service.suites.history import latest_points
-
-        return latest_points(self.context.store, suite)
+        return list(self.context.store.baselines.latest_points(suite))
 
     @route("GET /history", Role.READ)
     def history(
@@ -209,9 +208,7 @@ class SuiteMethods(ClientBase):
     @route("GET /schedules", Role.READ)
     def schedules(self) -> list[Schedule]:
         """Every schedule, with its next time and its last run."""
-        from trtq.service.suites import schedules
-
-        return schedules.listed(self.context)
+        return list(self.context.store.schedules.list())
 
     @local("schedule run")
     def run_due_schedules(self, *, webhook: str | None = None) -> list[str]:

@@ -41,7 +41,7 @@ def stored_side(store: Store, id: str, cell: str | None, label: str = "") -> Evi
     else:
         cells = by_cell(run.jobs)
         # The baseline's rounds are a cell of their own only to those who ask for them.
-        beside = {name + BESIDE for name in cells} if "baseline)" not in (cell or "") else set()
+        beside = set() if BESIDE.strip() in (cell or "") else {name + BESIDE for name in cells}
         cells = {name: found for name, found in cells.items() if name not in beside}
         wanted = cell if len(cells) > 1 else None
         jobs = cells[pick_cell(wanted, list(cells), f"run {run.id[:8]}", f"{id}:CELL")]
@@ -63,7 +63,7 @@ def find_side(
     text = os.fspath(given)
     name, _, own_cell = text.removeprefix("@").partition(":")
     baselines = store.baselines
-    named = baselines.list(printable(name)) if isinstance(given, str) else ()
+    named = baselines.list(name) if isinstance(given, str) else ()
     path = Path(os.path.expanduser(text))  # noqa: PTH111
     on_disk = paths and bool(text) and within_reach(path) and os.path.exists(path)  # noqa: PTH110
     engine = None if text.startswith("@") or not isinstance(given, str) else store.names.find(name)

@@ -17,10 +17,10 @@ from trtq.service.decisions.suite.planning import SuiteRequest, propose
 from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.observer import Observer
 from trtq.service.suites.notifications import check_webhook, notify_result
-from trtq.service.suites.reports import write_reports
+from trtq.service.suites.reports import as_junit, as_markdown
 from trtq.service.waiting import WaitTimeout, follow
 from trtq.shared.errors import BadInput, NotFound
-from trtq.shared.files import PathLike, check_writable
+from trtq.shared.files import PathLike, check_writable, replacing
 from trtq.shared.text import counted
 from trtq.storage.records import Target
 from trtq.storage.store import Store
@@ -44,6 +44,14 @@ class Delivery:
         if self.webhook:
             check_webhook(self.webhook)
 
+    def deliver(self, observer: Observer, result: SuiteResult) -> SuiteResult:
+        for path, render in ((self.markdown, as_markdown), (self.junit, as_junit)):
+            if path:
+                with replacing(path) as draft:
+                    draft.write_text(render(result), "utf-8")
+        notify_result(observer, self.webhook, result)
+        return result
+
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
@@ -58,7 +66,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def _start(context: Context, request: SuiteRequest, fresh: bool) -> str:
+def start(context: Context, request: SuiteRequest, fresh: bool) -> str:
     """Queues the suite, or what its interrupted run has left. Returns the run's id."""
     proposal = propose(context, request)
     if not fresh and (run_id := _interrupted(context, proposal)):
@@ -78,17 +86,13 @@ def announce(context: Context, proposal: Proposal) -> None:
 
 
 def start_detached(context: Context, request: SuiteRequest, fresh: bool) -> str:
-    dispatch.detach(context, run_id := _start(context, request, fresh))
+    dispatch.detach(context, run_id := start(context, request, fresh))
     return run_id
-
-
-def run(context: Context, request: SuiteRequest, fresh: bool, delivery: Delivery) -> SuiteResult:
-    return _finish(context, _start(context, request, fresh), delivery)
 
 
 def resume(context: Context, id: str, delivery: Delivery) -> SuiteResult:
     _queue_what_is_left(context, run_id := suite_run_id(context.store, id))
-    return _finish(context, run_id, delivery)
+    return finish(context, run_id, delivery)
 
 
 def _queue_what_is_left(context: Context, run_id: str) -> None:
@@ -119,7 +123,7 @@ def suite_run_id(store: Store, id: str) -> str:
     return found.id
 
 
-def _finish(context: Context, run_id: str, delivery: Delivery) -> SuiteResult:
+def finish(context: Context, run_id: str, delivery: Delivery) -> SuiteResult:
     position = context.store.records.log_end(run_id)
     try:
         with dispatch.cancelled_on_interrupt(context, run_id):
@@ -130,13 +134,7 @@ def _finish(context: Context, run_id: str, delivery: Delivery) -> SuiteResult:
     except KeyboardInterrupt:
         context.observer.message(f"Finished rounds are kept: trtq suite resume {run_id[:8]}")
         raise
-    return deliver(context.observer, running.decision_of(context, run_id, SuiteResult), delivery)
-
-
-def deliver(observer: Observer, result: SuiteResult, delivery: Delivery) -> SuiteResult:
-    write_reports(result, delivery.markdown, delivery.junit)
-    notify_result(observer, delivery.webhook, result)
-    return result
+    return delivery.deliver(context.observer, running.decision_of(context, run_id, SuiteResult))
 
 
 def cut_short(context: Context, run_id: str) -> int:
