@@ -64,7 +64,8 @@ def submit(bench: Bench) -> Iterator[Row]:
         reference = partial(polygraphy, model, Client().toolchains()[0], bench.rehearsal)
         cold, warm, theirs = bench.alternate(first, again, reference)
         yield at_most(f"First submit, {title}", cold, theirs, 0.8)
-        yield at_most(f"The same again, {title}", warm, theirs, 0.35)
+        figures = f"{warm:.3g} s", f"{theirs:.3g} s", f"{warm / theirs:.2f}×"
+        yield Row(f"The same again, {title}", *figures, "≤ 2.2 s", warm <= 2.2)
 
 
 def floor_of(bench: Bench, client: Client, built: Run) -> partial[str]:

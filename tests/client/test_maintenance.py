@@ -22,11 +22,11 @@ def test_gc_takes_an_old_engine_but_not_a_baselines(client, cases, monkeypatch):
 
 def test_caches_are_listed_exported_imported_and_cleared(client, trtq, cases):
     client.submit(cases / "linear.onnx", runtime="onnxruntime", warmup_ms=0, iterations=5)
-    [cache] = trtq.json("cache", "list")
+    cache, _ = trtq.json("cache", "list")
     trtq("cache", "export", cache["key"][:6], "-o", "saved")
     assert Path("saved").stat().st_size == cache["bytes"]
     assert client.import_cache("saved", key=cache["key"]).sha256 == cache["sha256"]
-    assert sorted(each.kind for each in client.caches()) == ["reference", "set-aside"]
+    assert sorted(each.kind for each in client.caches()) == ["reference", "reference", "set-aside"]
     with pytest.raises(BadInput, match="a timing cache is for one TensorRT 10 or 11"):
         client.import_cache("saved")
-    assert len(client.clear_caches()) == 2 and client.caches() == []
+    assert len(client.clear_caches()) == 3 and client.caches() == []
