@@ -21,10 +21,18 @@ class Calibrator:
 
 @dataclass(frozen=True)
 class Recipe:
-    precision: str = "fp32"
+    precision: str | None = None
+    """None leaves the types as they are."""
     keep_fp32: Sequence[str] = ()
+    rewrites: Sequence[str] = ()
+    fixed_sizes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
+    """For each input, the size of each axis that has one size in every profile."""
+    named_tensors: Sequence[str] = ()
+    """Those that options name. No rewrite removes them."""
     calibrator: Calibrator = field(default_factory=Calibrator)
     on_cpu: bool = False
+    has_8_bit_faults: bool = False
+    """See `Toolchain`."""
     inline: bool = True
     """Off where a plugin may stand in for a function."""
     out_of_range: OutOfRange | None = None
@@ -40,6 +48,8 @@ class ModelDraft:
     recipe: Recipe
     scratch: Path
     """A folder in which a pass may make a temporary one."""
+    raised_from: int | None = None
+    """The model's own opset, once a pass has raised it."""
     findings: dict[str, object] = field(default_factory=dict)
     """Fields of the `Conversion` that is stored as the snapshot."""
 

@@ -59,10 +59,13 @@ def _read(kind: TypeProto) -> ir.TypeAndShape:
     )
 
 
-def infer_types(model: ir.Model) -> None:
-    """Values share their type and shape objects, so a pass assigns new ones and changes none."""
+def infer_types(model: ir.Model, follow_sizes: bool = False) -> None:
+    """Values share their type and shape objects, so a pass assigns new ones and changes none.
+
+    With `follow_sizes`, a shape that the graph computes from other shapes is inferred too.
+    """
     forget_types(model)
-    found = inferred(to_proto(model))
+    found = inferred(to_proto(model), {} if follow_sizes else None)
     for value in (value for graph in graphs_in(model.graph) for value in defined_in(graph)):
         if value.type is not None:
             continue

@@ -100,7 +100,7 @@ def constant_of(value: ir.Value) -> ir.TensorProtocol | None:
 
 def set_constant(value: ir.Value, tensor: ir.TensorProtocol) -> None:
     """Gives an initializer, or the result of a Constant node, other contents."""
-    value.type = ir.TensorType(tensor.dtype)
+    value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
     if node := value.producer():
         tensor.name = node.attributes["value"].as_tensor().name
         node.attributes.add(ir.AttrTensor("value", tensor))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from trtq.graph import checks, files
 from trtq.graph.draft import ModelDraft, Pass, Recipe
@@ -11,21 +13,39 @@ from trtq.graph.editing import separate_names
 from trtq.graph.errors import ONNX_ERRORS, InvalidOriginal
 from trtq.graph.inference import forget_types
 from trtq.graph.inlining import inline
+from trtq.graph.nodes import opset_of
 from trtq.graph.origins import Origins, erase_origins, origins_of
 from trtq.graph.precision.narrowing import narrow
 from trtq.graph.precision.opsets import raise_opset
 from trtq.graph.precision.quantizing import quantize
 from trtq.graph.protos import to_proto
+from trtq.graph.rewrites.attention import attention
+from trtq.graph.rewrites.attention_operator import attention_operator
+from trtq.graph.rewrites.folding import fold
+from trtq.graph.rewrites.patch_matmul import patch_matmul
+from trtq.graph.rewrites.select_early import select_early
+from trtq.graph.rewrites.space_to_depth import space_to_depth
+from trtq.graph.rewrites.tanh_gelu import tanh_gelu
 from trtq.graph.tidying import tidy, unify_constants, untidy
+from trtq.shared import VERSION
 from trtq.shared.model.conversion import REVISION, Conversion
+from trtq.shared.model.rewrites import REWRITES
+from trtq.shared.values import Json
 
 PASSES: list[Pass] = [
     inline,
+    fold,
+    attention,
+    attention_operator,
+    space_to_depth,
+    patch_matmul,
+    select_early,
+    tanh_gelu,
     raise_opset,
     narrow,
     quantize,
 ]
-"""The snapshot knows each by its function's name. Those from `raise_opset` on change precision."""
+"""The snapshot knows each by its function's name. One that `REWRITES` lists runs only on request."""
 
 
 def run_passes(source: Path, target: Path, recipe: Recipe) -> Conversion:
@@ -42,9 +62,12 @@ def run_passes(source: Path, target: Path, recipe: Recipe) -> Conversion:
         raise
     untidy(draft.model)
     erase_origins(draft.model)
+    draft.model.producer_name, draft.model.producer_version = "trtq", VERSION
     files.save(draft.model, target)
     made_by = {"revision": REVISION, "library": "onnx", "version": onnx.__version__}
-    found = {"to": recipe.precision, "passes": changes, "unchecked": unchecked}
+    found: Json = {"to": recipe.precision, "passes": changes, "unchecked": unchecked}
+    if draft.raised_from:
+        found["opset"] = {"from": draft.raised_from, "to": opset_of(draft.model)}
     return Conversion.model_validate(made_by | found | draft.findings)
 
 
@@ -56,13 +79,29 @@ def apply(passes: Sequence[Pass], draft: ModelDraft) -> dict[str, tuple[str, ...
     origins, changes = Origins(draft.model, draft.recipe.keep_fp32), {}
     _settle(draft)
     for run in passes:
-        if changed := run(draft):
+        if changed := _rewrite(run, draft) if run.__name__ in REWRITES else run(draft):
             draft.model.graph.sort()
             _settle(draft)
             origins.mark_new_nodes(draft.model)
             changes[run.__name__] = origins_of(changed)
     forget_types(draft.model)
     return changes
+
+
+def _rewrite(run: Pass, draft: ModelDraft) -> Sequence[ir.Node]:
+    """Runs a rewrite if it was asked for, and removes the nodes that it leaves unread."""
+    if run.__name__ not in draft.recipe.rewrites:
+        return []
+    graph = draft.model.graph
+    own = len(graph.outputs)
+    values = ir.convenience.create_value_mapping(graph)
+    graph.outputs.extend(values[name] for name in draft.recipe.named_tensors if name in values)
+    changed = run(draft)
+    draft.model.graph.sort()
+    RemoveUnusedNodesPass()(draft.model)
+    while len(draft.model.graph.outputs) > own:
+        draft.model.graph.outputs.pop()
+    return changed
 
 
 def _settle(draft: ModelDraft) -> None:

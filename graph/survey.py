@@ -51,7 +51,7 @@ class Surveyor:
         pipeline.apply([*before, lambda draft: raise_to(draft, MEASURING_OPSET)], draft)
         self._flow = flow = Flow(draft)
         eight = choose_8_bits(draft, flow) if recipe.precision in QUANTIZED else None
-        self._to = FP16 if eight else FORMATS[recipe.precision]
+        self._to = FP16 if eight else FORMATS[str(recipe.precision)]
         self._out_of_range = eight.out_of_range if eight else constants_out_of_range(flow, self._to)
         self._quantized = eight.targets if eight else {}
         # On a CPU, what is not quantized stays as it is.

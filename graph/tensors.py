@@ -1,6 +1,6 @@
 """A model's tensors. A large one is read or computed when it is wanted, and then let go."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -48,16 +48,18 @@ def tensor_of(values: Array) -> ir.TensorProtocol:
 
 
 def computed(
-    source: ir.TensorProtocol, compute: Callable[[Array], Array], dtype: ir.DataType
+    source: ir.TensorProtocol,
+    compute: Callable[[Array], Array],
+    dtype: ir.DataType,
+    shape: Sequence[int] | None = None,
 ) -> ir.TensorProtocol:
-    """`compute` keeps the shape and gives `dtype`. It may be called any number of times."""
+    """`compute` gives `dtype` and `shape`, by default the source's. It may be called many times."""
 
     def read() -> ir.TensorProtocol:
         return tensor_of(compute(source.numpy()))
 
-    return (
-        ir.LazyTensor(read, dtype, ir.Shape(source.shape.numpy())) if is_large(source) else read()
-    )
+    lazy = ir.LazyTensor(read, dtype, ir.Shape(shape or source.shape.numpy()))
+    return lazy if is_large(lazy) else read()
 
 
 class Holder(NamedTuple):

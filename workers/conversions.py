@@ -20,6 +20,7 @@ from trtq.shared.model.conversion import (
 )
 from trtq.shared.model.protocol import CONVERTED, Report
 from trtq.shared.model.results import Engine
+from trtq.shared.model.routing import Toolchain
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Files, Spec
 from trtq.shared.options import PrecisionOptions
@@ -46,28 +47,32 @@ class _Stored(Value):
         return {CONVERTED: self.model} | ({CONVERTED_WEIGHTS: self.weights} if self.weights else {})
 
 
-def _name(spec: Spec) -> CacheName:
+def _name(spec: Spec, toolchain: Toolchain | None) -> CacheName:
     assert spec.model
     on_gpu = RUNTIMES[spec.options.runtime].on_gpu
+    what = " + ".join([spec.converts_to or spec.precision, *spec.rewrites])
     return CacheName.of(
         "conversion",
-        f"model {spec.model.digest[:12]} in {spec.converts_to}{'' if on_gpu else ', for a CPU'}",
+        f"model {spec.model.digest[:12]} in {what}{'' if on_gpu else ', for a CPU'}",
         REVISION,
         spec.model.digest,
         spec.options.given(PrecisionOptions),
+        spec.rewrites and (spec.rewrites, spec.fixed_sizes, spec.options.named_tensors),
+        spec.rewrites and installed_version("onnxscript"),
         spec.files_in("calibration/"),
         bool(spec.options.plugin_files),
         installed_version("onnx"),
         installed_version("onnx-ir"),
         spec.converts_to in QUANTIZED and installed_version("onnxruntime"),
+        spec.converts_to in QUANTIZED and bool(toolchain and toolchain.has_8_bit_faults),
     )
 
 
 def lay_out_conversion(attempt: Attempt) -> Report | None:
     """Puts the converted model in the attempt's folder. Returns the report of a failure."""
-    if attempt.spec.converts_to is None:
+    if not attempt.spec.graph_change:
         return None
-    name = _name(attempt.spec)
+    name = _name(attempt.spec, attempt.toolchain)
     if _reuse(attempt, name):
         return None
 

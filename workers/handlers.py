@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trtq.shared.errors import CorruptArtifact, JobFailure
+from trtq.shared.model.conversion import CONVERSION, Conversion
 from trtq.shared.model.cuts import CUT_FOLDER, CUT_RECORD
 from trtq.shared.model.protocol import (
     CACHE_IN,
@@ -220,7 +221,9 @@ def convert(attempt: Attempt) -> Ending:
     _lay_out_job(attempt)
     if failed := lay_out_conversion(attempt):
         return attempt.ending(failed, {})
-    return Ending(attempt.outcome(files=keep_converted(attempt)))
+    made = Conversion.model_validate_json((attempt.folder / CONVERSION).read_bytes())
+    snapshots = {"conversion": made.snapshot()}
+    return Ending(attempt.outcome(files=keep_converted(attempt), snapshots=snapshots))
 
 
 HANDLERS: dict[str, Callable[[Attempt], Ending]] = {

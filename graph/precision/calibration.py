@@ -1,7 +1,7 @@
 """Runs the FP32 model on the user's batches, to learn how large its tensors get."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,8 +39,12 @@ class Calibration:
     """The weights with an outlier that INT8 cannot hold beside their other values."""
 
 
-def calibrate(draft: ModelDraft, flow: Flow, targets: Sequence[Quantizable]) -> Calibration:
-    found, calibrator, groups = Calibration(), draft.recipe.calibrator, defaultdict(list)
+def calibrate(
+    draft: ModelDraft, flow: Flow, targets: Sequence[Quantizable], others: Iterable[Operand]
+) -> Calibration:
+    """`others` need a scale too, though they meet no weight."""
+    found, calibrator = Calibration(), draft.recipe.calibrator
+    groups = defaultdict[Operand, list[Quantizable]](list, {operand: [] for operand in others})
     for target in targets:
         groups[target.activation].append(target)
     weights = flow.named(target.weight for target in targets)

@@ -27,7 +27,7 @@ def raise_opset(draft: ModelDraft) -> list[ir.Node]:
     return raise_to(draft, opset)
 
 
-def needed_opset(model: ir.Model, precision: str) -> int:
+def needed_opset(model: ir.Model, precision: str | None) -> int:
     own = opset_of(model)
     if precision in QUANTIZED:
         return max(own, _WITH_FP16_SCALES_AND_FP8)
@@ -62,7 +62,7 @@ def raise_to(draft: ModelDraft, opset: int) -> list[ir.Node]:
         return raised
 
     draft.model = new = rebuilt(old, convert)
-    draft.findings["opset"] = {"from": opset_of(old), "to": opset}
+    draft.raised_from = draft.raised_from or opset_of(old)
     new.functions.update(old.functions)
     # The converter replaces a retired operator by a new node, and drops the names.
     for new_op, old_op in _REPLACED.items():

@@ -6,18 +6,24 @@ TensorRT takes only symmetric scales, and fuses the pairs into the node that fol
 import numpy as np
 import onnx_ir as ir
 
+from trtq.graph.draft import Recipe
 from trtq.graph.editing import Editor
 from trtq.graph.nodes import inputs_at, set_constant
 from trtq.graph.precision.calibration import Calibration
 from trtq.graph.precision.formats import FP8, FP16, FP32, INT8, UINT8, NumberFormat
-from trtq.graph.precision.targets import Quantizable
+from trtq.graph.precision.targets import Companion, Operand, Quantizable
 from trtq.graph.tensors import computed
 from trtq.shared.formats.arrays import Array
 
 
 class Pairs:
-    def __init__(self, editor: Editor, found: Calibration, to: NumberFormat, on_cpu: bool) -> None:
-        self._editor, self._found, self._to, self._on_cpu = editor, found, to, on_cpu
+    def __init__(
+        self, editor: Editor, found: Calibration, to: NumberFormat, recipe: Recipe
+    ) -> None:
+        self._editor, self._found, self._to, self._on_cpu = editor, found, to, recipe.on_cpu
+        # The fast 8-bit kernels need each output channel's weights side by side in memory. On a
+        # toolchain with 8-bit faults, only INT8 is known to be right in that form.
+        self._transposes = not (recipe.on_cpu or (recipe.has_8_bit_faults and to is FP8))
         self._activations: dict[tuple[ir.Value, bool], ir.Value] = {}
         self._weights: dict[tuple[ir.Value, int | None], ir.Value] = {}
 
@@ -25,11 +31,15 @@ class Pairs:
         """`kind` is the type that the node computes in."""
         node, at = target.node, target.weight_at
         activation, weight = inputs_at(node, [1 - at, at])
-        node.replace_input_with(1 - at, self._activation(target, activation, kind))
+        node.replace_input_with(1 - at, self._activation(target.activation, activation, kind))
         node.replace_input_with(at, self._weight(target, weight, kind))
 
-    def _activation(self, target: Quantizable, value: ir.Value, kind: NumberFormat) -> ir.Value:
-        editor, operand = self._editor, target.activation
+    def add_companion(self, companion: Companion, kind: NumberFormat) -> None:
+        node, at, operand = companion
+        node.replace_input_with(at, self._activation(operand, inputs_at(node, [at])[0], kind))
+
+    def _activation(self, operand: Operand, value: ir.Value, kind: NumberFormat) -> ir.Value:
+        editor = self._editor
         if (key := (value, operand.smoothed)) not in self._activations:
             if operand.smoothed:
                 factors = kind.cast(self._found.multipliers[operand])
@@ -43,13 +53,16 @@ class Pairs:
         tensor = self._found.weights[target.weight]
         # One FP8 scale spans a weight's whole range.
         axis = target.channel_axis(len(tensor.shape)) if self._to is INT8 else None
+        if self._transposes and target.has_own_matrix and not target.transposed:
+            shape = tensor.shape.numpy()[::-1]
+            set_constant(value, computed(tensor, lambda w: kind.cast(w.T.copy()), kind.code, shape))
+            clip = _peaks(tensor.numpy(), axis)
+            rows = self._pair(value, clip, None if axis is None else 0, kind)
+            return self._editor.node("Transpose", [rows], f"{value.name}_transposed")
         if (key := (value, axis)) not in self._weights:
             if target.activation.smoothed:
                 set_constant(value, computed(tensor, kind.cast, kind.code))
-            values = tensor.numpy()
-            others = tuple(each for each in range(values.ndim) if each != axis)
-            clip = np.abs(values).max(others, initial=0, where=np.isfinite(values))
-            self._weights[key] = self._pair(value, clip, axis, kind)
+            self._weights[key] = self._pair(value, _peaks(tensor.numpy(), axis), axis, kind)
         return self._weights[key]
 
     def _pair(self, value: ir.Value, clip: Array, axis: int | None, kind: NumberFormat) -> ir.Value:
@@ -67,6 +80,11 @@ class Pairs:
         zero = editor.constant(f"{name}_zero", stored.cast(np.full(clip.shape, middle)))
         narrow = editor.node("QuantizeLinear", [value, scale, zero], narrow_name, axis=axis)
         return editor.node("DequantizeLinear", [narrow, scale, zero], result, axis=axis)
+
+
+def _peaks(weight: Array, axis: int | None) -> Array:
+    others = tuple(each for each in range(weight.ndim) if each != axis)
+    return np.asarray(np.abs(weight).max(others, initial=0, where=np.isfinite(weight)))
 
 
 def _scales(clip: Array, to: NumberFormat, kind: NumberFormat) -> Array:

@@ -17,7 +17,7 @@ from trtq.graph.precision.fp32_nodes import split_nodes
 from trtq.graph.precision.narrowing import Narrowing
 from trtq.graph.precision.pairs import Pairs
 from trtq.graph.precision.ranges import constants_out_of_range, largest_finite
-from trtq.graph.precision.targets import Quantizable, choose_targets
+from trtq.graph.precision.targets import Companion, Quantizable, choose_companions, choose_targets
 from trtq.shared.model.conversion import QUANTIZED, Kept, OutOfRange, Unquantized
 
 _HEADROOM = 2
@@ -31,6 +31,7 @@ class EightBits:
 
     to: NumberFormat
     targets: dict[ir.Node, Quantizable]
+    companions: list[Companion]
     skipped: dict[ir.Node, Unquantized]
     requested: dict[ir.Node, Kept]
     calibration: Calibration
@@ -46,34 +47,38 @@ def quantize(draft: ModelDraft) -> list[ir.Node]:
     # A CPU has INT8 kernels and no FP16 ones, so there the rest stays as it is.
     targets, in_fp16, kept = chosen.targets, set[ir.Node](), chosen.requested
     if not recipe.on_cpu:
-        # With FP16 scales, TensorRT-RTX 1.4 gives NaN for products that it gets right with FP32 ones.
-        products = {node for node in targets if node.op_type in PRODUCTS}
+        # There, an 8-bit product with FP16 scales can give NaN.
+        products = {n for n in targets if recipe.has_8_bit_faults and n.op_type in PRODUCTS}
         nodes, kept = split_nodes(flow, FP16, chosen.out_of_range, products)
         Narrowing(draft, flow, FP16).apply(nodes)
         in_fp16.update(nodes)
-    pairs = Pairs(Editor(draft.model), chosen.calibration, chosen.to, recipe.on_cpu)
+    pairs = Pairs(Editor(draft.model), chosen.calibration, chosen.to, recipe)
     for node, target in targets.items():
         pairs.add(target, FP16 if node in in_fp16 else FP32)
-    changed = [node for node in flow.nodes if node in in_fp16 or node in targets]
+    for companion in chosen.companions:
+        pairs.add_companion(companion, FP16 if companion.node in in_fp16 else FP32)
+    quantized = dict.fromkeys([*targets, *(companion.node for companion in chosen.companions)])
+    changed = [node for node in flow.nodes if node in in_fp16 or node in quantized]
     draft.findings |= {
         "rest": "fp32" if recipe.on_cpu else "fp16",
         "converted_nodes": len(changed),
-        "kept_fp32": origins_by_reason({n: why for n, why in kept.items() if n not in targets}),
+        "kept_fp32": origins_by_reason({n: why for n, why in kept.items() if n not in quantized}),
         "out_of_range": chosen.out_of_range,
         "method": calibrator.method,
         "percentile": calibrator.percentile if calibrator.method == "percentile" else None,
         "batches": chosen.calibration.batches,
-        "quantized": origins_of(targets),
+        "quantized": origins_of(quantized),
         "not_quantized": origins_by_reason(chosen.skipped),
     }
     return changed
 
 
 def choose_8_bits(draft: ModelDraft, flow: Flow) -> EightBits:
-    to = FORMATS[draft.recipe.precision]
+    to = FORMATS[str(draft.recipe.precision)]
     kept = split_nodes(flow, FP16, OutOfRange())[1]
-    candidates, skipped = choose_targets(flow, kept, smooth=to is INT8)
-    found = calibrate(draft, flow, candidates)
+    candidates, skipped = choose_targets(flow, kept, draft.recipe)
+    companions = choose_companions(flow, [each.node for each in candidates], draft.recipe)
+    found = calibrate(draft, flow, candidates, (each.activation for each in companions))
     out_of_range = draft.recipe.out_of_range or constants_out_of_range(flow, FP16).model_copy(
         update={
             "calibrated": tuple(dict.fromkeys(_beyond_fp16(found, to))),
@@ -82,10 +87,12 @@ def choose_8_bits(draft: ModelDraft, flow: Flow) -> EightBits:
     )
     targets = {t.node: t for t in candidates if t.weight not in out_of_range.outliers}
     skipped |= {t.node: Unquantized.OUTLIERS for t in candidates if t.node not in targets}
+    for companion in companions:
+        skipped.pop(companion.node, None)
     requested: dict[ir.Node, Kept] = {
         node: why for node, why in kept.items() if why is Kept.REQUESTED
     }
-    return EightBits(to, targets, skipped, requested, found, out_of_range)
+    return EightBits(to, targets, companions, skipped, requested, found, out_of_range)
 
 
 def _beyond_fp16(found: Calibration, to: NumberFormat) -> Iterator[str]:

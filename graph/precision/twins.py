@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping
 import onnx_ir as ir
 
 from trtq.graph import operators as ops
+from trtq.graph.draft import Recipe
 from trtq.graph.inference import forget_types
 from trtq.graph.nodes import bodies, floats, inputs_at, is_float, name_of, op_of
 from trtq.graph.precision.flow import Flow
@@ -47,7 +48,7 @@ class Twins:
         self._means: dict[ir.Node, str] = {}
         graph = self.model.graph
         copies = dict(zip(flow.model.graph, graph, strict=True))
-        pairs = eight and Pairs(self._editor, eight.calibration, eight.to, on_cpu=True)
+        pairs = eight and Pairs(self._editor, eight.calibration, eight.to, Recipe(on_cpu=True))
         self._peaks = {name_of(value): self._meter.peak(value) for value in floats(graph.inputs)}
         for node, copy in copies.items():
             graph.append(copy)

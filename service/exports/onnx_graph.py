@@ -25,7 +25,7 @@ def graph_of(store: Store, job: Job, engine: Engine | None) -> StoredGraph | Non
     spec = engine.spec if engine else store.records.spec(job.id)
     if job.kind == "refit" and not engine:
         return None
-    if spec.converts_to:
+    if spec.graph_change:
         stored = (engine or job).files
         files = {name: digest for name, digest in stored.items() if name.startswith("converted/")}
         return StoredGraph(entry=CONVERTED, files=files) if files else None

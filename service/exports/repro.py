@@ -90,9 +90,9 @@ def _reproduce(store: Store, jobs: Sequence[Job], output: PathLike | None, cut: 
             notes.append(f"It ran a part of {spec.model.name}, which the bundle (-o FILE) holds.")
         if spec.model.function:
             notes.append("trtexec cannot run a Python network.")
-        if spec.converts_to:
+        if spec.graph_change:
             where = "the bundle (-o FILE) holds the result" if converted else "no result was kept"
-            notes.append(f"trtq converted the graph to {spec.converts_to} first; {where}.")
+            notes.append(f"The graph first went through trtq's {spec.graph_change}; {where}.")
     toolchain = next((job.toolchain for job in jobs if job.toolchain), None)
     measures = any(job.kind == "benchmark" for job in jobs)
     arguments, lacking = arguments_for(spec, toolchain, measures, building="--onnx" in source)

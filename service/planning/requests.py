@@ -15,7 +15,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import plan_shapes
-from trtq.shared.model.routing import AMPERE, Route
+from trtq.shared.model.routing import AMPERE, WITH_FP8, Route
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Kind, Model, Spec
 from trtq.shared.model.tensors import Tensor
@@ -143,8 +143,7 @@ class Planner:
             tensorrt=RUNTIMES[options.runtime].builds_engines,
             gpu="build" in steps and any(getattr(options, name) for name in options.NEED_A_GPU),
             code=bool(about.function or options.plugin_files or options.metric),
-            # Only such a GPU can build for all of them.
-            least_capability=AMPERE if options.hardware_compatibility == "ampere_plus" else None,
+            least_capability=_least_capability(spec),
         )
         return Request(about.name, spec, steps, route, notes + draft.notes)
 
@@ -158,11 +157,20 @@ def _named(tensor: Tensor, options: Options) -> Tensor:
     return tensor.model_copy(update={"shape": tuple(shape)})
 
 
+def _least_capability(spec: Spec) -> str | None:
+    if spec.precision == "fp8" and RUNTIMES[spec.options.runtime].on_gpu:
+        return WITH_FP8
+    # Only such a GPU can build for all of them.
+    return AMPERE if spec.options.hardware_compatibility == "ampere_plus" else None
+
+
 def _steps(action: str, model: Model, options: Options) -> tuple[Kind, ...]:
     runtime = RUNTIMES[options.runtime]
-    if model.function and (action == "check" or not runtime.builds_engines or options.precision):
+    if model.function and (
+        action == "check" or not runtime.builds_engines or options.precision or options.rewrite
+    ):
         raise BadInput(
-            "check, --runtime onnxruntime and --precision need an ONNX model.",
+            "check, --runtime onnxruntime, --precision and --rewrite need an ONNX model.",
             "trtq submit FILE.py:FUNCTION, with the types chosen in the network's code",
         )
     if runtime.builds_engines:

@@ -33,7 +33,9 @@ class Unquantized(StrEnum):
     KEPT = "kept_fp32"
     NO_WEIGHTS = "no_weights"
     OUTLIERS = "outliers"
+    SLOWER = "slower"
     SUBGRAPH = "subgraph"
+    TOOLCHAIN = "toolchain"
 
 
 class OutOfRange(Value):
@@ -52,7 +54,8 @@ class OutOfRange(Value):
 
 
 class Conversion(Value):
-    to: str
+    to: str | None
+    """None where the graph was only rewritten."""
     revision: int
     library: str
     version: str
@@ -79,5 +82,11 @@ class Conversion(Value):
     """An earlier job made this conversion."""
 
     def snapshot(self) -> Json:
-        always = {"from": "fp32", "to": self.to, "inputs_and_outputs": "unchanged", "kept_fp32": {}}
-        return always | self.model_dump(mode="json", exclude_defaults=True)
+        always: Json = {
+            "from": "fp32",
+            "to": self.to,
+            "inputs_and_outputs": "unchanged",
+            "kept_fp32": {},
+        }
+        own = self.model_dump(mode="json", exclude_defaults=True)
+        return always | own if self.to else own

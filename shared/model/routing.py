@@ -8,6 +8,7 @@ from trtq.shared.values import Value
 
 SELECTORS = ("gpu", "toolchain", "worker", "host")
 AMPERE = "8.0"
+WITH_FP8 = "8.9"
 
 
 def without_suffix(version: str) -> str:
@@ -40,6 +41,11 @@ class Toolchain(Value):
     @property
     def order(self) -> tuple[int, ...]:
         return tuple(int(part) for part in re.findall(r"\d+", self.version))
+
+    @property
+    def has_8_bit_faults(self) -> bool:
+        """It builds no INT8 convolution, and an 8-bit product with FP16 scales can give NaN."""
+        return self.family == "rtx" and self.order < (1, 7)
 
     def follows(self, other: "Toolchain") -> bool:
         """Whether it is `other`, or a later version of the same flavour."""

@@ -6,6 +6,7 @@ from typing import Literal
 from trtq.shared.model.conversion import QUANTIZED, REVISION
 from trtq.shared.model.cuts import Cut
 from trtq.shared.model.profiles import Profile, ShapePlan
+from trtq.shared.model.rewrites import expanded
 from trtq.shared.model.routing import AMPERE, Gpu, Route, Toolchain
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.tensors import Tensor
@@ -81,6 +82,29 @@ class Spec(Value):
         return wanted if convertible else None
 
     @property
+    def rewrites(self) -> tuple[str, ...]:
+        return expanded(self.options.rewrite) if self.model else ()
+
+    @property
+    def graph_change(self) -> str | None:
+        """What trtq does to the model before a runtime gets it, if anything, in a few words."""
+        changes = ["rewrite"] * bool(self.rewrites)
+        changes += [f"conversion to {self.converts_to}"] * bool(self.converts_to)
+        return " and ".join(changes) or None
+
+    @property
+    def fixed_sizes(self) -> dict[str, tuple[int | None, ...]]:
+        """For each dynamic input, the size of each axis that has one size in every profile."""
+        profiles, fixed = self.plan.profiles if self.plan else (), {}
+        for tensor in self.model.inputs if self.model and profiles else ():
+            if tensor.dynamic and not tensor.holds_shape:
+                axes = zip(
+                    *(end for profile in profiles for end in profile[tensor.name]), strict=True
+                )
+                fixed[tensor.name] = tuple(s[0] if len(set(s)) == 1 else None for s in axes)
+        return fixed
+
+    @property
     def precision(self) -> str:
         """The coarsest precision that the engine may compute in."""
         allowed = [p for p in PRECISIONS[1:] if getattr(self.options, f"allow_{p}")]
@@ -112,7 +136,7 @@ class Spec(Value):
     @property
     def recipe(self) -> tuple[object, ...]:
         """All that a build is given, apart from its toolchain and GPU."""
-        revision = {"conversion": REVISION} if self.converts_to else {}
+        revision = {"conversion": REVISION} if self.graph_change else {}
         return (
             self.model and self.model.digest,
             self.options.given(*BUILD_GROUPS) | {"precision": self.converts_to} | revision,

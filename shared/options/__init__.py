@@ -12,13 +12,19 @@ from trtq.shared.formats.grammar import parse_pairs
 from trtq.shared.options.accuracy import AccuracyOptions
 from trtq.shared.options.builder import BuilderFlags, BuilderSettings
 from trtq.shared.options.declare import Group, Option
-from trtq.shared.options.model import NetworkOptions, ParserOptions, PrecisionOptions, ShapeOptions
+from trtq.shared.options.model import (
+    NetworkOptions,
+    ParserOptions,
+    PrecisionOptions,
+    RewriteOptions,
+    ShapeOptions,
+)
 from trtq.shared.options.running import BenchmarkOptions, OutputOptions, QueueOptions, VerifyOptions
 from trtq.shared.text import redact
 from trtq.shared.values import Json
 
 TENSORRT_GROUPS = (BuilderSettings, BuilderFlags, NetworkOptions, ParserOptions)
-BUILD_GROUPS = (PrecisionOptions, *TENSORRT_GROUPS)
+BUILD_GROUPS = (PrecisionOptions, RewriteOptions, *TENSORRT_GROUPS)
 
 
 def declared(*groups: type[Group]) -> Iterator[tuple[str, Option]]:
@@ -41,6 +47,7 @@ def negated(flag: str) -> str:
 class Options(
     ShapeOptions,
     PrecisionOptions,
+    RewriteOptions,
     VerifyOptions,
     AccuracyOptions,
     BenchmarkOptions,
@@ -101,6 +108,10 @@ class Options(
     @property
     def takes_other_weights(self) -> bool:
         return bool(self.refittable or self.refit_individual or self.refittable_weights)
+
+    @property
+    def named_tensors(self) -> tuple[str, ...]:
+        return self.mark_outputs + self.mark_shape_outputs + self.mark_debug
 
     @property
     def plugin_files(self) -> tuple[str, ...]:

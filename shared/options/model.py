@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from trtq.shared.model.rewrites import EXACT, REWRITES
 from trtq.shared.options.declare import (
+    AS_LIST,
     CLASSIC,
     TEN,
     File,
@@ -15,6 +17,7 @@ from trtq.shared.options.declare import (
     Ranges,
     Shapes,
     Switch,
+    one_of,
     option,
     per_name,
 )
@@ -93,6 +96,16 @@ class PrecisionOptions(Group):
     )
     calibration_percentile: Annotated[float, Field(gt=50, le=100)] = option(
         "For the percentile method: the share of values that are not clipped.", default=99.99
+    )
+
+
+class RewriteOptions(Group):
+    title = "Rewrites"
+
+    rewrite: Annotated[tuple[Annotated[str, one_of(EXACT, *REWRITES)], ...], AS_LIST] = option(
+        f"Rewrite the graph before building, with no search: {', '.join(REWRITES)}, or {EXACT} for "
+        "all exact ones that match. Repeat it. The result is verified against the original.",
+        metavar="NAME",
     )
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from support import conversion_cases as cases
 from support.conversion_cases import calibration_for, save
+from support.rewriting import vision_transformer
 from trtq.client import Exit
 
 pytestmark = pytest.mark.gpu
@@ -90,3 +91,10 @@ def test_a_cache_may_be_empty(client):
 
 def test_a_slice_takes_its_axes_from_the_shapes(client):
     verified(client.submit(save(cases.slice_with_axes_given()), shapes="axes:1", **QUICK))
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+def test_a_transformer_with_a_convolution_builds_in_8_bits(client, precision):
+    proto = vision_transformer(width=32)
+    run = client.build(save(proto), **converting(precision, proto))
+    assert run.engine, run.jobs[0].error

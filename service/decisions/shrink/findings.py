@@ -53,7 +53,7 @@ def bug_report(tried: TriedCut, converting: Job | None, notes: Sequence[str]) ->
         found.append(f"ONNX Runtime cannot compute {quoted(names, 4)}, so the values are made up.")
     if converting and not converting.files:
         found.append(
-            f"The trtexec command has the FP32 model, for want of one in {spec.converts_to}."
+            f"The trtexec command has the model as it was before trtq's {spec.graph_change}."
         )
     if last.error and last.error.kind == "verification_failed":
         found.append("trtexec does not check outputs, so only trtq shows this failure.")

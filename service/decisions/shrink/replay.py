@@ -174,7 +174,7 @@ class ShrinkReplay:
 
     def _converting(self, tried: TriedCut) -> Job | None:
         """trtexec cannot convert a model, so it needs the result."""
-        if not (tried.spec and tried.spec.converts_to):
+        if not (tried.spec and tried.spec.graph_change):
             return None
         if jobs := self._results.cell(name := f"{tried.cutting.cell}, converted"):
             return jobs[0]

@@ -18,6 +18,18 @@ def product(weight):
     return model(nodes, [floats("x", 256, 64)], [floats("y", 256, 32)], [const("w", weight)])
 
 
+def residual(channels=32, kernel=3):
+    pads, shape = [kernel // 2] * 4, (2, channels, 8, 8)
+    nodes = [
+        node("Conv", ["x", "u"], ["first"], "first", pads=pads),
+        node("Relu", ["first"], ["active"], "relu"),
+        node("Conv", ["active", "v"], ["second"], "second", pads=pads),
+        node("Add", ["x", "second"], ["y"], "join"),
+    ]
+    weights = [normal(name, channels, channels, kernel, kernel) for name in "uv"]
+    return model(nodes, [floats("x", *shape)], [floats("y", *shape)], weights)
+
+
 def gaussian(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape).astype("f")
 
@@ -27,18 +39,17 @@ def weights_of(converted):
 
 
 @pytest.mark.parametrize("precision", ROUNDING)
-@pytest.mark.parametrize("proto", [cases.mlp(), cases.opset_11(), cases.rms_norm(), convnet(0)])
+@pytest.mark.parametrize("proto", [cases.mlp(), cases.opset_11(), cases.rms_norm(), residual()])
 def test_weighted_nodes_are_quantized_and_the_rest_runs_in_fp16(proto, precision):
     converted = Converted(proto, precision)
     onnx.checker.check_model(converted.model, full_check=True)
     weighted = [n for n in proto.graph.node if n.op_type in ("Conv", "Gemm", "MatMul")]
-    assert converted.record.quantized == tuple(each.name for each in weighted)
+    assert set(converted.record.quantized) - {"join"} == {each.name for each in weighted}
     writers = {name: each.op_type for each in converted.model.graph.node for name in each.output}
     for each in (converted.node(original.name) for original in weighted):
-        assert [writers[name] for name in each.input[:2]] == ["DequantizeLinear"] * 2
-        assert converted.type_of(each.input[0]) == (
-            "FLOAT16" if each.op_type == "Conv" else "FLOAT"
-        )
+        weight = "Transpose" if each.op_type == "MatMul" else "DequantizeLinear"
+        assert [writers[name] for name in each.input[:2]] == ["DequantizeLinear", weight]
+        assert converted.type_of(each.input[0]) == "FLOAT16"
     rest = [n for n in proto.graph.node if n.op_type in ("Relu", "Softmax")]
     assert all(converted.type_of(converted.node(n.name).output[0]) == "FLOAT16" for n in rest)
     assert converted.record.rest == "fp16" and converted.tensorrt_output_shape()
@@ -51,9 +62,53 @@ def test_the_graph_for_a_gpu_computes_the_same_as_the_original():
 
 def test_what_cannot_be_quantized_is_listed_with_its_reason():
     attention = Converted(cases.masked_attention(), "int8", keep_fp32=["query"]).record
-    assert attention.not_quantized == {"kept_fp32": ("query",), "no_weights": ("score", "mix")}
+    assert attention.not_quantized == {"kept_fp32": ("query",)}
+    on_cpu = Converted(cases.masked_attention(), "int8", on_cpu=True).record
+    assert on_cpu.not_quantized == {"no_weights": ("score", "mix")}
     branches = Converted(cases.branch_reads_outside(), "fp8").record
     assert sorted(branches.not_quantized["subgraph"]) == ["times_u", "times_v"]
+
+
+def test_the_skip_input_of_an_add_shares_the_pair_of_the_convolution_that_reads_it():
+    converted = Converted(residual(), "int8")
+    assert converted.node("join").input[:] == [converted.node("first").input[0], "second"]
+    assert converted.error() < ROUNDING["int8"]
+
+
+def test_both_products_of_attention_are_quantized_unless_they_are_kept():
+    converted = Converted(cases.masked_attention(), "int8", keep_fp32=["mix"])
+    assert "score" in converted.record.quantized and converted.error() < ROUNDING["int8"]
+    assert converted.record.not_quantized == {"kept_fp32": ("mix",)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "inner", "columns", "pays"),
+    [(2, 16, 16, True), (1, 64, 64, False), (8, 15, 64, False), (8, 64, 15, False)],
+)
+def test_a_product_with_a_vector_or_a_narrow_matrix_is_left(rows, inner, columns, pays):
+    nodes, weight = [node("MatMul", ["x", "w"], ["y"], "project")], normal("w", inner, columns)
+    proto = model(nodes, [floats("x", rows, inner)], [floats("y", rows, columns)], [weight])
+    left = Converted(proto, "int8").record.not_quantized
+    assert left == ({} if pays else {"slower": ("project",)})
+
+
+@pytest.mark.parametrize("proto", [residual(channels=16), residual(kernel=7)])
+def test_fp8_leaves_a_convolution_with_few_channels_or_a_large_filter(proto):
+    assert Converted(proto, "fp8").record.not_quantized == {"slower": ("first", "second")}
+    assert not Converted(proto, "int8").record.not_quantized
+
+
+def test_a_toolchain_with_8_bit_faults_gets_fp32_scales_and_no_int8_convolution():
+    converted = Converted(convnet(0), "int8", has_8_bit_faults=True)
+    assert converted.record.not_quantized["toolchain"] == ("conv0", "conv1", "conv2")
+    for precision in ROUNDING:
+        converted = Converted(cases.mlp(), precision, has_8_bit_faults=True)
+        assert converted.type_of(converted.node("first").input[0]) == "FLOAT"
+
+
+def test_a_matrix_is_stored_with_a_row_for_each_output_channel():
+    converted = Converted(product(weight := gaussian(64, 32)), "fp8")
+    np.testing.assert_array_equal(weights_of(converted)["w"], weight.T.astype("e"))
 
 
 def test_a_tied_weight_is_quantized_after_its_transpose():

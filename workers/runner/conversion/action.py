@@ -20,9 +20,9 @@ _CALIBRATING = "Calibrating"
 
 def convert(work: Work, source: Path | None = None, out_of_range: OutOfRange | None = None) -> None:
     spec = work.spec
-    assert spec.model and spec.converts_to
+    assert spec.model
     source = source or work.folder / spec.model.entry
-    with work.phase(f"Converting to {spec.converts_to}"):
+    with work.phase(f"Converting to {spec.converts_to}" if spec.converts_to else "Rewriting"):
         started = time.monotonic()
         try:
             conversion = run_passes(source, work.folder / CONVERTED, recipe_for(work, out_of_range))
@@ -47,7 +47,7 @@ def calibration_batches(work: Work) -> Iterator[dict[str, Array]]:
 
 def recipe_for(work: Work, out_of_range: OutOfRange | None) -> Recipe:
     spec, options = work.spec, work.options
-    assert spec.model and spec.converts_to
+    assert spec.model
     if spec.converts_to in QUANTIZED and not spec.files_in("calibration/"):
         raise BadInput(
             f"the scales of an {spec.converts_to} engine file cannot be found again.",
@@ -56,6 +56,9 @@ def recipe_for(work: Work, out_of_range: OutOfRange | None) -> Recipe:
     shapes = spec.plan.shapes if spec.plan else {}
     return Recipe(
         precision=spec.converts_to,
+        rewrites=spec.rewrites,
+        fixed_sizes=spec.fixed_sizes,
+        named_tensors=options.named_tensors,
         keep_fp32=options.keep_fp32,
         calibrator=Calibrator(
             lambda: calibration_batches(work),
@@ -63,6 +66,7 @@ def recipe_for(work: Work, out_of_range: OutOfRange | None) -> Recipe:
             options.calibration_percentile,
         ),
         on_cpu=not RUNTIMES[options.runtime].on_gpu,
+        has_8_bit_faults=bool(work.task.toolchain and work.task.toolchain.has_8_bit_faults),
         inline=not options.plugin_files,
         out_of_range=out_of_range,
         shapes={t.name: shapes.get(t.name, ()) for t in spec.model.inputs if not t.holds_shape},
@@ -72,10 +76,15 @@ def recipe_for(work: Work, out_of_range: OutOfRange | None) -> Recipe:
 def _explained(work: Work, source: Path, error: Exception) -> JobFailure:
     precision = work.spec.converts_to
     if isinstance(error, InvalidOriginal):
+        done, flag = (
+            (f"converted to {precision}", "--precision")
+            if precision
+            else ("rewritten", "--rewrite")
+        )
         return JobFailure(
             "conversion_failed",
-            f"the model cannot be converted to {precision}, since it is not valid ONNX: {error}",
-            "export it again, or leave out --precision",
+            f"the model cannot be {done}, since it is not valid ONNX: {error}",
+            f"export it again, or leave out {flag}",
         )
     if isinstance(error, CannotRun):
         from trtq.workers.runner.onnxruntime.loading import LoadedModel

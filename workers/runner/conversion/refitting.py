@@ -27,7 +27,8 @@ def convert_for_refit(work: Work, source: Path) -> None:
         if difference := first_difference(_outline(graph), _outline(work.folder / CONVERTED)):
             other = " Another version of trtq converted that." * (parent.revision != REVISION)
             raise BadInput(
-                f"in {parent.to}, the model is not the graph that the engine was built from: "
+                f"after its {work.spec.graph_change}, the model is not the graph that the engine "
+                "was built from: "
                 f"{difference}.{other}",
                 _REBUILD,
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 from trtq.shared.errors import JobFailure
 from trtq.shared.model.conversion import CONVERSION, Conversion, Kept, Unquantized
 from trtq.shared.model.protocol import CONVERTED
+from trtq.shared.model.rewrites import EXACT, FOLD, REWRITES
 from trtq.shared.text import counted, quoted
 from trtq.workers.runner.work import Work
 
@@ -21,28 +22,30 @@ _KEPT = {
 }
 _UNQUANTIZED = {
     Unquantized.OUTLIERS: "one huge weight would crowd out the others",
+    Unquantized.SLOWER: "TensorRT has no fast 8-bit kernel for their sizes",
     Unquantized.SUBGRAPH: "calibration cannot see into subgraphs",
+    Unquantized.TOOLCHAIN: "this version of TensorRT cannot build them in 8 bits",
 }
 
 
 def model_to_run(work: Work) -> Path:
     """The model in the requested precision. Any conversion has been made by now."""
     assert work.spec.model
-    if work.spec.converts_to is None:
+    if not work.spec.graph_change:
         return work.folder / work.spec.model.entry
     conversion = Conversion.model_validate_json((work.folder / CONVERSION).read_bytes())
     work.snapshot("conversion", conversion.snapshot())
-    for note in _notes(conversion):
+    for note in (*_notes_on_rewrites(work, conversion), *_notes(conversion)):
         work.note(note)
     return work.folder / CONVERTED
 
 
 def our_fault(work: Work, problem: str) -> JobFailure:
-    precision = work.spec.converts_to
+    hint = f"--keep-fp32 the nodes in question, or export the model in {work.spec.converts_to}"
     return JobFailure(
         "conversion_failed",
-        f"trtq's conversion to {precision} is at fault, not the model: {problem.rstrip('.')}.",
-        f"--keep-fp32 the nodes in question, or export the model in {precision}; please report it",
+        f"trtq's {work.spec.graph_change} is at fault, not the model: {problem.rstrip('.')}.",
+        f"{'leave out --rewrite' if work.spec.rewrites else hint}; please report it",
     )
 
 
@@ -52,10 +55,20 @@ def assigning_blame(work: Work, attempt: Callable[[Path], object]) -> Iterator[N
     try:
         yield
     except JobFailure as failure:
-        if failure.kind != "unsupported_model" or not (work.spec.converts_to and work.spec.model):
+        if failure.kind != "unsupported_model" or not (work.spec.graph_change and work.spec.model):
             raise
         attempt(work.folder / work.spec.model.entry)
         raise our_fault(work, failure.message) from None
+
+
+def _notes_on_rewrites(work: Work, conversion: Conversion) -> Iterator[str]:
+    done = {name: len(nodes) for name, nodes in conversion.passes.items() if name in REWRITES}
+    if done:
+        listed = ", ".join(f"{name} ({counted(count, 'node')})" for name, count in done.items())
+        yield f"Rewritten by {listed}."
+    asked = [name for name in work.options.rewrite if name != FOLD]
+    if idle := [name for name in asked if name not in done and not (name == EXACT and done)]:
+        yield f"Nothing in the model matches --rewrite {', '.join(idle)}."
 
 
 def _notes(conversion: Conversion) -> Iterator[str]:
@@ -69,7 +82,8 @@ def _notes(conversion: Conversion) -> Iterator[str]:
     if conversion.rest == "fp32":
         yield "On a CPU, what is not quantized stays in fp32. On a GPU it would run in fp16."
     if opset := conversion.opset:
-        yield f"The model's opset was raised from {opset['from']} to {opset['to']} for {to}."
+        reason = to or "its rewrites"
+        yield f"The model's opset was raised from {opset['from']} to {opset['to']} for {reason}."
     if kept := conversion.kept_fp32:
         parts = ", ".join(f"{len(kept[why]):,} {_KEPT[why]}" for why in Kept if why in kept)
         yield f"Kept in fp32: {counted(sum(map(len, kept.values())), 'node')} ({parts})."
@@ -78,7 +92,7 @@ def _notes(conversion: Conversion) -> Iterator[str]:
             yield f"Not quantized, since {words}: {quoted(names, 4)}."
     if conversion.rest and not conversion.quantized:
         yield f"No node was quantized, so nothing computes in {to}."
-    elif not conversion.converted_nodes:
+    elif to and not conversion.converted_nodes:
         yield f"No node was converted, so nothing computes in {to}."
     if conversion.unchecked:
         yield (

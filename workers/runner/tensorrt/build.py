@@ -136,10 +136,10 @@ def _build_failure(adapter: TensorRT, network: Any, no_lean_runtime: Obstacle | 
         name = spec.precision.upper()
         hint = "TensorRT-RTX 1.7 or later: earlier ones build no 8-bit convolution, and 1.4 needs a GPU"
         return adapter.failure("build_failed", f"the {name} build failed", hint)
-    if spec.converts_to:
+    if spec.graph_change:
         return adapter.failure(
             "build_failed",
-            f"the build of trtq's conversion to {spec.converts_to} failed",
+            f"the build of trtq's {spec.graph_change} failed",
             "build without --precision: if that works, the model is not at fault, and --keep-fp32 "
             "leaves a node as it is",
         )

@@ -1,0 +1,49 @@
+"""The `attention_operator` pass: attention over four axes becomes opset 23's Attention."""
+
+from math import inf
+
+import onnx_ir as ir
+
+from trtq.graph.draft import ModelDraft
+from trtq.graph.editing import Editor
+from trtq.graph.inference import infer_types
+from trtq.graph.precision.opsets import raise_to
+from trtq.graph.rewrites.attention_blocks import Block, blocks_in
+from trtq.graph.rewrites.bounds import bounds_of
+from trtq.graph.rewrites.building import Builder, like, rank_of, size_of
+
+_WITH_ATTENTION = 23
+
+
+def attention_operator(draft: ModelDraft) -> list[ir.Node]:
+    infer_types(draft.model, follow_sizes=True)
+    if not any(map(_fits, blocks_in(draft.model.graph))):
+        return []
+    raise_to(draft, _WITH_ATTENTION)
+    infer_types(draft.model, follow_sizes=True)
+    editor, changed = Editor(draft.model), []
+    for block in filter(_fits, blocks_in(draft.model.graph)):
+        new = Builder(editor, block.softmax)
+        key = new("Transpose", block.key, perm=[0, 1, 3, 2])
+        mask = [_for_every_row(new, block, block.mask)] if block.mask else []
+        result = new("Attention", block.query, key, block.value, *mask, scale=block.scale)
+        new.replace(block.result, block.with_zeroed_rows(new, result, _WITH_ATTENTION))
+        changed.append(block.softmax)
+    return changed
+
+
+def _fits(block: Block) -> bool:
+    """The operator broadcasts over neither the batch nor the heads, and takes its scale's root."""
+    tensors = block.query, block.key, block.value, block.result
+    if block.scale <= 0 or any(rank_of(each) != 4 for each in tensors):
+        return False
+    return all(len({size_of(each, axis) for each in tensors}) == 1 for axis in (0, 1))
+
+
+def _for_every_row(new: Builder, block: Block, mask: ir.Value) -> ir.Value:
+    """ONNX Runtime takes no mask that is broadcast over rows, and reads the lowest float as −∞."""
+    assert mask.dtype
+    if -inf < bounds_of(mask)[0] == mask.dtype.min:
+        mask = new("Max", mask, like(mask, mask.dtype.min / 2))
+    sizes = new("Shape", block.query, start=2, end=3), new("Shape", block.key, start=3)
+    return new("Expand", mask, new("Concat", [1, 1], *sizes, axis=0))
