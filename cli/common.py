@@ -102,6 +102,9 @@ class Call:
 
 
 detach_flag = click.option("--detach", is_flag=True, help="Queue the work and return at once.")
+name_flag = click.option(
+    "--name", metavar="NAME", help="Move this name to the new engine, if all goes well."
+)
 
 
 def _complete_id(

@@ -44,6 +44,7 @@ COMMANDS = {
         "locate": ("locate", "Find the first wrong tensor."),
         "repair": ("repair", "Find the nodes to keep in FP32."),
         "shrink": ("shrink", "Cut a failing model down to a few nodes."),
+        "optimize": ("optimize", "Find a faster engine, and prove the gain."),
         "sweep": ("sweep", "Find the best batch size, precision and options."),
     },
     "Output": {

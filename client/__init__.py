@@ -8,6 +8,7 @@ from trtq.client.methods.shipping import ShippingMethods
 from trtq.client.methods.suites import SuiteMethods
 from trtq.service.decisions.bisect.result import Bisection
 from trtq.service.decisions.locate.result import Location
+from trtq.service.decisions.optimize.result import Optimization
 from trtq.service.decisions.repair.result import Repair
 from trtq.service.decisions.shrink.result import Shrinking
 from trtq.service.decisions.suite.result import CellResult, SuiteResult
@@ -60,6 +61,7 @@ __all__ = [
     "NotAllowed",
     "NotFound",
     "Observer",
+    "Optimization",
     "Repair",
     "Repro",
     "Run",

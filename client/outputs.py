@@ -20,6 +20,8 @@ from trtq.shared.values import Json
 from trtq.storage.artifacts import hash_file
 
 _INPUT_TYPES = (".onnx", ".npz", ".npy", ".safetensors", ".json", ".csv", ".tsv", ".txt", ".toml")
+GRAPH_START = r"\x08.\x12\x04trtq"
+"""A graph that went through trtq's passes has it as its producer, right after the IR version."""
 _STARTS = {
     "times": r'\s*\[\s*\{\s*"startEnqMs"',
     "profile": r'\s*\[\s*\{\s*"count"',
@@ -27,6 +29,7 @@ _STARTS = {
     "outputs": r".{8}\{",
     "debug": r".{8}\{",
     "network": "network ",
+    "onnx": GRAPH_START,
 }
 """How each output starts that may have such a suffix."""
 
@@ -34,7 +37,7 @@ _STARTS = {
 def is_downloaded_already(client: Any, operation: ApiOperation, given: Json) -> bool:
     """Whether a call asks for a graph that its output holds already, with any weights beside it.
 
-    A graph looks like any model of the user's, so only its bytes show that trtq wrote it.
+    A graph that no pass changed is a copy of the user's, so only its bytes show that trtq wrote it.
     """
     if operation.name != "download" or given.get("part") != "onnx" or not _is_file(given["output"]):
         return False
@@ -85,6 +88,14 @@ def check_output(
         id and hash_file(path) in client.input_hashes(id)
     ):
         refuse_to_replace(output, [path])
+
+
+def check_graph_output(output: PathLike, model: PathLike) -> None:
+    """Refuses, before a search on `model`, an output that its graph could not be written to."""
+    if _is_file(output):
+        refuse_to_replace(output, [Path(model).expanduser()])
+        if not (_is_file(model) and filecmp.cmp(Path(output).expanduser(), model, shallow=False)):
+            check_output(None, output, "onnx", None, GRAPH_START)
 
 
 def _is_file(name: PathLike) -> bool:

@@ -8,32 +8,8 @@ from trtq.service.targets import meant_by, refuse_wrong, stored_engines
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.model.access import Role
 from trtq.shared.model.names import NamedEngine, NameMove, check_name, engines_of, why_unfit
-from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.options import Options
 from trtq.storage.names import PROTECTED_VERSIONS
-from trtq.storage.queue import NewJob
 from trtq.storage.store import Store
-
-
-def check_options(context: Context, name: str, options: Options) -> None:
-    """Refuses a --name that could never move, before any work is done for it."""
-    context.store.names.require_own(check_name(name), context.caller)
-    if not (runtime := RUNTIMES[options.runtime]).builds_engines:
-        raise BadInput(f"{runtime.title} makes no engine to name.", "leave out --name")
-    if others := [each for each in options.each if each != "gpu"]:
-        raise BadInput(
-            f"a name stands for one engine for each kind of GPU, not for each {others[0]}.",
-            f"choose one with --on {others[0]}=…, or leave out --name",
-        )
-
-
-def check_jobs(jobs: Sequence[NewJob]) -> None:
-    """As `check_options`, once it is known where the jobs go."""
-    for job in jobs:
-        if job.spec.kind == "benchmark" and (job.skipped or not job.spec.options.verify):
-            why = job.skipped.message if job.skipped else "--no-verify was given."
-            hint = "trtq build --name NAME names an engine that has not been verified"
-            raise BadInput(f"submit moves a name only to a verified engine: {why}", hint)
 
 
 def set_name(context: Context, name: str, id: str, give_to: str | None) -> NameMove:

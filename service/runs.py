@@ -31,10 +31,12 @@ def notes_on(store: Store, run: Run) -> tuple[str, ...]:
 
 
 def noted_decision(store: Store, run: Run) -> Json | None:
-    """The stored decision, with what its results show about quantizing."""
-    if not (run.decision and (more := quantizing_notes(store.records, run))):
-        return run.decision
-    return run.decision | {"notes": [*run.decision.get("notes", ()), *more]}
+    """The stored decision, with what came of --name and what its results show about quantizing."""
+    if not (decision := run.decision):
+        return None
+    if more := quantizing_notes(store.records, run):
+        decision = decision | {"notes": [*decision.get("notes", ()), *more]}
+    return decision | ({"naming": run.naming.to_json()} if run.naming else {})
 
 
 def read_run(context: Context, run_id: str) -> Run:

@@ -18,7 +18,7 @@ from trtq.shared.model.results import LIVE, Job, Naming
 from trtq.shared.text import printable, quoted
 from trtq.shared.values import Json
 from trtq.storage.database import Queries, clock, lock
-from trtq.storage.tables import JobRow, NameMoveRow, NameRequestRow, RunRow
+from trtq.storage.tables import JobRow, NameMoveRow, NameRequestRow, PlanRow, RunRow
 from trtq.storage.wrong_engines import found_wrong_by
 
 PROTECTED_VERSIONS = 5
@@ -144,8 +144,8 @@ def awaited_name(session: Session, run_id: str) -> NameRequestRow | None:
     """The run's request, if it has one and none of its jobs is left. Call it as a job succeeds."""
     # Of two last jobs that end at once, the second waits for this lock, and then sees the first.
     request = session.get(NameRequestRow, run_id, with_for_update=True)
-    if request is None or request.outcome:
-        return None
+    if request is None or request.outcome or session.get(PlanRow, run_id):
+        return None  # A run with a plan moves its name when it decides.
     left = select(JobRow.id).where(JobRow.run_id == run_id, col(JobRow.status).in_(LIVE))
     return None if session.exec(left.limit(1)).first() else request
 
@@ -177,9 +177,11 @@ def naming_of(session: Session, run_id: str, jobs: Sequence[Job]) -> Naming | No
         return None
     if request.outcome:
         return Naming.model_validate(request.outcome)
-    if any(job.status in LIVE for job in jobs):
+    plan = session.get(PlanRow, run_id)
+    if plan.state == "open" if plan else any(job.status in LIVE for job in jobs):
         return Naming(name=request.name, moved=None)
-    return Naming(name=request.name, moved=False, reason=why_unfit(jobs, must_verify=True))
+    reason = "the run chose no verified engine." if plan else why_unfit(jobs, must_verify=True)
+    return Naming(name=request.name, moved=False, reason=reason)
 
 
 def protected_jobs(session: Session) -> set[str]:

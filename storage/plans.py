@@ -11,14 +11,15 @@ from sqlalchemy import func, update
 from sqlmodel import Session, col, select
 
 from trtq.shared.model.decisions import Decision
-from trtq.shared.model.results import LIVE, NOT_NEEDED, Error
+from trtq.shared.model.results import LIVE, NOT_NEEDED, Error, Job
 from trtq.shared.model.suites import Baseline, HistoryPoint
 from trtq.shared.values import Json
 from trtq.storage import queue
 from trtq.storage.baselines import record_history
 from trtq.storage.database import Queries, clock, insert_rows
+from trtq.storage.names import move_name
 from trtq.storage.queue import CANCELLED, NewJob, NewRun, ReadyJobs
-from trtq.storage.tables import JobRow, PlanRow, RunRow
+from trtq.storage.tables import JobRow, NameRequestRow, PlanRow, RunRow
 
 STEP_LINE = "decision"
 """The kind of a log line that a step wrote. Its `job_id` is the run's id."""
@@ -51,6 +52,8 @@ class Decided:
     points: Sequence[HistoryPoint] = ()
     first_baselines: Sequence[Baseline] = ()
     """Each is set only if its cell has none."""
+    to_name: Sequence[Job] = ()
+    """The jobs whose engines the run's --name moves to."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,14 @@ class StoredPlan:
 
 
 class Plans(Queries):
-    def add(self, run: NewRun, plan: Json, jobs: Sequence[NewJob]) -> ReadyJobs:
+    def add(
+        self, run: NewRun, plan: Json, jobs: Sequence[NewJob], name: str | None = None
+    ) -> ReadyJobs:
         with self._database.write() as session:
-            return add_planned_run(session, run, plan, jobs)
+            ready = add_planned_run(session, run, plan, jobs)
+            if name:
+                session.add(NameRequestRow(run_id=run.id, name=name))
+            return ready
 
     def add_decided(self, run: NewRun, decision: Decision) -> None:
         """Saves a decision that needed no job."""
@@ -205,6 +213,8 @@ def _decide(session: Session, run_id: str, step: Decided) -> None:
     queue.end_live(session, run_id, None, "skipped", NOT_NEEDED)
     _store_decision(session, run_id, step.decision.to_json(), step.decision.headline)
     record_history(session, run_id, step.points, step.first_baselines)
+    if step.to_name and (request := session.get(NameRequestRow, run_id)) and not request.outcome:
+        move_name(session, request, step.to_name)
 
 
 def _store_decision(session: Session, run_id: str, decision: Json, verdict: str) -> None:

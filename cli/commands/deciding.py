@@ -23,6 +23,7 @@ from trtq.shared.values import Json
 SHOWN_GROUPS = (
     groups.ShapeOptions,
     groups.PrecisionOptions,
+    groups.RewriteOptions,
     groups.VerifyOptions,
     groups.BenchmarkOptions,
     groups.QueueOptions,

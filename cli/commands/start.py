@@ -4,16 +4,13 @@ from typing import Any
 
 import click
 
-from trtq.cli.common import FILE, Call
+from trtq.cli.common import FILE, Call, name_flag
 from trtq.cli.flags import arguments, option_flags, run_command
 from trtq.shared import options as groups
 from trtq.shared.errors import Exit
 from trtq.shared.model.results import Run
 
 _QUEUE_AND_FILES = (groups.QueueOptions, groups.OutputOptions)
-_name_flag = click.option(
-    "--name", metavar="NAME", help="Move this name to the new engine, if all goes well."
-)
 _layers_flag = click.option(
     "--dump-layer-info", is_flag=True, help="Print the engine's layers. [trtexec: --dumpLayerInfo]"
 )
@@ -46,7 +43,7 @@ def _conclude(call: Call, run: Run, dump_layer_info: bool) -> int:
     head_start=True,
 )
 @click.argument("model", type=FILE)
-@_name_flag
+@name_flag
 @_layers_flag
 @click.option("--skipInference", "skip_inference", is_flag=True, hidden=True)
 def submit(call: Call, dump_layer_info: bool, skip_inference: bool, **flags: Any) -> int:
@@ -62,7 +59,7 @@ def submit(call: Call, dump_layer_info: bool, skip_inference: bool, **flags: Any
     head_start=True,
 )
 @click.argument("model", type=FILE)
-@_name_flag
+@name_flag
 @_layers_flag
 @click.option("--skipInference", is_flag=True, hidden=True, expose_value=False)
 def build(call: Call, dump_layer_info: bool, **flags: Any) -> int:
@@ -114,7 +111,7 @@ def bench(call: Call, dump_layer_info: bool, **flags: Any) -> int:
 )
 @click.argument("engine", type=FILE)
 @click.argument("model", type=FILE)
-@_name_flag
+@name_flag
 def refit(call: Call, **flags: Any) -> int:
     """Make a new engine from ENGINE with the weights of MODEL: ONNX, .npz or .safetensors."""
     return call.conclude(call.client.refit(**arguments(flags)))

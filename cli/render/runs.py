@@ -66,22 +66,22 @@ def run_or_job(found: Run | Job) -> None:
     else:
         line(title, status(found.status), ".")
     if found.naming:
-        _naming(found.naming)
+        naming(found.naming)
     if (error := found.error) and found.status not in LIVE:
         line(text("No decision: ", "yellow"), error.message)
         line("Try: ", error.hint or f"trtq retry {found.id[:8]}")
 
 
-def _naming(naming: Naming) -> None:
-    name = naming.name
-    if naming.moved is None:
+def naming(outcome: Naming) -> None:
+    name = outcome.name
+    if outcome.moved is None:
         line(f"The name '{name}' moves once the run has succeeded.")
-    elif naming.moved:
-        line(f"The name '{name}' moved here, as {name}@{naming.version}.")
+    elif outcome.moved:
+        line(f"The name '{name}' moved here, as {name}@{outcome.version}.")
     else:
-        line(text(f"The name '{name}' did not move: ", "bold red"), naming.reason or "")
-    if naming.lost_gpus:
-        notes([f"It has no engine for {', '.join(naming.lost_gpus)} any more."])
+        line(text(f"The name '{name}' did not move: ", "bold red"), outcome.reason or "")
+    if outcome.lost_gpus:
+        notes([f"It has no engine for {', '.join(outcome.lost_gpus)} any more."])
 
 
 def job(job: Job) -> None:

@@ -10,6 +10,8 @@ from trtq.client.routes import Answer, decides, route, starts
 from trtq.client.staging import ModelLike, path_of
 from trtq.service.decisions.bisect.result import Bisection
 from trtq.service.decisions.locate.result import Location
+from trtq.service.decisions.optimize import OPTIMIZE_BUILDS
+from trtq.service.decisions.optimize.result import Optimization
 from trtq.service.decisions.repair import REPAIR_BUILDS
 from trtq.service.decisions.repair.result import Repair
 from trtq.service.decisions.shrink import SHRINK_BUILDS
@@ -228,3 +230,26 @@ class DecisionMethods(ClientBase):
         goal = Goal.of(max_latency_ms, max_memory, minimize)
         proposal = propose(self.context, path_of(model), axes, goal, repair, options, detach)
         return self._decide(proposal, detach)
+
+    @decides("optimize", model=Use.MODEL)
+    def optimize(
+        self,
+        /,
+        model: ModelLike,
+        *,
+        name: str | None = None,
+        exact: bool = False,
+        max_builds: int = OPTIMIZE_BUILDS,
+        threshold: float = THRESHOLD,
+        detach: bool = False,
+        **options: Any,
+    ) -> Optimization | Run:
+        """Searches for rewrites and a precision that make the engine faster, and confirms the gain.
+
+        The result's id stands for the best engine, to which `name` moves. `exact` leaves out the
+        rewrites that approximate.
+        """
+        from trtq.service.decisions.optimize.plan import propose
+
+        terms = exact, max_builds, threshold, name
+        return self._decide(propose(self.context, path_of(model), *terms, options, detach), detach)

@@ -44,6 +44,8 @@ class Proposal:
     jobs: Sequence[NewJob] = ()
     """Any that the plan does not hold enough to make itself."""
     estimate: WorkEstimate | None = None
+    name: str | None = None
+    """From --name. It moves to the engines that the last step gives as `to_name`."""
 
     def estimated(self, estimate: WorkEstimate) -> "Proposal":
         """The run keeps the estimate with its request."""

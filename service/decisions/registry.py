@@ -9,6 +9,7 @@ from trtq.service.decisions.bisect.plan import BisectEntry
 from trtq.service.decisions.compare.plan import CompareEntry
 from trtq.service.decisions.entry import DecisionEntry
 from trtq.service.decisions.locate.plan import LocateEntry
+from trtq.service.decisions.optimize.plan import OptimizeEntry
 from trtq.service.decisions.repair.plan import RepairEntry
 from trtq.service.decisions.shrink.plan import ShrinkEntry
 from trtq.service.decisions.suite.plan import SuiteEntry
@@ -23,6 +24,7 @@ _ALL: tuple[DecisionEntry[Any], ...] = (
     BisectEntry(),
     CompareEntry(),
     LocateEntry(),
+    OptimizeEntry(),
     RepairEntry(),
     ShrinkEntry(),
     SuiteEntry(),

@@ -2,11 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from trtq.shared.options import OutputOptions, declared
-from trtq.shared.options.spelling import flags_for
+from trtq.shared.errors import BadInput
+from trtq.shared.files import PathLike, readable
+from trtq.shared.options import DECLARATIONS, OutputOptions, declared, flag_of
+from trtq.shared.options.spelling import config_text, flags_for
 from trtq.shared.values import Json
 
 # The store keeps these files under names of its own.
@@ -34,6 +36,25 @@ def flags_of(options: Json) -> list[str]:
     if "raw_inputs" in options:
         options["raw_inputs"] = dict.fromkeys(options["raw_inputs"], "FILE")
     return flags_for(options)
+
+
+def config_for(options: Json, heading: str) -> str:
+    """The text of a --config file. It cannot name files, which the store keeps under other names."""
+    paths = [name for name in options if DECLARATIONS[name].path]
+    reminders = [f"Give {flag_of(name)} too, as before." for name in paths]
+    return config_text(without(options, *paths), [heading, *reminders])
+
+
+def check_config_output(output: PathLike, start: str, writer: str) -> None:
+    """A --config file is replaced only if its heading has this `start`. A user's holds more."""
+    if (path := Path(output).expanduser()).is_file():
+        heading = f"# {start}".encode()
+        with readable(path, "file").open("rb") as file:
+            if file.read(len(heading)) not in (heading, b""):
+                raise BadInput(
+                    f"'{output}' is in the way: -o would replace it, and no {writer} wrote it.",
+                    f"give -o another name, such as {writer}.toml",
+                )
 
 
 def command(words: Sequence[str], options: Json, note: str = "") -> Repetition:

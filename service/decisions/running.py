@@ -20,7 +20,7 @@ def start(context: Context, proposal: Proposal) -> None:
     with dispatch.cancelled_on_interrupt(context, run.id):
         with dispatch.nothing_saved(context):
             ready = context.store.plans.add(
-                run, context.as_given(proposal.plan.to_json()), proposal.jobs
+                run, context.as_given(proposal.plan.to_json()), proposal.jobs, proposal.name
             )
         dispatch.wake(context, run.id, ready)
         if not ready:

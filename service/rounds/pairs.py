@@ -139,8 +139,11 @@ class PairedRounds:
         self._policy = Policy(terms.threshold, cells=terms.comparisons)
         self._jobs = [*results.cell(baseline.label), *results.cell(candidate.label)]
 
-    def step(self, later: Sequence[Route] = ()) -> MoreJobs | Compared:
-        """`later` are the routes of any series to follow, which its worker must suit too."""
+    def step(self, later: Sequence[Route] = (), anywhere: bool = False) -> MoreJobs | Compared:
+        """`later` are the routes of any series to follow, which its worker must suit too.
+
+        A series begins on the worker that the run has had so far, unless it may begin `anywhere`.
+        """
         results, pairs = self._results, self._pairs
         ended = list(takewhile(lambda pair: all(job.status not in LIVE for job in pair), pairs))
         latest = None
@@ -150,7 +153,8 @@ class PairedRounds:
             if self._is_over(latest, ended[:count]):
                 return Compared(explained(latest, *self._evidence(ended[:count])), self._drops())
         needs = [*(side.place.route for side in self._sides), *later]
-        worker, lost = pin_for(results, needs, pairs[-1][-1] if pairs else None)
+        so_far = pairs[-1] if pairs else () if anywhere else results.run.jobs
+        worker, lost = pin_for(results, needs, so_far[-1] if so_far else None)
         if worker is None:
             said = f"Waiting for one worker that has {describe_needs(needs)}."
             return MoreJobs(messages=[] if results.has_a_log else [said])

@@ -63,12 +63,12 @@ def pinned_worker(results: Results, job: Job) -> str:
 def pin_for(results: Results, needs: Sequence[Route], last: Job | None) -> tuple[str | None, bool]:
     """The worker for the pair after `last`, and whether it is lost: away too long, with no equal.
 
-    With no `last`, that is where the run has been so far. It is None until one can begin.
+    With no `last`, any able worker will do. It is None until there is one.
     """
     jobs, able = results.run.jobs, _able(results.live_workers, needs)
-    if not jobs:
+    if last is None:
         return able[0].name if able else None, False
-    name = pinned_worker(results, last or jobs[-1])
+    name = pinned_worker(results, last)
     if any(offer.name == name for offer in able) or any(job.status == "running" for job in jobs):
         return name, False
     changed = next((offer for offer in results.live_workers if offer.name == name), None)

@@ -166,6 +166,9 @@ def test_decisions_are_waited_for(client, cases):
     assert client.run(paired.id).decision == paired.to_json() and len(paired.baseline.rounds) == 2
     sweep = client.sweep(model, vary={"seed": [1, 2]}, rounds=1, **QUICK)
     assert [trial.name for trial in sweep.trials] == ["batch 4 / seed=1", "batch 4 / seed=2"]
+    best = client.optimize(model, **QUICK)
+    client.download(best.id, "best.toml", part="config")
+    assert best.outcome == "plain" and Path("best.toml").read_text().startswith("# Optimizes")
     Path("s.toml").write_text(f'name = "{unique("s")}"\nmodels = ["{model}"]\nrounds = 500')
     cut = client.run_suite("s.toml", max_wait=0.1, **QUICK)
     assert cut.exit_code == Exit.UNDECIDED and "Out of time" in client.observer.messages[-1]

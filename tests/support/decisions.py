@@ -8,7 +8,7 @@ import onnx
 from support.models import T, linear
 from support.verification_cases import Graph
 
-KINDS = ["compare", "bisect", "sweep", "locate", "suite", "repair", "shrink"]
+KINDS = ["compare", "bisect", "sweep", "locate", "suite", "repair", "shrink", "optimize"]
 ON_CPU = ["--runtime", "onnxruntime", "--iterations", "3", "--warmup-ms", "0"]
 # Counts the decisions that are committed, and holds each one up while a test has the lock.
 WATCH = """
@@ -45,6 +45,8 @@ def case(kind, client, folder, number=0):
     if kind == "sweep":
         arguments = ["sweep", first, "--rounds", "1", *ON_CPU]
         return Case(arguments, 0, lambda found: bool(found["trials"][0]["confirmation"]))
+    if kind == "optimize":
+        return Case(["optimize", first, *ON_CPU], 0, lambda found: found["outcome"] == "plain")
     if kind == "locate":
         unverified = {"runtime": "onnxruntime", "iterations": 1, "warmup_ms": 0, "verify": False}
         run = client.submit(first, priority=9, **unverified)

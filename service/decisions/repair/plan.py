@@ -1,7 +1,6 @@
 """Chooses the job that a repair starts from, and plans the search."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from trtq.service.context import Context
@@ -11,10 +10,11 @@ from trtq.service.decisions.plan import Proposal, ReplayPlan
 from trtq.service.decisions.repair import REPAIR_BUILDS
 from trtq.service.decisions.repair.replay import REFERENCE_BUILDS, RepairReplay, RepairTerms
 from trtq.service.decisions.repair.result import CONFIG_START, Repair
+from trtq.service.decisions.repetition import check_config_output
 from trtq.service.results import Results
 from trtq.service.rounds.pinning import places_for
 from trtq.shared.errors import BadInput
-from trtq.shared.files import PathLike, readable, replacing
+from trtq.shared.files import PathLike, replacing
 from trtq.shared.model.results import Job, Run
 from trtq.shared.model.specs import Spec
 from trtq.storage.artifacts import Artifacts
@@ -74,15 +74,8 @@ class RepairEntry(FailureEntry[Repair]):
         return [job for job in run.jobs if job.cell == result.cell]
 
     def checks_output(self, part: str, output: PathLike) -> bool:
-        """Only a repair's own --config file may be replaced: it has no inputs or requirements."""
-        if part in self.parts and (path := Path(output).expanduser()).is_file():
-            start = f"# {CONFIG_START}".encode()
-            with readable(path, "file").open("rb") as file:
-                if file.read(len(start)) not in (start, b""):
-                    raise BadInput(
-                        f"'{output}' is in the way: -o would replace it, and no repair wrote it.",
-                        "give -o another name, such as repair.toml",
-                    )
+        if part in self.parts:
+            check_config_output(output, CONFIG_START, "repair")
         return part in self.parts
 
     def offer(self, job: Job, spec: Spec | None) -> str | None:

@@ -16,7 +16,7 @@ from trtq.service.decisions.repair.result import (
     RepairTrial,
 )
 from trtq.service.decisions.repair.search import RepairSearch
-from trtq.service.decisions.repetition import without
+from trtq.service.decisions.repetition import config_for, without
 from trtq.service.decisions.reruns import with_options
 from trtq.service.decisions.subsets import BuildBudget
 from trtq.service.planning.placement import Place, round_jobs
@@ -27,8 +27,7 @@ from trtq.shared.model.results import Job
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import Spec
 from trtq.shared.model.survey import Survey
-from trtq.shared.options import BUILD_GROUPS, DECLARATIONS, PrecisionOptions, flag_of
-from trtq.shared.options.spelling import config_text
+from trtq.shared.options import BUILD_GROUPS, PrecisionOptions
 from trtq.shared.text import counted
 from trtq.shared.values import Value, fingerprint
 
@@ -235,12 +234,8 @@ class RepairReplay:
     def _config(self, names: Sequence[str]) -> str:
         """The text of a --config file. It has only what decides the engine, and so suits any command."""
         options = self._spec.options.given(*BUILD_GROUPS)
-        paths = [name for name in options if DECLARATIONS[name].path]
-        model, run = self._terms.request.name, self._results.run_id[:8]
-        comments = [f"{CONFIG_START}{model} (trtq run {run})."]
-        comments += [f"Give {flag_of(name)} too, as before." for name in paths]
-        plain = without(options, *paths, "keep_fp32")
-        return config_text(plain | {"keep_fp32": list(names)}, comments)
+        heading = f"{CONFIG_START}{self._terms.request.name} (trtq run {self._results.run_id[:8]})."
+        return config_for(without(options, "keep_fp32") | {"keep_fp32": list(names)}, heading)
 
 
 def _passed(jobs: Sequence[Job]) -> bool | None:
