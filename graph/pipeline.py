@@ -13,7 +13,7 @@ from trtq.graph.editing import separate_names
 from trtq.graph.errors import ONNX_ERRORS, InvalidOriginal
 from trtq.graph.inference import forget_types
 from trtq.graph.inlining import inline
-from trtq.graph.nodes import opset_of
+from trtq.graph.nodes import is_standard, opset_of
 from trtq.graph.origins import Origins, erase_origins, origins_of
 from trtq.graph.precision.narrowing import narrow
 from trtq.graph.precision.opsets import raise_opset
@@ -94,6 +94,10 @@ def _rewrite(run: Pass, draft: ModelDraft) -> Sequence[ir.Node]:
         return []
     graph = draft.model.graph
     own = len(graph.outputs)
+    # An output may still state the batch of its export. Its readers must not go by that.
+    stated = {at: (v.type, v.shape) for at, v in enumerate(graph.outputs) if _is_read_on(v)}
+    for at in stated:
+        graph.outputs[at].type = graph.outputs[at].shape = None
     values = ir.convenience.create_value_mapping(graph)
     graph.outputs.extend(values[name] for name in draft.recipe.named_tensors if name in values)
     changed = run(draft)
@@ -101,7 +105,17 @@ def _rewrite(run: Pass, draft: ModelDraft) -> Sequence[ir.Node]:
     RemoveUnusedNodesPass()(draft.model)
     while len(draft.model.graph.outputs) > own:
         draft.model.graph.outputs.pop()
+    forget_types(draft.model)
+    for at, (kind, shape) in stated.items():
+        output = draft.model.graph.outputs[at]
+        output.type, output.shape = kind, shape
     return changed
+
+
+def _is_read_on(output: ir.Value) -> bool:
+    """Whether nodes read it too, and ONNX can infer what it is."""
+    writer = output.producer()
+    return bool(writer and is_standard(writer) and output.uses())
 
 
 def _settle(draft: ModelDraft) -> None:

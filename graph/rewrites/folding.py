@@ -16,6 +16,7 @@ from trtq.graph.nodes import constant_of, name_of, op_of
 from trtq.graph.precision.opsets import raise_to
 from trtq.graph.rewrites.building import Builder, operands, writer
 from trtq.graph.tensors import SMALL, is_large
+from trtq.shared.formats.onnx.outline import NO_NAMES
 
 _NEVER = ops.RANDOM | {"DequantizeLinear", "QuantizeLinear"}
 _FOR_REWRITES = 14
@@ -29,9 +30,10 @@ def fold(draft: ModelDraft) -> list[ir.Node]:
     model = draft.model
     before = list(model.graph)
     for value in model.graph.inputs:
-        if value.shape and (sizes := draft.recipe.fixed_sizes.get(name_of(value))):
+        if value.shape:
+            sizes = draft.recipe.fixed_sizes.get(name_of(value)) or [None] * len(value.shape)
             value.shape = ir.Shape(
-                [new or old for new, old in zip(sizes, value.shape, strict=True)]
+                [new or _stated(old) for new, old in zip(sizes, value.shape, strict=True)]
             )
     # ONNX's inference follows named sizes through Shape and Concat. The folder computes the rest.
     changed = True
@@ -43,6 +45,12 @@ def fold(draft: ModelDraft) -> list[ir.Node]:
         RemoveUnusedNodesPass()(model)
         model.graph.sort()
     return [node for node in before if node.graph is None and op_of(node) != "Constant"]
+
+
+def _stated(size: int | ir.SymbolicDim) -> int | ir.SymbolicDim | None:
+    """None for a placeholder such as -1 or "?", which ONNX's tools would take for a size or name."""
+    is_placeholder = size < 0 if isinstance(size, int) else size.value in NO_NAMES
+    return None if is_placeholder else size
 
 
 def _is_small(node: ir.Node) -> bool:

@@ -29,10 +29,11 @@ def select_early(draft: ModelDraft) -> list[ir.Node]:
         source, index = operands(gather)
         new, picked = Builder(editor, gather), dict[ir.Value, ir.Value]()
         for node in nodes:
+            inputs = operands(node)
             for at in _token_inputs(node) or ():
-                if (value := operands(node)[at]) not in picked:
+                if (value := inputs[at]) not in picked:
                     picked[value] = new("Gather", value, [int(scalar_of(index) or 0)], axis=_TOKENS)
-            inputs = [picked.get(value, value) for value in operands(node)]
+                inputs[at] = picked[value]
             copy = Builder(editor, node)(node.op_type, *inputs, **node.attributes)
             picked[node.outputs[0]] = copy
         new.replace(gather.outputs[0], new("Squeeze", picked[source], [_TOKENS]))
@@ -79,4 +80,6 @@ def _token_inputs(node: ir.Node) -> list[int] | None:
     }
     tokens = {at: size for at, size in tokens.items() if size != 1}
     # Of two sizes that are not known to be equal, one may be 1 when the model runs.
-    return list(tokens) if len(set(map(str, tokens.values()))) == 1 else None
+    sizes = set(tokens.values())
+    unnamed = len(tokens) > 1 and ir.SymbolicDim(None) in sizes
+    return list(tokens) if len(sizes) == 1 and not unnamed else None

@@ -96,12 +96,14 @@ def over_few_channels(graph: ir.Graph) -> Iterator[StridedConv]:
 
 
 def _pads(conv: StridedConv, mode: str) -> tuple[int, ...] | None:
-    """None where they depend on a size that varies."""
+    """None where they depend on a size that varies, or are negative, on which runtimes differ."""
     if not mode.startswith("SAME"):
         return conv.pads
     sizes = [size_of(operands(conv.node)[0], axis) for axis in (2, 3)]
     if None in sizes:
         return None
-    totals = np.maximum(np.subtract(conv.reach, (np.array(sizes) - 1) % conv.stride + 1), 0)
+    totals = np.subtract(conv.reach, (np.array(sizes) - 1) % conv.stride + 1)
+    if totals.min() < 0:
+        return None
     starts = (totals + (mode == "SAME_LOWER")) // 2
     return *starts.tolist(), *(totals - starts).tolist()

@@ -15,6 +15,8 @@ from trtq.shared.model.tensors import Tensor
 from trtq.shared.units import format_size
 
 MAX_FILE_BYTES = 2**31 - 1
+NO_NAMES = "", "?", "None", "-1"
+"""What exporters call a dimension that has no name. Two of them need not be equal."""
 _MOST_AXES = 64
 DTYPES = {
     1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
@@ -215,4 +217,4 @@ def _extent(span: Span) -> int | str | None:
     axis = Message(fields.DIMENSION, span)
     if (size := axis.integer("dim_value", default=-1)) >= 0:
         return size
-    return name if (name := axis.text("dim_param")) not in ("", "?", "None", "-1") else None
+    return name if (name := axis.text("dim_param")) not in NO_NAMES else None

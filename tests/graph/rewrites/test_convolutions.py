@@ -28,11 +28,25 @@ def test_a_strided_convolution_keeps_its_result_at_any_size_pad_stride_and_dilat
         opset=int(rng.choice([11, 17, 20])), y=(T.FLOAT, ["batch", 5, "rows", "columns"])
     )
     done = Rewritten(proto, "exact")
-    assert "SpaceToDepth" in done.ops
+    assert "SpaceToDepth" in done.ops or ("auto_pad" in how and min(kernel) < stride)
     for more in range(stride if dynamic else 1):
         done.assert_same(
             {"x": rng.normal(size=(2, channels, sizes[0] + more, sizes[1])).astype("f")}
         )
+
+
+def test_same_padding_that_would_be_negative_is_left_alone():
+    g = Graph(0, x=[1, 3, 20, 20])
+    g.Conv("x", g.weight(8, 3, 1, 1), strides=[4, 4], auto_pad="SAME_UPPER", out="y")
+    assert Rewritten(g.model(y=(T.FLOAT, [1, 8, 5, 5])), "exact").ops == ["Conv"]
+
+
+def test_a_size_of_minus_one_is_one_that_varies():
+    g = Graph(0, x=[-1, 3, -1, -1])
+    g.Conv("x", g.weight(8, 3, 4, 4), strides=[4, 4], out="y")
+    done = Rewritten(g.model(y=(T.FLOAT, [-1, 8, -1, -1])), "patch_matmul")
+    assert "MatMul" in done.ops
+    done.assert_same({"x": np.random.default_rng(0).normal(size=(2, 3, 20, 23)).astype("f")})
 
 
 def test_resnets_first_convolution_becomes_one_of_4_by_4_over_16_channels():

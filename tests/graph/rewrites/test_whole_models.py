@@ -81,3 +81,36 @@ def test_gelu_by_tanh_is_within_its_stated_error(written_out):
     done = Rewritten(g.model(opset=20, ir=9, y=(T.FLOAT, [2001])), "tanh_gelu")
     feed = {"x": np.linspace(-10, 10, 2001, dtype="f")}
     assert 1e-4 < np.abs(outputs(done.path, feed)[0] - outputs(done.source, feed)[0]).max() < 4.8e-4
+
+
+@pytest.mark.parametrize("unknown", [-1, "?"])
+def test_two_sizes_with_the_same_placeholder_need_not_be_equal(unknown):
+    g = Graph(0, x=[unknown, unknown, 4])
+    g.Relu(g.Reshape(g.Transpose("x", perm=[1, 0, 2]), g.Shape("x")), out="y")
+    done = Rewritten(g.model(y=(T.FLOAT, ["a", "b", 4])), "fold")
+    done.assert_same({"x": np.arange(24, dtype="f").reshape(2, 3, 4)})
+
+
+def test_nothing_is_computed_from_the_stale_batch_of_an_output():
+    g = Graph(0, x=["batch", 4])
+    rows = g.Gather(g.Shape(g.Relu("x", out="z")), g.constant(0, "q"))
+    g.Div("z", g.Cast(rows, to=T.FLOAT), out="y")
+    proto = g.model(y=(T.FLOAT, [1, 4]), z=(T.FLOAT, [1, 4]))
+    done = Rewritten(proto, "fold")
+    assert done.model.graph.output == proto.graph.output
+    done.assert_same({"x": np.ones((2, 4), "f")})
+
+
+def test_no_token_is_selected_from_a_term_that_may_be_broadcast():
+    g = Graph(0, x=[2, None, 4], z=[2, None, 4])
+    g.Gather(g.MatMul(g.Add("x", "z"), g.weight(4, 4)), g.constant(2, "q"), axis=1, out="y")
+    done = Rewritten(g.model(y=(T.FLOAT, [2, 4])), "select_early")
+    done.assert_same({"x": np.ones((2, 3, 4), "f"), "z": np.ones((2, 1, 4), "f")})
+
+
+def test_a_weight_that_is_also_added_to_the_tokens_stays_whole_in_its_product():
+    g = Graph(0, x=[2, 4, 4])
+    weight = g.weight(4, 4)
+    g.Gather(g.MatMul(g.Add("x", weight), weight), g.constant(1, "q"), axis=1, out="y")
+    done = Rewritten(g.model(y=(T.FLOAT, [2, 4])), "select_early")
+    done.assert_same({"x": np.ones((2, 4, 4), "f")})
