@@ -68,6 +68,9 @@ def _around(softmax: ir.Node) -> Block | None:
         if not (first := writer(product, "MatMul")) or not dtype_of(scores):
             continue
         (query, query_scale), (key, key_scale) = map(_unscaled, operands(first))
+        # A vector has no rows, and a scalar no axis to reduce.
+        if 1 in map(rank_of, (query, key, operands(second)[1])) or (mask and rank_of(mask) == 0):
+            return None
         least, most = bounds_of(mask) if mask else (0, 0)
         # Even a mask of zeros can give the scores more axes, or longer ones.
         idle = bool(mask) and least == most == 0 and _never_widens(product, scores)
@@ -111,7 +114,7 @@ def _unscaled(value: ir.Value) -> tuple[ir.Value, float]:
             if (number := scalar_of(constant)) and rank_of(factor) == rank_of(value):
                 inner, scale = _unscaled(factor)
                 return inner, scale * number if node.op_type == "Mul" else scale / number
-    return value, 1
+    return value, 1.0
 
 
 def _never_widens(product: ir.Value, scores: ir.Value) -> bool:

@@ -9,7 +9,7 @@ from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.precision.opsets import raise_to
 from trtq.graph.rewrites.attention_blocks import Block, blocks_in
-from trtq.graph.rewrites.bounds import bounds_of
+from trtq.graph.rewrites.bounds import ANY, bounds_of
 from trtq.graph.rewrites.building import Builder, like, rank_of, size_of
 
 _WITH_ATTENTION = 23
@@ -36,6 +36,12 @@ def _fits(block: Block) -> bool:
     """The operator broadcasts over neither the batch nor the heads, and takes its scale's root."""
     tensors = block.query, block.key, block.value, block.result
     if block.scale <= 0 or any(rank_of(each) != 4 for each in tensors):
+        return False
+    # TensorRT's parser wants keys and values of one width.
+    if len({size_of(block.key, 2), size_of(block.value, 3)} - {None}) > 1:
+        return False
+    # A mask of unknown values may hold the lowest float, which ONNX Runtime reads as infinite.
+    if block.mask and bounds_of(block.mask) == ANY:
         return False
     return all(len({size_of(each, axis) for each in tensors}) == 1 for axis in (0, 1))
 

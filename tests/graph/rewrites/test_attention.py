@@ -78,3 +78,38 @@ def test_a_softmax_over_another_axis_is_no_attention():
     scores = g.MatMul(g.Mul("x", g.constant(2)), g.Mul("x", g.constant(2)))
     g.MatMul(g.Softmax(scores, axis=1), "x", out="y")
     assert not Rewritten(g.model(y=(T.FLOAT, [2, 4, 4])), "exact").record.passes
+
+
+def bare(form, value=(2, 2, 6, 4), mask=None):
+    """Attention with no scale, as Whisper's is, and inputs for it. `mask` is an input's values."""
+    rng = np.random.default_rng(0)
+    shapes = {"q": (2, 2, 5, 4), "k": (2, 2, 4, 6), "v": value}
+    feed = {name: rng.normal(size=shape).astype("f") for name, shape in shapes.items()}
+    feed |= {} if mask is None else {"mask": mask}
+    g = Graph(0, **{name: list(array.shape) for name, array in feed.items()})
+    scores = g.MatMul("q", "k")
+    shares = g.Softmax(scores if mask is None else g.Add(scores, "mask"), axis=-1)
+    g.MatMul(g.Where(g.IsNaN(shares), g.constant(0), shares), "v", out="y")
+    return Rewritten(g.model(y=(T.FLOAT, None)), form), feed
+
+
+def test_attention_with_no_scale_becomes_the_operator_too():
+    done, feed = bare("attention_operator")
+    assert "Attention" in done.ops
+    done.assert_same(feed)
+
+
+def test_values_of_another_width_than_the_keys_stay_in_a_form_that_tensorrt_takes():
+    done, _ = bare("attention_operator", value=(2, 2, 6, 3))
+    assert done.tensorrt_output_shape() == (2, 2, 5, 3)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", [(), (5, 6)])
+def test_a_mask_that_is_an_input_may_hold_the_lowest_float_in_whole_rows(form, shape):
+    done, feed = bare(form, mask=np.full(shape, LOWEST, "f"))
+    done.assert_same(feed)
+
+
+def test_a_product_with_a_vector_is_no_attention():
+    assert not bare("attention", value=(6,))[0].record.passes
