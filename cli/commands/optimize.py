@@ -93,9 +93,7 @@ def _render(result: Optimization, writing: bool = False) -> None:
     if result.naming:
         naming(result.naming)
     if result.job_id and not writing:
-        parts = (
-            "its engine, --part onnx or --part config"
-            if result.engine_id
-            else "--part onnx or --part config"
-        )
-        line(f"trtq download {result.id[:8]} -o FILE writes {parts}.")
+        download = f"trtq download {result.id[:8]} -o FILE"
+        if result.engine_id:
+            line(f"{download} writes its engine.")
+        line(f"{download} --part onnx writes its model, and --part config its options.")

@@ -16,6 +16,7 @@ from trtq.service.rounds.waves import Contender
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.results import Job
+from trtq.shared.model.specs import Spec
 from trtq.shared.options import BUILD_GROUPS, ShapeOptions
 from trtq.shared.text import counted
 from trtq.shared.units import format_ms
@@ -88,15 +89,24 @@ def _faster(search: Search, place: Place, found: Comparison, fresh: Job) -> Answ
 def _engine(search: Search, trial: Trial, job: Job) -> Json:
     """The facts about the engine that is returned, which `job` has verified."""
     spec = trial.request.spec
-    # Shapes that were read from --inputs say less than the data did, so they are left out.
-    shapes = {n: v for n, v in spec.options.given(ShapeOptions).items() if n in spec.requested}
     return {
         "precision": spec.precision,
         "plain_error": search.plain.summary().relative_error,
         "relative_error": trial.summary().relative_error,
-        "options": shapes | spec.options.given(*BUILD_GROUPS),
+        "options": _shape_options(spec) | spec.options.given(*BUILD_GROUPS),
         "job_id": job.id,
         "engine_id": job.engine_id,
+    }
+
+
+def _shape_options(spec: Spec) -> Json:
+    """They give the engine's range also where it came from the batches of --inputs."""
+    has_range = any(low != high for low, _, high in spec.profile.values())
+    if not (has_range and spec.options.inputs) or spec.options.profiles:
+        return spec.options.given(ShapeOptions)
+    return {
+        f"{end}_shapes": {name: list(bounds[at]) for name, bounds in spec.profile.items()}
+        for at, end in enumerate(("min", "opt", "max"))
     }
 
 

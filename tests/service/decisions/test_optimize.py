@@ -131,6 +131,17 @@ def test_an_end_of_the_range_that_got_slower_is_reported(optimize):
     assert "At image:1x3x32x32 it takes" in result.reason
 
 
+@pytest.mark.slow
+def test_the_config_has_the_range_that_the_batches_of_a_data_set_gave(optimize, replay, model):
+    Path("data").mkdir()
+    for name, rows in enumerate([4, 3]):
+        np.savez(f"data/{name}.npz", image=np.ones((rows, 3, 32, 32), "f"))
+    client = replay.client
+    result = optimize({"attention": 0.8}, precision="fp16", inputs="data")
+    again = client.build(model, **result.options)
+    assert client.engine(again.id).spec.profile == client.engine(result.id).spec.profile
+
+
 def test_each_gpu_gets_its_own_answer(optimize, replay):
     replay.workers.append(replay.offer("gpu1", "NVIDIA L4"))
     plain = replay.benchmark
