@@ -9,7 +9,7 @@ import pytest
 
 from support.models import T
 from support.processes import wait_until
-from support.rewriting import outputs, stem
+from support.rewriting import outputs, stem, vision_transformer
 from support.serving import shared_server
 from support.verification_cases import Graph
 from trtq.client import BadInput, Client, Optimization
@@ -72,6 +72,15 @@ def test_a_submit_measures_its_own_graph_and_says_which_rewrite_matches(client):
     rewritten = client.submit("model.onnx", rewrite="space_to_depth", **BRIEF)
     assert rewritten.jobs[0].accuracy.passed and "optimize" not in "".join(rewritten.notes)
     assert "Rewritten by space_to_depth (1 node)." in rewritten.jobs[0].notes
+
+
+@pytest.mark.slow
+def test_a_rewrite_that_tensorrt_cannot_build_is_named_as_the_cause(client):
+    """It has no kernel for an Attention this narrow."""
+    onnx.save(vision_transformer(width=8), "model.onnx")
+    [job] = client.build("model.onnx", rewrite="attention_operator", precision="fp16").jobs
+    assert "without --rewrite" in job.error.hint
+    assert any("to 23 for the rewrite" in note for note in job.notes)
 
 
 def test_the_model_itself_is_never_the_output(trtq, wasteful):

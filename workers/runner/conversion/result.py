@@ -35,7 +35,7 @@ def model_to_run(work: Work) -> Path:
         return work.folder / work.spec.model.entry
     conversion = Conversion.model_validate_json((work.folder / CONVERSION).read_bytes())
     work.snapshot("conversion", conversion.snapshot())
-    for note in (*_notes_on_rewrites(work, conversion), *_notes(conversion)):
+    for note in (*_notes_on_rewrites(work, conversion), *_notes(work, conversion)):
         work.note(note)
     return work.folder / CONVERTED
 
@@ -71,7 +71,7 @@ def _notes_on_rewrites(work: Work, conversion: Conversion) -> Iterator[str]:
         yield f"Nothing in the model matches --rewrite {', '.join(idle)}."
 
 
-def _notes(conversion: Conversion) -> Iterator[str]:
+def _notes(work: Work, conversion: Conversion) -> Iterator[str]:
     to = conversion.to
     if conversion.rounded_on_cpu:
         yield (
@@ -82,7 +82,7 @@ def _notes(conversion: Conversion) -> Iterator[str]:
     if conversion.rest == "fp32":
         yield "On a CPU, what is not quantized stays in fp32. On a GPU it would run in fp16."
     if opset := conversion.opset:
-        reason = to or "its rewrites"
+        reason = f"the {work.spec.graph_change}" if work.spec.rewrites else to
         yield f"The model's opset was raised from {opset['from']} to {opset['to']} for {reason}."
     if kept := conversion.kept_fp32:
         parts = ", ".join(f"{len(kept[why]):,} {_KEPT[why]}" for why in Kept if why in kept)

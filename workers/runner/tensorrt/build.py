@@ -137,10 +137,12 @@ def _build_failure(adapter: TensorRT, network: Any, no_lean_runtime: Obstacle | 
         hint = "TensorRT-RTX 1.7 or later: earlier ones build no 8-bit convolution, and 1.4 needs a GPU"
         return adapter.failure("build_failed", f"the {name} build failed", hint)
     if spec.graph_change:
-        return adapter.failure(
-            "build_failed",
-            f"the build of trtq's {spec.graph_change} failed",
-            "build without --precision: if that works, the model is not at fault, and --keep-fp32 "
-            "leaves a node as it is",
+        hint = (
+            "build without --rewrite: if that works, the model is not at fault"
+            if spec.rewrites
+            else "build without --precision: if that works, the model is not at fault, and "
+            "--keep-fp32 leaves a node as it is"
         )
+        message = f"the build of trtq's {spec.graph_change} failed"
+        return adapter.failure("build_failed", message, hint)
     return adapter.failure("build_failed", "the build failed", "trtq logs; --verbose logs more")
