@@ -19,7 +19,7 @@ def attention(draft: ModelDraft) -> list[ir.Node]:
     for block in blocks_in(model.graph):
         if block.is_plain:
             continue
-        new = Builder(editor, block.softmax)
+        new = Builder(editor, block.origin)
         scores = new("Mul", new("MatMul", block.query, block.key), like(block.result, block.scale))
         if block.mask:
             scores = new("Add", scores, block.mask)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from trtq.graph.nodes import dtype_of, op_of
+from trtq.graph.origins import is_requested
 from trtq.graph.rewrites.bounds import bounds_of
 from trtq.graph.rewrites.building import (
     Builder,
@@ -36,6 +37,12 @@ class Block(NamedTuple):
     """A row with nothing to attend to can occur, and must give zeros."""
     is_plain: bool
     """It has one scale, after the product, and nothing needless."""
+
+    @property
+    def origin(self) -> ir.Node:
+        """The node that the new ones stand for. If --keep-fp32 names one, it must keep them all."""
+        nodes = self.softmax, *self.softmax.predecessors(), *self.products
+        return next(filter(is_requested, nodes), self.softmax)
 
     def with_zeroed_rows(self, new: Builder, result: ir.Value, opset: int) -> ir.Value:
         """Asks the mask which rows are empty, which leaves the products free to be fused."""

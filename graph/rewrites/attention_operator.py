@@ -23,7 +23,7 @@ def attention_operator(draft: ModelDraft) -> list[ir.Node]:
     infer_types(draft.model, follow_sizes=True)
     editor, changed = Editor(draft.model), []
     for block in filter(_fits, blocks_in(draft.model.graph)):
-        new = Builder(editor, block.softmax)
+        new = Builder(editor, block.origin)
         key = new("Transpose", block.key, perm=[0, 1, 3, 2])
         mask = [_for_every_row(new, block, block.mask)] if block.mask else []
         result = new("Attention", block.query, key, block.value, *mask, scale=block.scale)

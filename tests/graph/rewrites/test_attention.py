@@ -113,3 +113,14 @@ def test_a_mask_that_is_an_input_may_hold_the_lowest_float_in_whole_rows(form, s
 
 def test_a_product_with_a_vector_is_no_attention():
     assert not bare("attention", value=(6,))[0].record.passes
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_scores_that_are_kept_in_fp32_stay_so_after_the_rewrite(form):
+    g = Graph(0, x=[1, 1, 4, 4])
+    half = g.Mul("x", g.constant(0.5))
+    g.MatMul(g.Softmax(g.MatMul(half, half, name="scores"), axis=-1), "x", out="y")
+    proto = g.model(y=(T.FLOAT, [1, 1, 4, 4]))
+    done = Rewritten(proto, form, precision="fp16", keep_fp32=["scores"])
+    product = next(n for n in done.model.graph.node if n.op_type in ("MatMul", "Attention"))
+    assert form in done.record.passes and done.type_of(product.output[0]) == "FLOAT"
