@@ -256,9 +256,14 @@ def close_pairs(ours: Array, theirs: Array, allowed: Array) -> tuple[Array, Arra
 def most_pairs(left: Array, right: Array) -> int:
     """How many of these pairs can hold at once, with no index in two."""
     from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import maximum_bipartite_matching
+    from scipy.sparse.csgraph import maximum_flow
 
     if not len(left):
         return 0
-    graph = csr_array((np.ones(len(left), bool), (left.astype("i4"), right.astype("i4"))))
-    return int(np.count_nonzero(maximum_bipartite_matching(graph) >= 0))
+    # As a flow. SciPy's own matching takes ten seconds for 500 rows of which one has no partner.
+    right = right + left.max() + 1
+    source, sink, ours, theirs = right.max() + 1, right.max() + 2, np.unique(left), np.unique(right)
+    starts = np.concatenate([np.full(len(ours), source), left, theirs]).astype("i4")
+    ends = np.concatenate([ours, right, np.full(len(theirs), sink)]).astype("i4")
+    graph = csr_array((np.ones(len(starts), "i4"), (starts, ends)), shape=(sink + 1, sink + 1))
+    return int(maximum_flow(graph, source, sink).flow_value)
