@@ -57,7 +57,7 @@ def _row(effect: Effect) -> Row:
         "" if effect.change is None else format_change(effect.change),
         format_interval(effect.interval) if effect.interval else "",
         "kept" if effect.kept else "",
-        effect.reason,
+        effect.problem or effect.verdict,
     ]
 
 

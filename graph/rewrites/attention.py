@@ -20,7 +20,8 @@ def attention(draft: ModelDraft) -> list[ir.Node]:
         if block.is_plain:
             continue
         new = Builder(editor, block.origin)
-        scores = new("Mul", new("MatMul", block.query, block.key), like(block.result, block.scale))
+        # Scaled first, the product overflows no sooner than the original's.
+        scores = new("MatMul", new("Mul", block.query, like(block.result, block.scale)), block.key)
         if block.mask:
             scores = new("Add", scores, block.mask)
         result = new("MatMul", new("Softmax", scores, axis=-1), block.value)

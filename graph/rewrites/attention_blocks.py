@@ -36,7 +36,7 @@ class Block(NamedTuple):
     zeroes_masked_rows: bool
     """A row with nothing to attend to can occur, and must give zeros."""
     is_plain: bool
-    """It has one scale, after the product, and nothing needless."""
+    """It has one scale, which is not on the key, and nothing needless."""
 
     @property
     def origin(self) -> ir.Node:
@@ -91,7 +91,7 @@ def _around(softmax: ir.Node) -> Block | None:
             scale=scale * query_scale * key_scale,
             mask=None if idle else mask,
             zeroes_masked_rows=bool(unguarded) and least == -inf,
-            is_plain=query_scale == key_scale == 1 and not (idle or unguarded),
+            is_plain=key_scale == 1 and 1 in (scale, query_scale) and not (idle or unguarded),
         )
     return None
 

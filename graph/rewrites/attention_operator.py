@@ -9,8 +9,8 @@ from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.precision.opsets import raise_to
 from trtq.graph.rewrites.attention_blocks import Block, blocks_in
-from trtq.graph.rewrites.bounds import ANY, bounds_of
-from trtq.graph.rewrites.building import Builder, like, rank_of, size_of
+from trtq.graph.rewrites.bounds import bounds_of
+from trtq.graph.rewrites.building import Builder, operands, rank_of, scalar_of, size_of, writer
 
 _WITH_ATTENTION = 23
 
@@ -40,16 +40,20 @@ def _fits(block: Block) -> bool:
     # TensorRT's parser wants keys and values of one width.
     if len({size_of(block.key, 2), size_of(block.value, 3)} - {None}) > 1:
         return False
-    # A mask of unknown values may hold the lowest float, which ONNX Runtime reads as infinite.
-    if block.mask and bounds_of(block.mask) == ANY:
+    if block.mask and not _has_a_clear_fill(block.mask):
         return False
     return all(len({size_of(each, axis) for each in tensors}) == 1 for axis in (0, 1))
 
 
-def _for_every_row(new: Builder, block: Block, mask: ir.Value) -> ir.Value:
-    """ONNX Runtime takes no mask that is broadcast over rows, and reads the lowest float as −∞."""
+def _has_a_clear_fill(mask: ir.Value) -> bool:
+    """ONNX Runtime's operator reads the lowest float as −∞, and gives other rows for it."""
     assert mask.dtype
-    if -inf < bounds_of(mask)[0] == mask.dtype.min:
-        mask = new("Max", mask, like(mask, mask.dtype.min / 2))
+    choice = writer(mask, "Where")
+    values = {scalar_of(value) for value in operands(choice)[1:]} if choice else set()
+    return values == {0, -inf} or bounds_of(mask)[0] > mask.dtype.min / 2
+
+
+def _for_every_row(new: Builder, block: Block, mask: ir.Value) -> ir.Value:
+    """ONNX Runtime takes no mask that is broadcast over rows."""
     sizes = new("Shape", block.query, start=2, end=3), new("Shape", block.key, start=3)
     return new("Expand", mask, new("Concat", [1, 1], *sizes, axis=0))

@@ -27,7 +27,9 @@ def bounds_of(mask: ir.Value) -> Bounds:
             found = _of_tensor(tensor)
         elif node and depth < _DEEPEST:
             found = _of_node(node, [of(each, depth + 1) for each in operands(node)])
-        if any(map(isnan, found)):
+        dtype = dtype_of(value)
+        overflows = dtype and dtype.is_floating_point() and -inf < found[0] < dtype.min
+        if overflows or any(map(isnan, found)):
             found = ANY
         return (0, 1) if found == ANY and dtype_of(value) is ir.DataType.BOOL else found
 

@@ -16,8 +16,8 @@ class Change(NamedTuple):
     name: str
     option: str
     value: str | int
-    place: str
-    """Changes with the same place exclude each other."""
+    choice: str
+    """Changes that answer the same choice exclude each other."""
 
     @property
     def is_inexact_rewrite(self) -> bool:

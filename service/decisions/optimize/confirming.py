@@ -6,7 +6,7 @@ from typing import Any, Literal
 from trtq.service.decisions import reruns
 from trtq.service.decisions.optimize.result import Answer, EndOfRange
 from trtq.service.decisions.optimize.search import MOST_ERROR_GROWTH, Changes, Search
-from trtq.service.decisions.optimize.trials import Trial
+from trtq.service.decisions.optimize.trials import TimedEngine
 from trtq.service.planning.placement import Place
 from trtq.service.planning.requests import Request
 from trtq.service.results import Results
@@ -86,7 +86,7 @@ def _faster(search: Search, place: Place, found: Comparison, fresh: Job) -> Answ
     return _answer(search, place, search.kept, outcome="faster", reason=reason, **figures)
 
 
-def _engine(search: Search, trial: Trial, job: Job) -> Json:
+def _engine(search: Search, trial: TimedEngine, job: Job) -> Json:
     """The facts about the engine that is returned, which `job` has verified."""
     spec = trial.request.spec
     return {
@@ -124,8 +124,11 @@ def _answer(search: Search, place: Place, kept: Changes, **found: Any) -> Answer
         label=place.label,
         rewrites=tuple(e for change, e in effects.items() if change.option == "rewrite"),
         settings=tuple(e for change, e in effects.items() if change.option != "rewrite"),
-        candidates=tuple(trial.summary() for trial in search.trials.seen.values()),
-        notes=(*search.notes, *[f"Eight bits do not pay here: {', '.join(lost)}."] * bool(lost)),
+        candidates=tuple(trial.summary() for trial in search.candidates),
+        notes=(
+            *dict.fromkeys(search.notes),
+            *[f"Eight bits do not pay here: {', '.join(lost)}."] * bool(lost),
+        ),
         **found,
     )
 

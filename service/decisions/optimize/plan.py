@@ -31,7 +31,7 @@ from trtq.storage.artifacts import Artifacts
 from trtq.storage.plans import Decided, MoreJobs
 from trtq.storage.store import Store
 
-_FEWEST_BUILDS = 6
+_FEWEST_BUILDS, _FEWEST_PAIRS = 6, 3
 _FRESH_PAIRS = 5
 """A fixed number: a large gain would be certain after two, but its interval would be wide."""
 _CONFIG_START = "Optimizes "
@@ -84,6 +84,10 @@ def propose(
     refuse_given(options, ["rewrite"], "applies rewrites with no search, as in trtq submit")
     if not options.verify:
         raise BadInput("only an engine that was verified can win.", "leave out --no-verify")
+    if options.rounds and options.rounds < _FEWEST_PAIRS:
+        raise BadInput(
+            f"a gain takes at least {_FEWEST_PAIRS} rounds to show.", "leave out --rounds"
+        )
     if name is not None:
         naming.check_options(context, name, options)
     with nothing_saved(context):

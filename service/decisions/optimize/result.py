@@ -16,7 +16,9 @@ class Effect(Value):
     change: float | None = None
     """-0.2 means 20% less time. None if the engine with it was not measured."""
     interval: Interval | None = None
-    reason: str
+    verdict: Literal["faster", "slower", "no measurable change"] | None = None
+    problem: str | None = None
+    """Why it cannot be kept, whatever its time."""
 
 
 class Candidate(Value):

@@ -10,7 +10,7 @@ from trtq.service.decisions import reruns
 from trtq.service.decisions.optimize import changes
 from trtq.service.decisions.optimize.changes import Change
 from trtq.service.decisions.optimize.result import Effect
-from trtq.service.decisions.optimize.trials import Trial, Trials, wait_for
+from trtq.service.decisions.optimize.trials import TimedEngine, Trials, wait_for
 from trtq.service.decisions.repair.replay import RepairReplay, RepairTerms
 from trtq.service.planning.placement import Place
 from trtq.service.planning.requests import Request
@@ -45,8 +45,9 @@ class Search:
         self.kept: Changes = ()
         if not self.plain.problem:
             self._improve()
+        self.candidates = list(self.trials.seen.values())
 
-    def _choose_precision(self) -> Trial:
+    def _choose_precision(self) -> TimedEngine:
         """The first that no other is measurably faster than. Finer precisions come first."""
         floats = self._terms.floats
         every = reruns.with_options(next(iter(floats.values())), rewrite=list(REWRITES))
@@ -62,7 +63,7 @@ class Search:
             self.effects[changes.precision(name)] = _effect(name, trial, given, trial is chosen)
         return chosen
 
-    def _repaired(self, trial: Trial) -> Trial | None:
+    def _repaired(self, trial: TimedEngine) -> TimedEngine | None:
         job, prefix = trial.benchmark, self.trials.cell("fp16 / repair: ")
         if not (trial.request.spec.converts_to and job.accuracy and job.accuracy.passed is False):
             return None
@@ -111,23 +112,12 @@ class Search:
 
     def _add_what_wins(self, candidates: Sequence[Change]) -> None:
         """Tries each change alone on the best engine so far, and then all that won together."""
-        taken = {change.place for change in self.kept}
-        candidates = self._within_budget([c for c in candidates if c.place not in taken])
+        taken = {change.choice for change in self.kept}
+        candidates = self._within_budget([c for c in candidates if c.choice not in taken])
         singles = dict(zip(candidates, self._try([(c,) for c in candidates]), strict=True))
-        # Every other rewrite brings `fold` with it, and is judged by what it adds to that.
-        folded = singles.get(fold := changes.rewrite(FOLD))
-        winners: dict[str, Change] = {}
-        for change, trial in singles.items():
-            needs_fold = change.option == "rewrite" and change != fold
-            base = folded if needs_fold and folded and not folded.problem else self.best
-            self.effects[change] = effect = _effect(change.name, trial, base, kept=False)
-            if growth := change.is_inexact_rewrite and _too_much_error(trial, base):
-                self.effects[change] = effect.model_copy(update={"reason": growth})
-            elif not trial.problem and trial.against(base).verdict == "faster":
-                rival = winners.setdefault(change.place, change)
-                winners[change.place] = min(rival, change, key=lambda each: _time(singles[each]))
-        options: dict[Changes, Trial] = {(change,): singles[change] for change in winners.values()}
-        if len(together := tuple(c for c in winners.values() if c != fold)) > 1:
+        winners = self._winners(singles)
+        options: dict[Changes, TimedEngine] = {(change,): singles[change] for change in winners}
+        if len(together := tuple(c for c in winners if c.name != FOLD)) > 1:
             [trial] = self._try([together])
             inexact = any(change.is_inexact_rewrite for change in together)
             if not (trial.problem or (inexact and _too_much_error(trial, self.best))):
@@ -135,6 +125,23 @@ class Search:
         added = min(options, key=lambda each: _time(options[each]), default=None)
         if added and options[added].against(self.best).verdict == "faster":
             self.best, self.kept = options[added], _with_fold((*self.kept, *added))
+
+    def _winners(self, singles: dict[Change, TimedEngine]) -> list[Change]:
+        """Records each change's effect. Returns those that gain, the fastest for each choice."""
+        # Every other rewrite brings `fold` with it, and is judged by what it adds to that.
+        folded = singles.get(changes.rewrite(FOLD))
+        winners: dict[str, Change] = {}
+        for change, trial in singles.items():
+            needs_fold = change.option == "rewrite" and change.name != FOLD
+            base = folded if needs_fold and folded and not folded.problem else self.best
+            effect = _effect(change.name, trial, base, kept=False)
+            if growth := change.is_inexact_rewrite and _too_much_error(trial, base):
+                effect = effect.model_copy(update={"problem": growth})
+            elif effect.verdict == "faster":
+                rival = winners.setdefault(change.choice, change)
+                winners[change.choice] = min(rival, change, key=lambda each: _time(singles[each]))
+            self.effects[change] = effect
+        return list(winners.values())
 
     def _within_budget(self, candidates: Sequence[Change]) -> Sequence[Change]:
         """One build is held back for their combination."""
@@ -147,7 +154,7 @@ class Search:
     def request_for(self, chosen: Changes) -> Request:
         return changes.changed(self.plain.request, chosen, self._terms.quantized)
 
-    def _try(self, additions: Sequence[Changes]) -> list[Trial]:
+    def _try(self, additions: Sequence[Changes]) -> list[TimedEngine]:
         requests = {}
         for every in (_with_fold((*self.kept, *added)) for added in additions):
             request = reruns.with_options(self.request_for(every), layer_times=False)
@@ -162,11 +169,11 @@ def _with_fold(chosen: Changes) -> Changes:
     return tuple(dict.fromkeys([changes.rewrite(FOLD)] * rewrites + list(chosen)))
 
 
-def _time(trial: Trial) -> float:
+def _time(trial: TimedEngine) -> float:
     return geometric_mean(trial.times) if trial.times else float("inf")
 
 
-def _first_of_the_fastest(trials: Sequence[Trial]) -> Trial:
+def _first_of_the_fastest(trials: Sequence[TimedEngine]) -> TimedEngine:
     fastest = min(trials, key=_time)
     return next(t for t in trials if t is fastest or fastest.against(t).verdict != "faster")
 
@@ -175,16 +182,18 @@ def _is_harmless(effect: Effect | None) -> bool:
     return bool(effect and effect.change is not None and effect.change < 0)
 
 
-def _too_much_error(trial: Trial, without: Trial) -> str | None:
+def _too_much_error(trial: TimedEngine, without: TimedEngine) -> str | None:
     for name, error in trial.errors.items():
         if error > MOST_ERROR_GROWTH * (before := without.errors.get(name, 0)):
             return f"it takes the error of '{name}' from {before:.1e} to {error:.1e}."
     return None
 
 
-def _effect(name: str, trial: Trial, without: Trial, kept: bool) -> Effect:
+def _effect(name: str, trial: TimedEngine, without: TimedEngine, kept: bool) -> Effect:
     if problem := trial.problem or (without.problem and "the engine without it failed."):
-        return Effect(name=name, kept=kept, reason=problem)
+        return Effect(name=name, kept=kept, problem=problem)
     found = trial.against(without)
-    reason = {"faster": "faster", "slower": "slower"}.get(found.verdict, "no measurable change")
-    return Effect(name=name, kept=kept, change=found.change, interval=found.interval, reason=reason)
+    verdict = found.verdict if found.verdict in ("faster", "slower") else "no measurable change"
+    return Effect(
+        name=name, kept=kept, change=found.change, interval=found.interval, verdict=verdict
+    )

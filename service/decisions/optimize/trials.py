@@ -24,7 +24,7 @@ _POLICY, _FALSE_ALARM_RATE = Policy(threshold=0.01), 0.05
 
 
 @dataclass(frozen=True)
-class Trial:
+class TimedEngine:
     request: Request
     evidence: Evidence
 
@@ -52,7 +52,7 @@ class Trial:
         checks = self.benchmark.accuracy.outputs if self.benchmark.accuracy else ()
         return {c.name: c.relative_error for c in checks if c.relative_error is not None}
 
-    def against(self, other: "Trial") -> Judgement:
+    def against(self, other: "TimedEngine") -> Judgement:
         return judge(other.times, self.times, _POLICY, _FALSE_ALARM_RATE)
 
     def summary(self) -> Candidate:
@@ -69,12 +69,12 @@ class Trials:
 
     def __init__(self, results: Results, place: Place) -> None:
         self._results, self._place = results, place
-        self.seen: dict[str, Trial] = {}
+        self.seen: dict[str, TimedEngine] = {}
 
     def cell(self, name: str) -> str:
         return " / ".join(filter(None, [self._place.label, name]))
 
-    def ask(self, requests: dict[str, Request], saying: str, *also: NewJob) -> list[Trial]:
+    def ask(self, requests: dict[str, Request], saying: str, *also: NewJob) -> list[TimedEngine]:
         """Returns the trials with these names, or raises `Unanswered` until all have ended."""
         cells = {self.cell(name): request for name, request in requests.items()}
         found = {cell: self._results.cell(cell) for cell in cells}
@@ -84,7 +84,7 @@ class Trials:
             raise Unanswered([*also, *jobs], self.cell(saying))
         wait_for([job for jobs in found.values() for job in jobs])
         for cell, request in cells.items():
-            self.seen[cell] = Trial(request, Evidence(cell, jobs=tuple(found[cell])))
+            self.seen[cell] = TimedEngine(request, Evidence(cell, jobs=tuple(found[cell])))
         return [self.seen[cell] for cell in cells]
 
     def _jobs(self, request: Request, cell: str) -> list[NewJob]:

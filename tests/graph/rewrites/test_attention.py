@@ -40,7 +40,10 @@ def test_attention_keeps_its_result_at_odd_sizes_and_under_any_mask(form, seed):
     feed = {"x": rng.normal(size=(batch, tokens, heads * width)).astype("f"), "mask": mask}
     fixed = {name: array.shape for name, array in feed.items()} if seed >= 8 else {}
     done = Rewritten(proto, form, fixed_sizes=fixed)
-    assert len(done.record.passes[form]) == 2 and "IsNaN" not in done.ops
+    if (form, fill) == ("attention_operator", LOWEST):
+        assert form not in done.record.passes
+    else:
+        assert len(done.record.passes[form]) == 2 and "IsNaN" not in done.ops
     done.assert_same(feed, tolerance=2e-3 if fill == -1e4 else 2e-5)
 
 
@@ -124,3 +127,19 @@ def test_scores_that_are_kept_in_fp32_stay_so_after_the_rewrite(form):
     done = Rewritten(proto, form, precision="fp16", keep_fp32=["scores"])
     product = next(n for n in done.model.graph.node if n.op_type in ("MatMul", "Attention"))
     assert form in done.record.passes and done.type_of(product.output[0]) == "FLOAT"
+
+
+def test_scores_that_fit_fp16_only_once_they_are_scaled_do_not_overflow():
+    g = Graph(0, x=[1, 4, 64])
+    scaled = g.Mul("x", g.constant(64**-0.25))
+    scores = g.MatMul(scaled, g.Mul(g.Transpose("x", perm=[0, 2, 1]), g.constant(64**-0.25)))
+    g.MatMul(g.Softmax(scores, axis=-1), "x", out="y")
+    done = Rewritten(g.model(y=(T.FLOAT, [1, 4, 64])), "attention", precision="fp16", on_cpu=True)
+    assert "attention" in done.record.passes
+    done.assert_same({"x": np.full((1, 4, 64), 50, "f")})
+
+
+def test_a_mask_whose_sum_overflows_to_minus_infinity_still_gives_zeros():
+    proto = encoder(lambda g: g.Sub(filled(LOWEST)(g), g.constant(-LOWEST)))
+    feed = {"x": np.ones((1, 3, 8), "f"), "mask": np.zeros((1, 1, 3, 3), bool)}
+    Rewritten(proto, "attention").assert_same(feed)

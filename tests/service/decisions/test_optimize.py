@@ -106,7 +106,7 @@ def test_a_rewrite_that_is_wrong_or_does_not_build_cannot_win(optimize):
     factors = {"attention": 0.1, "patch_matmul": 0.1, "select_early": 0.9}
     result = optimize(factors, more=faults, precision="fp16")
     assert kept(result) == ["select_early"] and result.exit_code == 0
-    assert "its build failed" in result.rewrites[1].reason
+    assert "its build failed" in result.rewrites[1].problem
 
 
 @pytest.mark.parametrize(
@@ -201,6 +201,7 @@ def test_with_no_verified_engine_nothing_is_returned_or_named(optimize, replay, 
         ({"verify": False}, "verified can win"),
         ({"rewrite": "exact"}, "no search"),
         ({"max_builds": 1}, "cannot be 1"),
+        ({"rounds": 2}, "at least 3 rounds"),
     ],
 )
 def test_what_cannot_be_searched_is_refused(optimize, options, message):

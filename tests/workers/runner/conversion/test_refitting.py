@@ -84,7 +84,7 @@ def test_a_conversion_that_comes_out_differently_is_refused():
     cube = cases.rms_norm()
     cube.graph.node[1].attribute[0].f = 3
     refit, path = prepare_refit(cases.rms_norm(), cube, "fp16")
-    with pytest.raises(BadInput, match="in fp16, the model is not the graph that the engine"):
+    with pytest.raises(BadInput, match="to fp16, the model is not the graph that the engine"):
         convert_for_refit(refit, path)
 
 
