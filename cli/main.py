@@ -45,6 +45,7 @@ COMMANDS = {
         "repair": ("repair", "Find the nodes to keep in FP32."),
         "shrink": ("shrink", "Cut a failing model down to a few nodes."),
         "optimize": ("optimize", "Find a faster engine, and prove the gain."),
+        "explain": ("explain", "Say why an engine is slow, and what to try."),
         "sweep": ("sweep", "Find the best batch size, precision and options."),
     },
     "Output": {

@@ -2,8 +2,8 @@
 
 from trtq.client.methods.admin import AdminMethods
 from trtq.client.methods.decisions import DecisionMethods
+from trtq.client.methods.explaining import ExplainingMethods
 from trtq.client.methods.host import HostMethods
-from trtq.client.methods.runs import RunMethods
 from trtq.client.methods.shipping import ShippingMethods
 from trtq.client.methods.suites import SuiteMethods
 from trtq.service.decisions.bisect.result import Bisection
@@ -13,6 +13,7 @@ from trtq.service.decisions.repair.result import Repair
 from trtq.service.decisions.shrink.result import Shrinking
 from trtq.service.decisions.suite.result import CellResult, SuiteResult
 from trtq.service.decisions.sweep.result import Sweep
+from trtq.service.explaining.contrast import ExplainedPair
 from trtq.service.exports.repro import Repro
 from trtq.service.observer import Observer
 from trtq.service.rounds.result import Comparison
@@ -21,6 +22,7 @@ from trtq.shared.errors import BadInput, Exit, NotAllowed, NotFound, TrtqError, 
 from trtq.shared.formats.triton import TritonExport, TritonModel
 from trtq.shared.model.access import NewToken, Token
 from trtq.shared.model.estimates import WorkEstimate
+from trtq.shared.model.explanations import Explanation
 from trtq.shared.model.measurements import Accuracy, Benchmark
 from trtq.shared.model.names import NameMove
 from trtq.shared.model.results import Engine, Job, LogLine, Naming, Run, Support, Worker
@@ -47,6 +49,8 @@ __all__ = [
     "Comparison",
     "Engine",
     "Exit",
+    "ExplainedPair",
+    "Explanation",
     "FeatureCheck",
     "Finding",
     "History",
@@ -83,5 +87,7 @@ __all__ = [
 ]
 
 
-class Client(RunMethods, ShippingMethods, DecisionMethods, SuiteMethods, HostMethods, AdminMethods):
+class Client(
+    ExplainingMethods, ShippingMethods, DecisionMethods, SuiteMethods, HostMethods, AdminMethods
+):
     """Does all that the `trtq` command does, and returns typed results."""

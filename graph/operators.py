@@ -16,6 +16,19 @@ MOVING = frozenset({
     "Unsqueeze", "Where",
 })  # fmt: skip
 """Those that copy or select values, and compute none."""
+QUANTIZING = frozenset({"DequantizeLinear", "QuantizeLinear"})
+ELEMENTWISE = frozenset({
+    "Abs", "Add", "And", "Ceil", "Celu", "Clip", "Cos", "Div", "Elu", "Equal", "Erf", "Exp", "Floor",
+    "Gelu", "Greater", "GreaterOrEqual", "HardSigmoid", "HardSwish", "IsInf", "IsNaN", "LeakyRelu",
+    "Less", "LessOrEqual", "Log", "Max", "Mean", "Min", "Mish", "Mod", "Mul", "Neg", "Not", "Or",
+    "Pow", "PRelu", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid", "Sign", "Sin", "Softplus",
+    "Softsign", "Sqrt", "Sub", "Sum", "Swish", "Tanh", "Where", "Xor",
+})  # fmt: skip
+SUMMARIZING = frozenset({
+    "ArgMax", "ArgMin", "AveragePool", "CumSum", "GlobalAveragePool", "GlobalMaxPool", "LogSoftmax",
+    "MaxPool", "Resize", "RotaryEmbedding", "Softmax",
+})  # fmt: skip
+"""Those that compute each result from several values, at a small cost for each."""
 MEASURING = frozenset({"Shape", "Size"})
 """Those that read a tensor's shape, and not its values."""
 CONTROL = frozenset({"If", "Loop", "Scan"})

@@ -59,3 +59,9 @@ def format_change(change: float) -> str:
 
 def format_interval(ends: tuple[float, float]) -> str:
     return f"{format_change(ends[0])} to {format_change(ends[1])}"
+
+
+def format_flops(count: float) -> str:
+    prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")]
+    unit, prefix = next((each for each in prefixes if count >= each[0]), prefixes[-1])
+    return f"{count / unit:.4g} {prefix}FLOP"

@@ -11,6 +11,7 @@ from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
 
 from trtq.shared.errors import BadInput, NotFound, suggest
+from trtq.shared.model.explanations import PEAK_TAG
 from trtq.shared.model.measurements import Environment, Mode
 from trtq.shared.model.results import LIVE, Engine, Job, LogLine, Outcome, Run, Step
 from trtq.shared.model.specs import Spec
@@ -88,7 +89,9 @@ class Records(Queries):
         A name is the job that gave it its engine, or the run if it has one for several GPUs.
         """
         if prefix == "last":
-            if (last := self._first(select(RunRow.id).order_by(col(RunRow.seq).desc()))) is None:
+            is_a_probe = select(TagRow).filter_by(run_id=RunRow.id, name=PEAK_TAG).exists()
+            newest = select(RunRow.id).where(~is_a_probe).order_by(col(RunRow.seq).desc())
+            if (last := self._first(newest)) is None:
                 raise NotFound("there is no run yet.", "trtq submit MODEL")
             return Target("run", last, last, None)
         names = Names(self._database)

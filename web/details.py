@@ -1,6 +1,7 @@
 """Gathers what the page about a run shows: its cells, rounds, engine, settings and command."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -12,7 +13,8 @@ from trtq.service.exports.commands import repeat_cell, repeat_run
 from trtq.service.figures import Cell
 from trtq.service.rounds.result import Comparison, Side
 from trtq.service.runs import notes_on
-from trtq.shared.errors import NotFound
+from trtq.shared.errors import BadInput, CorruptArtifact, NotFound
+from trtq.shared.model.explanations import Explanation
 from trtq.shared.model.results import LIVE, Engine, Job, Run
 from trtq.shared.stats.headline import Bulk, bulk_of
 from trtq.shared.units import format_size
@@ -79,6 +81,14 @@ class RunDetails:
 
     def builds(self, sides: Sequence[tuple[str, Cell]]) -> list[tuple[str, Job]]:
         return [(name, job) for name, cell in sides if (job := self.build(cell)) and job.phases]
+
+    def explanation(self, cell: Cell) -> Explanation | None:
+        """None for an engine without a stored ONNX graph."""
+        from trtq.service.explaining.sources import explain_job
+
+        with suppress(BadInput, CorruptArtifact):
+            return explain_job(self._store, cell.measured[0][0])
+        return None
 
     def _latencies(self, job_id: str) -> Bulk | None:
         series = self._records.samples(job_id)

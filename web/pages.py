@@ -75,6 +75,7 @@ class Pages:
             "/jobs": self.jobs,
             "/jobs/<id>": self.job,
             "/jobs/<id>/log": self.log,
+            "/jobs/<id>/explanation": self.explanation,
             "/engines/<id>": self.engine,
             "/fleet": self.fleet,
             "/matrix": self.matrix,
@@ -181,6 +182,12 @@ class Pages:
             f"{line.at:%Y-%m-%dT%H:%M:%SZ} {one_line(redact(line.text))}\n" for line in lines
         )
         return Response(text, mimetype="text/plain")
+
+    def explanation(self, id: str) -> str:
+        from trtq.service.explaining.sources import explain_job, measured_job
+
+        found = explain_job(self._store, measured_job(self._store, self._job(id).id))
+        return self.render("explanation.html", found=found)
 
     def engine(self, id: str) -> Response:
         refuse_wrong(engine := stored_engine(self._store, id))

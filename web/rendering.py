@@ -18,7 +18,7 @@ from trtq.shared.text import counted, in_order, printable, redact
 from trtq.shared.tones import TONES
 from trtq.storage.leases import parse_route
 from trtq.storage.lists import MOST_CHOICES
-from trtq.web import charts, sweep_page
+from trtq.web import charts, diagrams, roofline, sweep_page
 
 STATIC = Path(__file__).parent / "static"
 _NOTHING = "–"
@@ -75,6 +75,7 @@ def environment(served: bool) -> Environment:
     formats = {
         "ms": units.format_ms,
         "size": units.format_size,
+        "flops": units.format_flops,
         "joules": units.format_joules,
         "seconds": units.format_seconds,
         "shapes": format_shapes,
@@ -106,6 +107,7 @@ def environment(served: bool) -> Environment:
     made.globals["measuring_kinds"] = ["submit", "bench", *deciding]
     made.globals.update(served=served, charts=charts, url=link_to, version=VERSION)
     made.globals.update(most_choices=MOST_CHOICES, sweep_page=sweep_page)
+    made.globals.update(diagrams=diagrams, roofline=roofline)
     return made
 
 

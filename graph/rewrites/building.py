@@ -17,14 +17,15 @@ class Builder:
     """Adds nodes that stand for one of the user's: `new("Add", value, constant)`."""
 
     def __init__(self, editor: Editor, old: ir.Node) -> None:
-        self._editor, self._name, self._origin = editor, own_name(old), old.doc_string
+        self._editor, self._name, self._old = editor, own_name(old), old
 
     def __call__(self, op: str, *inputs: Operand, **attributes: Any) -> ir.Value:
         name = f"{self._name}/{op}"
         values = [self._value(name, each) for each in inputs]
         result = self._editor.node(op, values, name=name, **attributes)
         if node := result.producer():
-            node.doc_string = self._origin
+            node.doc_string = self._old.doc_string
+            node.metadata_props.update(self._old.metadata_props)
         return result
 
     def _value(self, name: str, given: Operand) -> ir.Value:

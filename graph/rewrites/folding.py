@@ -18,28 +18,20 @@ from trtq.graph.rewrites.building import Builder, operands, writer
 from trtq.graph.tensors import SMALL, is_large
 from trtq.shared.formats.onnx.outline import NO_NAMES
 
-_NEVER = ops.RANDOM | {"DequantizeLinear", "QuantizeLinear"}
+_NEVER = ops.RANDOM | ops.QUANTIZING
 _FOR_REWRITES = 14
 """From this opset on, ONNX infers a Reshape's result from a computed shape."""
 
 
 def fold(draft: ModelDraft) -> list[ir.Node]:
-    from onnxscript.optimizer import fold_constants  # It takes a second to import.
-
-    raise_to(draft, _FOR_REWRITES)
+    fix_sizes(draft)
     model = draft.model
     before = list(model.graph)
-    for value in model.graph.inputs:
-        if value.shape:
-            sizes = draft.recipe.fixed_sizes.get(name_of(value)) or [None] * len(value.shape)
-            value.shape = ir.Shape(
-                [new or _stated(old) for new, old in zip(sizes, value.shape, strict=True)]
-            )
     # ONNX's inference follows named sizes through Shape and Concat. The folder computes the rest.
     changed = True
     while changed:
         infer_types(model, follow_sizes=True)
-        changed = fold_constants(model, onnx_shape_inference=True, should_fold=_is_small).modified
+        changed = fold_once(model)
         editor = Editor(model)
         changed |= sum(_as_one_transpose(editor, node) for node in list(model.graph)) > 0
         RemoveUnusedNodesPass()(model)
@@ -51,6 +43,22 @@ def _stated(size: int | ir.SymbolicDim) -> int | ir.SymbolicDim | None:
     """None for a placeholder such as -1 or "?", which ONNX's tools would take for a size or name."""
     is_placeholder = size < 0 if isinstance(size, int) else size.value in NO_NAMES
     return None if is_placeholder else size
+
+
+def fix_sizes(draft: ModelDraft) -> None:
+    raise_to(draft, _FOR_REWRITES)
+    for value in draft.model.graph.inputs:
+        if value.shape:
+            sizes = draft.recipe.fixed_sizes.get(name_of(value)) or [None] * len(value.shape)
+            pairs = zip(sizes, value.shape, strict=True)
+            value.shape = ir.Shape([_stated(old) if new is None else new for new, old in pairs])
+
+
+def fold_once(model: ir.Model) -> bool:
+    """Whether anything changed. The model's types must have been inferred."""
+    from onnxscript.optimizer import fold_constants  # It takes a second to import.
+
+    return fold_constants(model, onnx_shape_inference=True, should_fold=_is_small).modified
 
 
 def _is_small(node: ir.Node) -> bool:

@@ -5,6 +5,14 @@ import re
 
 from trtq.shared.values import Json
 
+_PRECISIONS = {
+    "fp32": r"FP32|\bFloat\b",
+    "fp16": r"FP16|\bHalf\b",
+    "bf16": r"BF16|BFloat16",
+    "int8": r"\bInt8\b",
+    "fp8": r"FP8",
+    "int4": r"\bInt4\b",
+}
 _LATER_PROFILE = re.compile(r" \[profile [1-9]\d*\]")
 
 
@@ -22,3 +30,9 @@ def first_profile(layers: list[Json], profiles: int) -> list[Json]:
             return layers[:index] or layers
     # Generated kernels, listed by name alone. Polygraphy takes equal shares too.
     return layers[: len(layers) // profiles] or layers
+
+
+def precision_of(tensor: Json) -> str | None:
+    """The type is under "Format/Datatype" or under "Datatype", by version."""
+    text = " ".join(str(value) for key, value in tensor.items() if "Datatype" in key)
+    return next((name for name, word in _PRECISIONS.items() if re.search(word, text, re.I)), None)

@@ -39,7 +39,11 @@ def served(pytestconfig):
 def test_every_public_method_works_through_a_server_or_says_that_it_cannot(served, home):
     methods = {n: m for n, m in inspect.getmembers(Client, inspect.isfunction) if n[0] != "_"}
     unmarked = {n for n, method in methods.items() if not {"operation", "local"} & {*vars(method)}}
-    assert unmarked == {"close", "doctor", "download_triton", "export", "login", "logout", "wait"}
+    composed = {"explain_both", "measure_peaks"}
+    assert (
+        unmarked
+        == {"close", "doctor", "download_triton", "export", "login", "logout", "wait"} | composed
+    )
     for operation in operations_of(Client):
         request_model(operation)  # It refuses a path that the route does not declare.
     local = [name for name, method in methods.items() if hasattr(method, "local")]

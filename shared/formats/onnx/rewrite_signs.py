@@ -10,6 +10,12 @@ from trtq.shared.model.rewrites import FEW_CHANNELS, REWRITES
 
 
 def likely_rewrites(outline: Outline) -> list[str]:
+    found = set(rewrites_by_node(outline).values())
+    return [name for name in REWRITES if name in found]
+
+
+def rewrites_by_node(outline: Outline) -> dict[str, str]:
+    """By the name of a convolution, a Softmax or a part of GELU."""
     writers = {name: node for node in outline.nodes for name in node.outputs}
 
     def sources(node: Node, op: str) -> list[Node]:
@@ -26,8 +32,11 @@ def likely_rewrites(outline: Outline) -> list[str]:
         if has_gelu or (node.op == "Add" and sources(node, "Erf")):
             yield "tanh_gelu"
 
-    found = {name for node in outline.nodes for name in signs(node)}
-    return [name for name in REWRITES if name in found]
+    return {
+        node.name or f"node_of_{node.outputs[0]}": name
+        for node in outline.nodes
+        for name in signs(node)
+    }
 
 
 def _for_convolution(node: Node, outline: Outline) -> str | None:

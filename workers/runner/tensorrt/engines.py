@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.layer_information import all_layers, first_profile
+from trtq.shared.formats.layer_information import all_layers, first_profile, precision_of
 from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.profiles import Profile
 from trtq.shared.model.protocol import CACHE_IN, CACHE_OUT
@@ -20,14 +20,6 @@ from trtq.workers.runner.tensorrt.adapter import DTYPES, TensorRT
 from trtq.workers.runner.tensorrt.loading import create
 
 _SOURCE = re.compile(r"\[ONNX Layer: (.*?)\](?=[\x1e\x1f\[]|$)")
-_PRECISIONS = {
-    "fp32": r"FP32|\bFloat\b",
-    "fp16": r"FP16|\bHalf\b",
-    "bf16": r"BF16|BFloat16",
-    "int8": r"\bInt8\b",
-    "fp8": r"FP8",
-    "int4": r"\bInt4\b",
-}
 
 
 def _rejection(adapter: TensorRT, what: str, hint: str) -> JobFailure:
@@ -146,8 +138,8 @@ class LoadedEngine:
         """The counts are those of the first profile, whichever is measured."""
         engine = self.engine
         layers = first_profile(all_layers(information), engine.num_optimization_profiles)
-        texts = [_output_types(layer) for layer in layers]
-        used = [p for p, word in _PRECISIONS.items() for t in texts if re.search(word, t, re.I)]
+        types = ({precision_of(each) for each in layer.get("Outputs", [])} for layer in layers)
+        used = [name for own in types for name in own if name]
         return {
             "num_layers": len(layers),
             "precisions": dict(Counter(used)),
@@ -169,12 +161,6 @@ class LoadedEngine:
             ],
             "layer_information": information,
         }
-
-
-def _output_types(layer: Json) -> str:
-    # The type is under "Format/Datatype" or under "Datatype", by version.
-    outputs = layer.get("Outputs", [])
-    return " ".join(str(v) for output in outputs for k, v in output.items() if "Datatype" in k)
 
 
 def layers_by_name(information: Json) -> dict[str, EngineLayer]:

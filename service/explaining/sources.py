@@ -1,0 +1,136 @@
+"""Reads what an explanation needs, from the store or from a user's model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from trtq.graph.cost import count
+from trtq.graph.errors import ONNX_ERRORS, InvalidOriginal
+from trtq.service.context import Context
+from trtq.service.explaining import explanation
+from trtq.service.explaining.findings import Examined
+from trtq.service.explaining.peaks import COPY, LAUNCH, device_of, stored_peaks
+from trtq.service.exports.onnx_graph import graph_of
+from trtq.service.targets import meant_by
+from trtq.shared.errors import BadInput, NotFound
+from trtq.shared.files import PathLike, private_folder
+from trtq.shared.formats.grammar import Shape
+from trtq.shared.formats.layer_information import all_layers
+from trtq.shared.formats.onnx.outline import read_outline
+from trtq.shared.formats.onnx.rewrite_signs import rewrites_by_node
+from trtq.shared.model.explanations import Explanation, NodeCost
+from trtq.shared.model.profiles import plan_shapes
+from trtq.shared.model.results import Engine, Job
+from trtq.shared.model.rewrites import FOLD
+from trtq.shared.model.specs import Model, Spec
+from trtq.shared.stats.policy import THRESHOLD
+from trtq.shared.values import Json
+from trtq.storage.store import Store
+
+_MOST_JOBS = 200
+
+
+def explain_model(context: Context, path: PathLike, given: Mapping[str, Any]) -> Explanation:
+    local = context.planner().open(path)
+    if not local.outline:
+        raise BadInput("explain counts a graph's nodes, so it needs an ONNX model.", "export it")
+    plan = plan_shapes(local.model.inputs, context.options(given))
+    nodes = _counted(local.paths[local.model.entry], local.model, plan.shapes)
+    examined = Examined(local.model.name, nodes, rewrites_by_node(local.outline))
+    found = explanation.of_model(plan.shapes, examined)
+    return found.model_copy(update={"notes": plan.notes})
+
+
+def measured_job(store: Store, id: str) -> Job:
+    """The benchmark that an id stands for. A build or an engine stands for its newest one."""
+    jobs = meant_by(store, id).jobs
+    if not any(job.kind == "benchmark" for job in jobs):
+        engines = {job.engine.id for job in jobs if job.engine}
+        jobs = [each for engine in engines for each in store.records.jobs_on(engine)]
+    if not (timed := [job for job in jobs if job.benchmark and job.benchmark.layers]):
+        raise NotFound(
+            f"{id} has no times of layers.",
+            "measure it without --no-layer-times; with no GPU, trtq explain MODEL.onnx",
+        )
+    if len({job.cell for job in timed if job.run_id == timed[0].run_id}) > 1:
+        raise BadInput(f"{id} measured several variants.", f"name a job: trtq jobs --run {id}")
+    return timed[0]
+
+
+def explain_job(store: Store, job: Job) -> Explanation:
+    measured, spec = job.benchmark, store.records.spec(job.id)
+    engine = store.records.engine(job.engine_id) if job.engine_id else None
+    built = engine.spec if engine else spec
+    if not (measured and built.model and (graph := graph_of(store, job, engine))):
+        raise BadInput(
+            f"job {job.id[:8]} has no ONNX graph to count.", "build the engine from an ONNX model"
+        )
+    with TemporaryDirectory(dir=private_folder(store.artifacts.scratch)) as folder:
+        for name, digest in graph.files.items():
+            store.artifacts.place(digest, Path(folder, name), f"file '{name}'")
+        nodes = _counted(Path(folder, graph.entry), built.model, measured.shapes)
+    original = store.artifacts.look_at(built.model.files[built.model.entry], "model")
+    matches = rewrites_by_node(read_outline(original))
+    snapshots = engine.snapshots if engine else {}
+    examined = Examined(
+        job.model,
+        nodes,
+        rewrites={node: name for node, name in matches.items() if name not in built.rewrites},
+        losers=_losers(store, job, built),
+        precision=built.precision,
+        kept_on_request=snapshots.get("conversion", {}).get("kept_fp32", {}).get("requested", ()),
+    )
+    precisions = {node.precision for node in nodes.values() if node.multiplies}
+    wanted = [*sorted(filter(None, precisions)), COPY, LAUNCH]
+    peaks = stored_peaks(store.records, job, wanted)
+    known = peaks.flops_per_second | {COPY: peaks.bytes_per_second, LAUNCH: peaks.launch_ms}
+    described = _described(engine, measured.shapes)
+    found = explanation.of_benchmark(measured, described, examined, peaks)
+    missing = tuple(name for name in wanted if not known.get(name))
+    own = {"job_id": job.id, "device": device_of(job), "missing_peaks": missing}
+    return found.model_copy(update=own)
+
+
+def _counted(path: Path, model: Model, shapes: Mapping[str, Shape]) -> dict[str, NodeCost]:
+    sizes = {t.name: shapes[t.name] for t in model.inputs if t.dynamic and not t.holds_shape}
+    try:
+        return {node.name: node for node in count(path, sizes)}
+    except (*ONNX_ERRORS, InvalidOriginal) as error:
+        raise BadInput(
+            f"the nodes of '{model.name}' cannot be counted: {error}", "export it again"
+        ) from None
+
+
+def _described(engine: Engine | None, shapes: Mapping[str, Shape]) -> dict[str, Json]:
+    """An engine is described once, so the sizes of its layers' tensors may be of another run."""
+    snapshot = engine and engine.snapshots.get("engine")
+    layers = all_layers(snapshot["layer_information"]) if snapshot else []
+    inputs = (tensor for layer in layers for tensor in layer.get("Inputs", ()))
+    if any(tuple(t["Dimensions"]) != shapes[t["Name"]] for t in inputs if t["Name"] in shapes):
+        layers = [
+            layer | {"Outputs": list(map(_sizeless, layer.get("Outputs", ())))} for layer in layers
+        ]
+    return {layer["Name"]: layer for layer in layers}
+
+
+def _sizeless(tensor: Json) -> Json:
+    return tensor | {"Dimensions": [-1]}
+
+
+def _losers(store: Store, job: Job, built: Spec) -> dict[str, str]:
+    """The rewrites that some job added to this very request, on this device, with no gain."""
+    assert job.benchmark and built.model
+    ours, fastest = job.benchmark, dict[str, tuple[float, str]]()
+    alike = {"kind": "benchmark", "model": job.model, "precision": job.precision}
+    for other in store.records.jobs(_MOST_JOBS, status="succeeded", **alike):
+        if not (theirs := other.benchmark) or device_of(other) != device_of(job):
+            continue
+        spec = store.records.spec(other.id)
+        added = {*spec.rewrites} - {*built.rewrites, FOLD}
+        same_work = (theirs.shapes, theirs.mode) == (ours.shapes, ours.mode)
+        if len(added) == 1 and same_work and spec.model and spec.model.digest == built.model.digest:
+            name, found = added.pop(), (theirs.median_ms, other.id)
+            fastest[name] = min(fastest.get(name, found), found)
+    no_gain = ours.median_ms * (1 - THRESHOLD / 2)
+    return {name: job_id for name, (ms, job_id) in fastest.items() if ms > no_gain}

@@ -1,0 +1,47 @@
+"""explain on models, and on real runs of ONNX Runtime."""
+
+import onnx
+import pytest
+
+from support.models import T
+from support.rewriting import vision_transformer
+from support.verification_cases import Graph
+from trtq.client import BadInput
+
+BRIEF = {"runtime": "onnxruntime", "iterations": 3, "warmup_ms": 0}
+
+
+def test_a_model_is_explained_with_no_gpu_and_no_run(client):
+    found = client.explain_model(vision_transformer(), dim="batch=4")
+    assert found.ms is None and not client.jobs()
+    assert found.flops == 4 * client.explain_model(vision_transformer()).flops
+    assert [each.kind for each in found.findings] == [
+        "misaligned_convolution",
+        "slow_attention",
+        "slow_gelu",
+    ]
+
+
+def test_an_operator_with_no_count_is_named(trtq):
+    g = Graph(0, x=[8, 8])
+    g.Det(g.MatMul("x", "x"), out="y")
+    onnx.save(g.model(y=(T.FLOAT, [])), "model.onnx")
+    printed = trtq("explain", "model.onnx").stdout
+    assert "1.024 kFLOP" in printed and "no count at these shapes: Det." in printed
+
+
+def test_a_build_that_never_ran_is_refused_with_the_way_on(client, cases):
+    with pytest.raises(BadInput, match=r"no times of layers(.|\n)*explain MODEL"):
+        client.explain(client.build(cases / "linear.onnx").id)
+
+
+@pytest.mark.slow
+def test_peaks_are_measured_once_and_last_still_means_the_users_run(client, cases):
+    run = client.submit(cases / "linear.onnx", **BRIEF)
+    before = client.explain("last")
+    assert before.missing_peaks == ("fp32", "copy", "launch")
+    assert [each.exit_code for each in client.measure_peaks(before)] == [0] * 3
+    after = client.explain("last")
+    assert after.job_id == run.jobs[0].id and not after.missing_peaks
+    assert 1e9 < after.peaks.flops_per_second["fp32"] < 1e13 and after.floor_ms > 0
+    assert client.measure_peaks(after) == []
