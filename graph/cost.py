@@ -1,10 +1,13 @@
 """Counts the FLOPs and the bytes of each node of a model, at given shapes."""
 
+from collections import Counter
 from collections.abc import Mapping
 from math import prod
 from pathlib import Path
 
+import numpy as np
 import onnx_ir as ir
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from trtq.graph import files
 from trtq.graph import operators as ops
@@ -12,10 +15,10 @@ from trtq.graph.blocks import blocks_of
 from trtq.graph.draft import ModelDraft, Recipe
 from trtq.graph.inference import infer_types
 from trtq.graph.inlining import inline
-from trtq.graph.nodes import dtype_of, inputs_at, name_of, op_of, outputs_of, values_of
+from trtq.graph.nodes import dtype_of, inputs_at, is_standard, name_of, op_of, outputs_of, values_of
 from trtq.graph.rewrites.building import operands, writer
 from trtq.graph.rewrites.folding import fix_sizes, fold_once
-from trtq.graph.tidying import tidy
+from trtq.graph.tidying import PLUGINS, tidy
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.explanations import NodeCost, WorkKind
 
@@ -28,16 +31,14 @@ _ALIGNED_BITS = 128
 """Tensor cores take channels in groups of this size."""
 
 
-def count(path: Path, shapes: Mapping[str, Shape]) -> list[NodeCost]:
-    """The main graph's nodes, without those that compute only from constants and sizes."""
-    draft = ModelDraft(files.load(path), Recipe(fixed_sizes=shapes), path.parent)
-    tidy(draft.model)
-    inline(draft)
-    fix_sizes(draft)
-    infer_types(draft.model, follow_sizes=True)
-    while None in map(_sizes, outputs_of(draft.model.graph)) and fold_once(draft.model):
-        infer_types(draft.model, follow_sizes=True)
-    graph = draft.model.graph
+def count(
+    path: Path, shapes: Mapping[str, Shape], values: Mapping[str, Shape] | None = None
+) -> list[NodeCost]:
+    """The main graph's nodes, without those that compute only from constants and sizes.
+
+    `values` are those of the inputs that hold a shape. No two of the nodes get the same name.
+    """
+    graph = _with_all_sizes(path, shapes, values or {})
     varying, nodes = set(graph.inputs), []
     for node in graph:
         draws_or_branches = op_of(node) in ops.RANDOM | ops.CONTROL
@@ -46,25 +47,60 @@ def count(path: Path, shapes: Mapping[str, Shape]) -> list[NodeCost]:
             nodes.append(node)
     attention = {each for node in nodes for each in _attention_around(node, varying)}
     blocks = blocks_of(nodes)
+    _name_apart(nodes)
     return [_cost(node, varying, node in attention, blocks[node]) for node in nodes]
 
 
+def _with_all_sizes(
+    path: Path, shapes: Mapping[str, Shape], values: Mapping[str, Shape]
+) -> ir.Graph:
+    """The part of the graph that its outputs need, with every size that can be inferred."""
+    draft = ModelDraft(files.load(path), Recipe(fixed_sizes=shapes), path.parent)
+    tidy(draft.model)
+    inline(draft)
+    fix_sizes(draft)
+    model, graph = draft.model, draft.model.graph
+    RemoveUnusedNodesPass()(model)
+    for value in graph.inputs:
+        if (given := values.get(name_of(value))) is not None and (dtype := dtype_of(value)):
+            value.const_value = ir.tensor(
+                np.array(given, dtype.numpy()).reshape(_sizes(value) or ())
+            )
+            graph.register_initializer(value)
+    for value in graph.outputs:
+        if (node := value.producer()) and is_standard(node):
+            value.type = value.shape = None  # An exporter may state the sizes of its example.
+    infer_types(model, follow_sizes=True)
+    while None in map(_sizes, outputs_of(graph)) and fold_once(model):
+        infer_types(model, follow_sizes=True)
+    return graph
+
+
+def _name_apart(nodes: list[ir.Node]) -> None:
+    seen = Counter[str]()
+    for node in nodes:
+        name = node.name or f"node_of_{name_of(node.outputs[0])}"  # As TensorRT's parser does.
+        seen[name] += 1
+        node.name = name if seen[name] == 1 else f"{name} ({seen[name]})"
+
+
 def _cost(node: ir.Node, varying: set[ir.Value], attends: bool, block: tuple[str, ...]) -> NodeCost:
+    op, flops = op_of(node), _flops(node)
     inputs, results = operands(node), [value for value in node.outputs if value.name]
-    weights = [each for each in inputs if each not in varying and op_of(node) in _MULTIPLYING]
+    multiplies = op in _MULTIPLYING
     return NodeCost(
-        name=node.name or f"node_of_{name_of(node.outputs[0])}",  # As TensorRT's parser does.
-        op=op_of(node),
-        work=WorkKind.ATTENTION if attends else _work(op_of(node)),
+        name=node.name or "",
+        op=op.removeprefix(f"{PLUGINS}."),
+        work=WorkKind.ATTENTION if attends else _work(op),
         block=block,
-        precision=_precision((inputs if op_of(node) in _MULTIPLYING else results)[0]),
-        flops=_flops(node),
-        multiplies=op_of(node) in _MULTIPLYING,
-        weight_bytes=sum(map(_bytes, weights)),
+        precision=_precision((inputs if multiplies else results)[0]),
+        flops=flops,
+        multiplies=multiplies,
+        weight_bytes=sum(_bytes(each) for each in inputs if multiplies and each not in varying),
         reads={name_of(value): _bytes(value) for value in inputs if value in varying},
         writes={name_of(value): _bytes(value) for value in results},
         shapes=tuple(sizes for value in results if (sizes := _sizes(value)) is not None),
-        misaligned=op_of(node) == "Conv" and _is_misaligned(node),
+        misaligned=op == "Conv" and bool(flops) and _is_misaligned(node),
     )
 
 
@@ -80,14 +116,17 @@ def _work(op: str) -> WorkKind:
 
 
 def _sizes(value: ir.Value) -> tuple[int, ...] | None:
-    return value.shape.numpy() if value.shape is not None and value.shape.is_static() else None
+    """None unless all are known. Some exporters write -1 for one that is not."""
+    if value.shape is None or not value.shape.is_static():
+        return None
+    sizes = value.shape.numpy()
+    return sizes if min(sizes, default=0) >= 0 else None
 
 
 def _as_stored(value: ir.Value) -> ir.Value:
-    """A dequantized tensor is never written out: its reader takes the 8 bits."""
-    if node := writer(value, "Transpose"):
-        return stored if (stored := _as_stored(operands(node)[0])) is not node.inputs[0] else value
-    return operands(node)[0] if (node := writer(value, "DequantizeLinear")) else value
+    """The 8 bits that a dequantized tensor comes from, transposed or not. Its reader takes those."""
+    source = operands(node)[0] if (node := writer(value, "Transpose")) else value
+    return operands(node)[0] if (node := writer(source, "DequantizeLinear")) else value
 
 
 def _precision(value: ir.Value) -> str | None:
@@ -107,9 +146,8 @@ def _flops(node: ir.Node) -> int | None:
     op, tensors = op_of(node), [*operands(node), node.outputs[0]]
     if _work(op) is WorkKind.MOVING:
         return 0
-    if len(known := [sizes for each in tensors if (sizes := _sizes(each)) is not None]) < len(
-        tensors
-    ):
+    known = [sizes for each in tensors if (sizes := _sizes(each)) is not None]
+    if len(known) < len(tensors):
         return None
     *given, result = known
     match op:
@@ -143,7 +181,7 @@ def _is_misaligned(conv: ir.Node) -> bool:
     weight = operands(conv)[1]
     if not (sizes := _sizes(weight)) or not (dtype := dtype_of(weight)):
         return False
-    groups = conv.attributes.get_int("group", 1)
+    groups = conv.attributes.get_int("group") or 1
     channels = sizes[0] // groups, sizes[1]
     is_depthwise = groups > 1 and sizes[1] == 1
     return not is_depthwise and any(n * dtype.bitwidth % _ALIGNED_BITS for n in channels)

@@ -9,7 +9,7 @@ from trtq.graph.errors import InvalidOriginal
 from trtq.graph.inference import forget_types
 from trtq.graph.nodes import all_nodes, nodes_in, op_of, opset_of
 
-_PLUGINS = "trtq.plugins"
+PLUGINS = "trtq.plugins"
 """TensorRT finds a plugin in ONNX's own domain, where ONNX's tools refuse it."""
 _FOR_CASTS = 13
 """The opset for a model that has only other domains' operators."""
@@ -26,7 +26,7 @@ def tidy(model: ir.Model) -> None:
     for node in nodes_in(model.graph):
         known = defs.has(node.op_type, opset) or node.op_identifier() in model.functions
         if not node.domain and not known:
-            node.domain = _PLUGINS
+            node.domain = PLUGINS
         model.opset_imports.setdefault(node.domain, 1)
     try:
         TopologicalSortPass()(model)
@@ -37,9 +37,9 @@ def tidy(model: ir.Model) -> None:
 
 def untidy(model: ir.Model) -> None:
     """Gives plugins their own domain back."""
-    if model.opset_imports.pop(_PLUGINS, None):
+    if model.opset_imports.pop(PLUGINS, None):
         for node in all_nodes(model):
-            node.domain = "" if node.domain == _PLUGINS else node.domain
+            node.domain = "" if node.domain == PLUGINS else node.domain
 
 
 def unify_constants(model: ir.Model) -> None:

@@ -94,8 +94,9 @@ def explain_job(store: Store, job: Job) -> Explanation:
 
 def _counted(path: Path, model: Model, shapes: Mapping[str, Shape]) -> dict[str, NodeCost]:
     sizes = {t.name: shapes[t.name] for t in model.inputs if t.dynamic and not t.holds_shape}
+    values = {t.name: shapes[t.name] for t in model.inputs if t.holds_shape and t.name in shapes}
     try:
-        return {node.name: node for node in count(path, sizes)}
+        return {node.name: node for node in count(path, sizes, values)}
     except (*ONNX_ERRORS, InvalidOriginal) as error:
         raise BadInput(
             f"the nodes of '{model.name}' cannot be counted: {error}", "export it again"

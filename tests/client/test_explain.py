@@ -45,3 +45,32 @@ def test_peaks_are_measured_once_and_last_still_means_the_users_run(client, case
     assert after.job_id == run.jobs[0].id and not after.missing_peaks
     assert 1e9 < after.peaks.flops_per_second["fp32"] < 1e13 and after.floor_ms > 0
     assert client.measure_peaks(after) == []
+
+
+def test_nodes_of_one_name_are_all_counted_and_unused_ones_are_not(client):
+    g = Graph(0, x=[8, 8])
+    g.MatMul(g.MatMul("x", "x", name="same"), "x", name="same", out="y")
+    g.MatMul("y", "x", name="unused")
+    onnx.save(g.model(y=(T.FLOAT, [8, 8])), "model.onnx")
+    assert client.explain_model("model.onnx").flops == 2 * 1024
+
+
+@pytest.mark.parametrize("stated", [1, -1])
+def test_the_size_that_an_output_states_does_not_change_the_count(client, stated):
+    g = Graph(0, x=["batch", 8])
+    g.MatMul("x", g.weight(8, 8), out="y")
+    onnx.save(g.model(y=(T.FLOAT, [stated, 8])), "model.onnx")
+    assert client.explain_model("model.onnx", dim="batch=4").flops == 4 * 128
+
+
+def test_the_values_of_a_shape_input_give_the_sizes_after_it(client, cases):
+    found = client.explain_model(cases / "shape_input.onnx", shapes="target:4x6")
+    assert (found.flops, found.uncounted) == (24, ())
+
+
+@pytest.mark.parametrize("op", ["Conv", "MyPlugin"])
+def test_a_malformed_node_or_a_plugin_is_named_as_the_model_names_it(client, op):
+    g = Graph(0, x=[8, 8])
+    getattr(g, op)("x", out="y")
+    onnx.save(g.model(y=(T.FLOAT, [8, 8])), "model.onnx")
+    assert client.explain_model("model.onnx").uncounted == (op,)
