@@ -36,7 +36,7 @@ def explain(
 
     options, first = given_options(flags), subjects[0]
     is_model = first.lower().endswith(".onnx")
-    if len(subjects) > 2 - is_model or (options and not is_model):
+    if len(subjects) > (1 if is_model else 2) or (options and not is_model):
         raise BadInput(
             "explain takes one or two ids, or a model and its shapes.", "trtq explain -h"
         )

@@ -15,9 +15,8 @@ def _share(part: float | None, whole: float | None) -> str:
 
 
 def _heading(found: Explanation) -> None:
-    line(
-        text(found.model, "bold"), f" at {format_shapes(found.shapes)}: {format_flops(found.flops)}"
-    )
+    shapes = f" at {format_shapes(found.shapes)}" if found.shapes else ""
+    line(text(found.model, "bold"), f"{shapes}: {format_flops(found.flops)}")
     if found.ms:
         floor = f" Its layers' limits add up to {ms(found.floor_ms)} ms." * bool(found.floor_ms)
         line(f"Job {str(found.job_id)[:8]} took {ms(found.ms)} ms on {found.device}.{floor}")

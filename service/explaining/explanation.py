@@ -1,8 +1,9 @@
 """Puts an explanation together, from a model's costs and from what was measured."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from trtq.service.explaining.findings import Examined, findings
 from trtq.service.explaining.layers import (
@@ -71,24 +72,28 @@ def _explanation(examined: Examined, layers: Sequence[Layer], **known: object) -
     return Explanation.model_validate(known | computed)
 
 
-def _groups(by: str, layers: Sequence[Layer], whole: float) -> Iterator[LayerGroup]:
+def _groups(
+    by: Literal["work", "block"], layers: Sequence[Layer], whole: float
+) -> list[LayerGroup]:
     """The largest first. `whole` is the latency, or for a model that was not run its FLOPs."""
     members = defaultdict(list)
     for layer in layers:
         members[str(getattr(layer, by))].append(layer)
     groups = []
     for name, own in members.items():
-        flops, limits = sum(each.flops or 0 for each in own), [e.limit_ms for e in own if e.ms]
-        ms = None if own[0].ms is None else sum(each.ms or 0 for each in own)
-        values = {
-            "by": by,
-            "name": name,
-            "repeats": len({each.repeat for each in own}) if by == "block" else 1,
-            "layers": len(own),
-            "flops": flops,
-            "ms": ms,
-            "share": (flops if ms is None else ms) / whole if whole else 0,
-            "limit_ms": sum(filter(None, limits)) if limits and all(limits) else None,
-        }
-        groups.append(LayerGroup.model_validate(values))
-    return iter(sorted(groups, key=lambda group: -group.share))
+        flops = sum(layer.flops or 0 for layer in own)
+        ms = None if own[0].ms is None else sum(layer.ms or 0 for layer in own)
+        limits = [layer.limit_ms or 0 for layer in own if layer.ms]
+        groups.append(
+            LayerGroup(
+                by=by,
+                name=name,
+                repeats=len({layer.repeat for layer in own}) if by == "block" else 1,
+                layers=len(own),
+                flops=flops,
+                ms=ms,
+                share=(flops if ms is None else ms) / whole if whole else 0,
+                limit_ms=sum(limits) if limits and all(limits) else None,
+            )
+        )
+    return sorted(groups, key=lambda group: -group.share)

@@ -37,12 +37,15 @@ def findings(examined: Examined, layers: Sequence[Layer]) -> list[Slowness]:
     """The most time at stake first. A layer is in one finding at most."""
     found, left = list(_of_the_whole(examined, layers)), list(layers)
     for rule in _RULES:
-        chosen = [layer for layer in left if rule.applies(examined, layer)]
-        left = [layer for layer in left if not rule.applies(examined, layer)]
-        groups = defaultdict(list)
-        for layer in chosen:
-            groups[rule.grouped_by(examined, layer)].append(layer)
+        groups, others = defaultdict(list), []
+        for layer in left:
+            if rule.applies(examined, layer):
+                place = layer.block if rule.per_block else None
+                groups[rule.rewrite_for(examined, layer), place].append(layer)
+            else:
+                others.append(layer)
         found += (_finding(examined, rule, group) for group in groups.values())
+        left = others
     model = shlex.quote(examined.model)
     found = [f.model_copy(update={"advice": f.advice.replace("MODEL", model)}) for f in found]
     if examined.compute_ms is None:
@@ -67,11 +70,12 @@ class _Rule:
     rewrites: tuple[str, ...] = ()
     needless: bool = False
     """All of the layer's time is at stake, and not only that above its limit."""
+    per_block: bool = False
+    """Each block has a finding of its own."""
 
-    def grouped_by(self, examined: Examined, layer: Layer) -> str | None:
-        if self.rewrites:
-            return name if (name := _rewrite_for(examined, layer)) in self.rewrites else None
-        return layer.block if self.kind == "moving_data" else None
+    def rewrite_for(self, examined: Examined, layer: Layer) -> str | None:
+        """The one of this rule's rewrites that matches in the layer."""
+        return name if (name := _rewrite_for(examined, layer)) in self.rewrites else None
 
 
 def _is_misaligned(examined: Examined, layer: Layer) -> bool:
@@ -151,13 +155,14 @@ _RULES = (
         "Copies and transposes",
         "export the model without any of these that it does not need",
         needless=True,
+        per_block=True,
     ),
 )
 
 
 def _finding(examined: Examined, rule: _Rule, layers: Sequence[Layer]) -> Slowness:
     advice = rule.advice
-    if rule.rewrites and (rewrite := rule.grouped_by(examined, layers[0])):
+    if rewrite := rule.rewrite_for(examined, layers[0]):
         advice = f"trtq optimize MODEL, or with no search --rewrite {rewrite}"
         if job := examined.losers.get(rewrite):
             advice = f"{rule.advice}; --rewrite {rewrite} gained nothing in job {job[:8]}"
