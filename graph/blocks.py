@@ -43,9 +43,11 @@ def _modules(node: ir.Node) -> Path:
     scopes = re.findall("'(.*?)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", ""))
     # An exporter merges equal weights, so one that others read too may have another's name.
     weights = (name_of(v) for v in operands(node) if v.is_initializer() and len(v.uses()) == 1)
+    own = node.name or ""
     names = [
-        (node.name or "").rpartition("/")[0] * (node.name or "").startswith("/"),
-        *(name.removesuffix(".weight") for name in weights if name.endswith(".weight")),
+        own.rpartition("/")[0] if own.startswith("/") else "",
+        # A rewrite replaces `conv1.weight`, and leaves `conv1.weight_bias`.
+        *(name.rpartition(".weight")[0] for name in weights),
         *scopes[-2:-1],
     ]
     parts = re.findall(r"[^/.]+", next(filter(None, names), ""))

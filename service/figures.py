@@ -114,9 +114,14 @@ class Cell:
         return [max(each, key=lambda check: check.badness) for each in checks.values()]
 
     @cached_property
+    def profiled_job(self) -> Job | None:
+        """The round whose layers are shown. Not every round times them."""
+        jobs = (self.job, *self.jobs)
+        return next((j for j in jobs if (b := j.benchmark) and (b.kernels or b.layers)), None)
+
+    @property
     def _profiled(self) -> Benchmark | None:
-        candidates = [self.job.benchmark, *(benchmark for _, benchmark in self.measured)]
-        return next((each for each in candidates if each and (each.kernels or each.layers)), None)
+        return self.profiled_job.benchmark if self.profiled_job else None
 
     @property
     def layers(self) -> list[LayerTime]:

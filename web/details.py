@@ -1,7 +1,7 @@
 """Gathers what the page about a run shows: its cells, rounds, engine, settings and command."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -13,7 +13,7 @@ from trtq.service.exports.commands import repeat_cell, repeat_run
 from trtq.service.figures import Cell
 from trtq.service.rounds.result import Comparison, Side
 from trtq.service.runs import notes_on
-from trtq.shared.errors import BadInput, CorruptArtifact, NotFound
+from trtq.shared.errors import NotFound, TrtqError
 from trtq.shared.model.explanations import Explanation
 from trtq.shared.model.results import LIVE, Engine, Job, Run
 from trtq.shared.stats.headline import Bulk, bulk_of
@@ -22,6 +22,8 @@ from trtq.shared.values import Json
 from trtq.storage.records import Target
 from trtq.storage.store import Store
 from trtq.web.charts import MOST_ROUNDS, Round
+
+logger = logging.getLogger("trtq")
 
 
 class RunDetails:
@@ -82,13 +84,17 @@ class RunDetails:
     def builds(self, sides: Sequence[tuple[str, Cell]]) -> list[tuple[str, Job]]:
         return [(name, job) for name, cell in sides if (job := self.build(cell)) and job.phases]
 
-    def explanation(self, cell: Cell) -> Explanation | None:
-        """None for an engine without a stored ONNX graph."""
+    def explanation(self, job: Job, draw: Callable[[Explanation], str]) -> str:
+        """Empty where the job cannot be explained, as after `gc`: a report is whole without it."""
         from trtq.service.explaining.sources import explain_job
 
-        with suppress(BadInput, CorruptArtifact):
-            return explain_job(self._store, cell.measured[0][0])
-        return None
+        try:
+            return draw(explain_job(self._store, job))
+        except TrtqError:
+            return ""
+        except Exception as error:
+            logger.warning("The report leaves out the explanation of job %s: %r", job.id[:8], error)
+            return ""
 
     def _latencies(self, job_id: str) -> Bulk | None:
         series = self._records.samples(job_id)

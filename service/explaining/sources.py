@@ -21,9 +21,10 @@ from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.formats.onnx.rewrite_signs import rewrites_by_node
 from trtq.shared.model.explanations import Explanation, NodeCost
 from trtq.shared.model.profiles import plan_shapes
-from trtq.shared.model.results import Engine, Job
+from trtq.shared.model.results import LIVE, Engine, Job
 from trtq.shared.model.rewrites import FOLD
 from trtq.shared.model.specs import Model, Spec
+from trtq.shared.options import BUILD_GROUPS
 from trtq.shared.stats.policy import THRESHOLD
 from trtq.shared.values import Json
 from trtq.storage.store import Store
@@ -48,14 +49,21 @@ def measured_job(store: Store, id: str) -> Job:
     if not any(job.kind == "benchmark" for job in jobs):
         engines = {job.engine.id for job in jobs if job.engine}
         jobs = [each for engine in engines for each in store.records.jobs_on(engine)]
-    if not (timed := [job for job in jobs if job.benchmark and job.benchmark.layers]):
-        raise NotFound(
-            f"{id} has no times of layers.",
-            "measure it without --no-layer-times; with no GPU, trtq explain MODEL.onnx",
+    benchmarks = [job for job in jobs if job.kind == "benchmark"]
+    if not (timed := [job for job in benchmarks if job.benchmark and job.benchmark.layers]):
+        if any(job.status in LIVE for job in benchmarks):
+            hint = f"trtq wait {id}"
+        elif any(job.benchmark for job in benchmarks):
+            hint = "measure it without --no-layer-times"
+        else:
+            hint = f"trtq show {id} says how it ended; with no GPU, trtq explain MODEL.onnx"
+        raise NotFound(f"{id} has no times of layers.", hint)
+    first = timed[0]
+    if any(job.run_id == first.run_id and job.cell != first.cell for job in timed):
+        raise BadInput(
+            f"{id} measured several variants.", f"name a job: trtq jobs --run {first.run_id[:8]}"
         )
-    if len({job.cell for job in timed if job.run_id == timed[0].run_id}) > 1:
-        raise BadInput(f"{id} measured several variants.", f"name a job: trtq jobs --run {id}")
-    return timed[0]
+    return first
 
 
 def explain_job(store: Store, job: Job) -> Explanation:
@@ -120,18 +128,31 @@ def _sizeless(tensor: Json) -> Json:
 
 
 def _losers(store: Store, job: Job, built: Spec) -> dict[str, str]:
-    """The rewrites that some job added to this very request, on this device, with no gain."""
-    assert job.benchmark and built.model
+    """The rewrites that gained nothing, each with the fastest job that added only it to this one."""
     ours, fastest = job.benchmark, dict[str, tuple[float, str]]()
+    assert ours
+    request = _apart_from_rewrites(job, built)
     alike = {"kind": "benchmark", "model": job.model, "precision": job.precision}
     for other in store.records.jobs(_MOST_JOBS, status="succeeded", **alike):
-        if not (theirs := other.benchmark) or device_of(other) != device_of(job):
+        if not (theirs := other.benchmark) or theirs.disturbed:
             continue
         spec = store.records.spec(other.id)
-        added = {*spec.rewrites} - {*built.rewrites, FOLD}
-        same_work = (theirs.shapes, theirs.mode) == (ours.shapes, ours.mode)
-        if len(added) == 1 and same_work and spec.model and spec.model.digest == built.model.digest:
-            name, found = added.pop(), (theirs.median_ms, other.id)
+        changed = ({*spec.rewrites} ^ {*built.rewrites}) - {FOLD}
+        if len(changed) == 1 and _apart_from_rewrites(other, spec) == request:
+            name, found = changed.pop(), (theirs.median_ms, other.id)
             fastest[name] = min(fastest.get(name, found), found)
     no_gain = ours.median_ms * (1 - THRESHOLD / 2)
     return {name: job_id for name, (ms, job_id) in fastest.items() if ms > no_gain}
+
+
+def _apart_from_rewrites(job: Job, built: Spec) -> tuple[object, ...]:
+    """All else that decides a benchmark's time."""
+    assert job.benchmark
+    return (
+        built.model and built.model.digest,
+        built.options.given(*BUILD_GROUPS) | {"rewrite": None},
+        built.profile,
+        job.benchmark.shapes,
+        job.benchmark.mode,
+        device_of(job),
+    )

@@ -1,12 +1,17 @@
 """explain on recordings of real engines."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from support.recorded_engines import load
+from support.releases import load_release
 from trtq.client import BadInput
+from trtq.service.figures import Cell
+from trtq.web import diagrams
 from trtq.web.app import create_app
 
 
@@ -28,7 +33,9 @@ def test_resnets_first_convolution_is_first_and_is_gone_after_optimize(client):
     for by in ("work", "block"):
         assert sum(group.share for group in plain.grouped(by)) == pytest.approx(1)
     assert "misaligned_convolution" not in kinds(client.explain("last"))
-    [largest, *_] = client.explain_both(plain.job_id, "last").layers
+    both = client.explain_both(plain.job_id, "last")
+    block, largest = both.blocks[0], both.layers[0]
+    assert (block.name, block.candidate_ms) == ("conv1", pytest.approx(0.11, abs=0.01))
     assert "node_Conv_754" in largest.sources and largest.share == pytest.approx(1, abs=0.03)
 
 
@@ -87,3 +94,51 @@ def test_the_page_and_the_report_draw_it(client):
 def test_a_job_without_layer_times_is_refused(client):
     with pytest.raises(BadInput, match="no times of layers"):
         load(client, "resnet50").explain(job_of(client, "fp16 + fold + space_to_depth"))
+
+
+def edit(client, column, path, value, where):
+    with closing(sqlite3.connect(client.settings.home / "trtq.db")) as database, database:
+        change = f"UPDATE jobs SET {column} = json_set({column}, ?, json(?)) WHERE {where}"
+        assert database.execute(change, (path, json.dumps(value))).rowcount
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        ("spec", "$.requested.keep_fp32", ["op:Conv"]),
+        ("outcome", "$.benchmark.environment.gpu", "NVIDIA L4"),
+    ],
+)
+def test_a_rewrite_that_lost_is_not_advised_unless_that_job_differs_otherwise(client, difference):
+    plain = job_of(load(client, "resnet50"), "plain")
+    rewritten = "kind = 'benchmark' AND spec LIKE '%space_to_depth%'"
+    edit(client, "outcome", "$.benchmark.median_ms", 1.6, rewritten)
+    advice = client.explain(plain).findings[0].advice
+    assert "trtq optimize" not in advice and "space_to_depth gained nothing in job" in advice
+    assert (
+        "space_to_depth" in client.context.store.records.spec(client.show(advice[-8:]).id).rewrites
+    )
+    edit(client, *difference, rewritten)
+    assert "trtq optimize" in client.explain(plain).findings[0].advice
+
+
+def test_the_link_leads_to_a_round_that_timed_its_layers(client):
+    load(client, "resnet50")
+    untimed, timed = (client.show(job_of(client, c)) for c in ("fp16", "plain"))
+    assert not untimed.benchmark.layers
+    assert Cell("", [untimed, timed, untimed]).profiled_job == timed
+
+
+def test_a_report_is_written_although_its_explanation_fails(client, monkeypatch, caplog):
+    monkeypatch.setattr(diagrams, "of_blocks", lambda found: 1 / 0)
+    html = Path(load(client, "vit").report("last", "r.html")).read_text()
+    assert "<h2>Layers" in html and "Why it takes" not in html
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_job_that_has_not_ended_is_to_be_waited_for(client):
+    load_release(client.settings)
+    client.upgrade_database()
+    [queued] = client.jobs(kind="benchmark", status="queued")
+    with pytest.raises(BadInput, match=f"trtq wait {queued.id}"):
+        client.explain(queued.id)
