@@ -74,4 +74,5 @@ def contrast(found: ExplainedPair) -> None:
         cells: list[Row] = [[name, ms(a), ms(b), f"{b - a:+.4f}"] for name, a, b in rows]
         section([title, "first ms>", "second ms>", "change>"], cells)
     line()
+    notes(dict.fromkeys([*found.baseline.notes, *found.candidate.notes]))
     line("These are single measurements. trtq compare gives a verdict.")

@@ -73,6 +73,7 @@ def test_500_nodes_with_one_that_cannot_be_built_shrink_to_it(client, record_pro
     assert "in the same way" in client.report(found.id, "page.html").read_text()
 
 
+@pytest.mark.slow
 def test_of_two_different_failures_the_one_asked_about_is_kept_and_no_file_is_lost(client):
     run = client.submit(saved(faulty_models.two_faults(layers=0)), precision="fp16", **QUICK)
     found = client.shrink(run.id, about="right")
@@ -103,6 +104,7 @@ def test_of_two_different_failures_the_one_asked_about_is_kept_and_no_file_is_lo
         client.download(found.id, "model.onnx")
 
 
+@pytest.mark.slow
 def test_where_a_requirement_fails_on_a_later_nan_that_is_followed_and_not_the_rounding(client):
     g = Graph(0, x=[8, 16])
     rounded = g.Sub(g.Add("x", g.constant(256)), g.constant(256), out="noisy")

@@ -58,7 +58,10 @@ def test_blocks_come_from_names_and_a_node_without_one_joins_the_one_before():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "excess"),
-    [*((n, 0.02) for n in ["resnet50", "vit", "bert", "swin_t"]), ("efficientnet_b0", 0.03)],
+    [
+        *((n, 0.02) for n in ["resnet50", "vit-torchscript", "bert", "swin_t"]),
+        ("efficientnet_b0", 0.03),
+    ],
 )
 def test_flops_agree_with_pytorchs_counter(name, excess):
     pytest.importorskip("torchvision")

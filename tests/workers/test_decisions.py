@@ -155,6 +155,7 @@ def test_paired_run_starts_anew_on_the_twin_of_its_killed_worker(empty_fleet, ca
     assert {job.worker for job in run.jobs if job.id in counted} == set(fleet.workers)
 
 
+@pytest.mark.slow
 def test_paired_run_ends_inconclusive_when_the_whole_fleet_has_gone(empty_fleet, cases):
     empty_fleet.start("only", TRTQ_LEASE=2)
     caller, _ = paired(empty_fleet, cases, "--rounds", "50")

@@ -57,6 +57,7 @@ def test_a_signal_to_every_process_costs_no_attempt_and_the_next_worker_leaves_w
     assert (job.status, job.attempts) == ("succeeded", 1)
 
 
+@pytest.mark.slow
 def test_a_worker_that_may_not_idle_still_takes_a_decision_that_waits_for_it(
     client, trtq, cases, monkeypatch
 ):

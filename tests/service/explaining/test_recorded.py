@@ -72,6 +72,7 @@ def test_an_int8_engine_has_int8_products_and_lone_quantization(client):
     assert "unfused_quantization" in kinds(found)
 
 
+@pytest.mark.slow
 def test_without_that_gpu_the_command_says_why_it_has_no_limits(client, trtq):
     load(client, "vit")
     printed = trtq("explain", "last").stdout
