@@ -6,10 +6,13 @@ import json
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
+from traceback import walk_stack
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 import click
@@ -122,6 +125,14 @@ def _complete_id(
 id_argument = click.argument("id", shell_complete=_complete_id)
 
 
+def interrupt(number: int, frame: FrameType | None) -> None:
+    """Raises KeyboardInterrupt, but never within pydantic, which would turn it into another error."""
+    if any(each.f_globals.get("__package__") == "pydantic" for each, _ in walk_stack(frame)):
+        threading.Timer(0.01, os.kill, (os.getpid(), number)).start()
+    else:
+        raise KeyboardInterrupt
+
+
 def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
@@ -163,7 +174,7 @@ def command(
             gc.enable()
             # A CI runner's SIGTERM cancels a run as Ctrl-C does. A shell's `&` ignores SIGINT.
             for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.default_int_handler)
+                signal.signal(number, interrupt)
             progress = Progress()
             with Client(**settings, observer=progress) as client, reader_may_leave(sys.stdout):
                 return function(Call(client, progress, as_json, taken), **arguments)

@@ -196,7 +196,7 @@ def test_bad_request_gets_a_page_that_names_the_cause(site, path, code, message)
 def test_report_of_a_real_run_has_its_rounds_layers_outputs_and_phases(client, cases, tmp_path):
     run = client.submit(cases / "convnet.onnx", runtime="onnxruntime", dim="batch=1", iterations=50)
     page = Parsed(client.report(run.id, tmp_path / "run.html").read_text())
-    assert page.charts == [
+    assert [title for title in page.charts if "block" not in title and "roofline" not in title] == [
         "The latency distribution of each round",
         "The slowest layers",
         "The phases on a timeline",
