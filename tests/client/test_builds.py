@@ -184,7 +184,7 @@ def test_int8_convolutions_build_where_the_toolchain_has_them(client, cases, tmp
     client.add_toolchain("tensorrt-rtx==1.7.1.116")
     options = {"precision": "int8", "calibration_data": write_batches(tmp_path / "data")}
     old, new = client.build(cases / "convnet.onnx", each="toolchain", **options).jobs
-    assert "1.7 or later" in old.error.hint
+    assert old.engine and "cannot build them in 8 bits: 'conv0'" in " ".join(old.notes)
     assert "QUANTIZE" in {layer["type"] for layer in new.snapshots["network"]["layers"]}
 
 
