@@ -47,10 +47,11 @@ def _notes(records: Records, run: Run) -> Iterator[str]:
 
     own = _results(run.jobs)
     for result in own:
-        # A model that came quantized has no float form here, and a CPU only imitates FP8.
-        timed = QUANTIZED if RUNTIMES[result.job.runtime].on_gpu else ("int8",)
-        if (job := result.job).precision not in timed or not spec_of(job.id).converts_to:
+        job = result.job
+        if job.precision not in QUANTIZED or RUNTIMES[job.runtime].imitates(job.precision):
             continue
+        if not spec_of(job.id).converts_to:
+            continue  # A model that came quantized has no float form here.
         where = {"model": job.model, "precision": _rival(job)}
         beside = min((r for r in own if alike(result, r)), key=lambda r: r.ms, default=None)
         rival = beside or next((r for r in stored(**where) if alike(result, r)), None)

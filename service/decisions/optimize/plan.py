@@ -130,10 +130,8 @@ def _by_precision(context: Context, model: PathLike, options: Options) -> dict[s
         raise BadInput("optimize rewrites a graph, so it needs an ONNX model.", "export it to ONNX")
     precisions = [options.precision]
     if not options.precision and local.precision == "fp32":
-        # A CPU only imitates the narrow floats, so their times there mean nothing.
-        on_gpu = RUNTIMES[options.runtime].on_gpu
-        precisions += ["fp16", "bf16"] * on_gpu
-        precisions += (QUANTIZED if on_gpu else ["int8"]) if options.calibration_data else []
+        narrow = ["fp16", "bf16", *(QUANTIZED if options.calibration_data else ())]
+        precisions += [name for name in narrow if not RUNTIMES[options.runtime].imitates(name)]
         if options.calibration_data and not options.require:
             raise BadInput(
                 "8 bits change a model's predictions, so optimize needs to know what must hold.",

@@ -120,10 +120,9 @@ def _that_can_be_ranked(
 ) -> tuple[tuple[PlannedTrial, ...], tuple[str, ...]]:
     """Returns those trials, and a note on the others. Refuses a sweep that could have no winner."""
     imitated = {
-        each.trial.name: spec.converts_to
+        each.trial.name: str(spec.converts_to)
         for each in trials
-        if (spec := each.request.spec).converts_to in ("fp16", "bf16", "fp8")
-        and not RUNTIMES[spec.options.runtime].on_gpu
+        if RUNTIMES[(spec := each.request.spec).options.runtime].imitates(spec.converts_to)
     }
     precisions = " and ".join(dict.fromkeys(imitated.values()))
     why = f"{precisions} cannot be ranked on a CPU, which computes most of that in fp32."
