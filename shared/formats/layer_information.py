@@ -36,3 +36,10 @@ def precision_of(tensor: Json) -> str | None:
     """The type is under "Format/Datatype" or under "Datatype", by version."""
     text = " ".join(str(value) for key, value in tensor.items() if "Datatype" in key)
     return next((name for name, word in _PRECISIONS.items() if re.search(word, text, re.I)), None)
+
+
+def count_precisions(layers: list[Json]) -> dict[str, int]:
+    """How many layers have an output of each type."""
+    types = [set(map(precision_of, layer.get("Outputs", []))) for layer in layers]
+    counts = {name: sum(name in own for own in types) for name in _PRECISIONS}
+    return {name: count for name, count in counts.items() if count}

@@ -11,6 +11,7 @@ from support.recorded_engines import load
 from support.releases import load_release
 from trtq.client import BadInput
 from trtq.service.figures import Cell
+from trtq.shared.formats.layer_information import all_layers, count_precisions
 from trtq.web import diagrams
 from trtq.web.app import create_app
 
@@ -143,3 +144,10 @@ def test_a_job_that_has_not_ended_is_to_be_waited_for(client):
     [queued] = client.jobs(kind="benchmark", status="queued")
     with pytest.raises(BadInput, match=f"trtq wait {queued.id}"):
         client.explain(queued.id)
+
+
+@pytest.mark.parametrize("name", ["resnet50", "vit", "bert-int8"])
+def test_precisions_are_counted_as_they_were_on_the_gpu(client, name):
+    stored = load(client, name).engine("last").snapshots["engine"]
+    counted = count_precisions(all_layers(stored["layer_information"]))
+    assert list(counted.items()) == list(stored["precisions"].items())

@@ -4,11 +4,10 @@ import json
 import mmap
 import re
 import time
-from collections import Counter
 from typing import Any
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.layer_information import all_layers, first_profile, precision_of
+from trtq.shared.formats.layer_information import all_layers, count_precisions, first_profile
 from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.profiles import Profile
 from trtq.shared.model.protocol import CACHE_IN, CACHE_OUT
@@ -138,11 +137,9 @@ class LoadedEngine:
         """The counts are those of the first profile, whichever is measured."""
         engine = self.engine
         layers = first_profile(all_layers(information), engine.num_optimization_profiles)
-        types = ({precision_of(each) for each in layer.get("Outputs", [])} for layer in layers)
-        used = [name for own in types for name in own if name]
         return {
             "num_layers": len(layers),
-            "precisions": dict(Counter(used)),
+            "precisions": count_precisions(layers),
             "tactics": sorted({layer["TacticName"] for layer in layers if layer.get("TacticName")}),
             "device_memory_bytes": engine.device_memory_size_v2,
             "aux_streams": engine.num_aux_streams,
