@@ -15,6 +15,7 @@ _SLOW_ATTENTION = "_gemm_mha_v1"
 _SHORT_MS = 0.003
 """Without the device's peaks, a layer this short counts as bound by its launch."""
 _CASTS = {"Cast", "CastLike"}
+_QUANTIZING = {"QuantizeLinear", "DequantizeLinear"}
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def _is_fp32_island(examined: Examined, layer: Layer) -> bool:
 
 
 def _is_lone_quantization(examined: Examined, layer: Layer) -> bool:
-    quantizes = any(op.endswith("uantizeLinear") for op in layer.ops)
+    quantizes = not _QUANTIZING.isdisjoint(layer.ops)
     return quantizes and _only_moves(layer)
 
 

@@ -1,7 +1,7 @@
 """Joins an engine's timed layers with the costs of the ONNX nodes behind them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
 from trtq.service.rounds.layers import parts, stem
@@ -36,35 +36,31 @@ def timed_layers(
 ) -> list[Layer]:
     """`described` has the engine inspector's account of each layer, by its name."""
     by_name = {node.name: node for node in nodes}
-    order = {name: at for at, name in enumerate(by_name)}
     times = _with_all_sources(nodes, times, described)
     # A layer that only prepares a product's input names that product too. The slower one did it.
     slowest_last = sorted(enumerate(times), key=lambda pair: pair[1].ms)
-    owners = {name: at for at, layer in slowest_last for name in layer.sources if name in by_name}
-    layers = []
-    for (at, timed), after in zip(
-        enumerate(times), _inputs(nodes, owners, len(times)), strict=True
-    ):
-        named = [
-            by_name[name] for name in sorted(order.keys() & timed.sources, key=order.__getitem__)
-        ]
+    owners = {name: at for at, layer in slowest_last for name in layer.sources}
+    inputs, layers = _inputs(nodes, owners, len(times)), []
+    for at, timed in enumerate(times):
+        named = (by_name[name] for name in timed.sources)
         own = [node for node in named if owners[node.name] == at or not node.multiplies]
         counted = [node for node in own if owners[node.name] == at]
         layer = _layer(timed.name, own, counted)
         found = _as_described(layer, own, described.get(timed.name, {}))
-        layers.append(layer.model_copy(update=found | {"ms": timed.ms, "after": after}))
+        layers.append(layer.model_copy(update=found | {"ms": timed.ms, "after": inputs[at]}))
     return layers
 
 
 def _with_all_sources(
     nodes: Sequence[NodeCost], times: Sequence[LayerTime], described: Mapping[str, Json]
 ) -> list[LayerTime]:
-    """A layer's name may hold nodes that its metadata lacks, and some layers have neither.
+    """Gives each layer its nodes, in the graph's order.
 
-    A product that no layer names then goes to the first such layer with a result of its size.
+    A layer's name may hold nodes that its metadata lacks, and some layers have neither. A product
+    that no layer names then goes to the first such layer with a result of its size.
     """
-    known = {node.name for node in nodes}
-    sources = [known & {*layer.sources, *parts(layer.name)} for layer in times]
+    order = {node.name: at for at, node in enumerate(nodes)}
+    sources = [order.keys() & {*layer.sources, *parts(layer.name)} for layer in times]
     named = set[str]().union(*sources)
     lost = [node for node in nodes if node.multiplies and node.shapes and node.name not in named]
     for layer, own in zip(times, sources, strict=True):
@@ -76,7 +72,8 @@ def _with_all_sources(
             own.add(node.name)
             lost.remove(node)
     return [
-        t.model_copy(update={"sources": tuple(own)}) for t, own in zip(times, sources, strict=True)
+        layer.model_copy(update={"sources": tuple(sorted(own, key=order.__getitem__))})
+        for layer, own in zip(times, sources, strict=True)
     ]
 
 
@@ -140,7 +137,7 @@ def _as_described(layer: Layer, nodes: Sequence[NodeCost], described: Json) -> J
 
 def _inputs(
     nodes: Sequence[NodeCost], owners: Mapping[str, int], count: int
-) -> Iterator[tuple[int, ...]]:
+) -> list[tuple[int, ...]]:
     """For each layer, those whose results it reads. A node that is in no layer passes them on."""
     sources: dict[str, set[int]] = {}
     found: list[set[int]] = [set() for _ in range(count)]
@@ -149,7 +146,7 @@ def _inputs(
         if (owner := owners.get(node.name)) is not None:
             found[owner] |= before - {owner}
         sources |= dict.fromkeys(node.writes, before if owner is None else {owner})
-    return (tuple(sorted(each)) for each in found)
+    return [tuple(sorted(each)) for each in found]
 
 
 def with_limit(layer: Layer, multiplies: bool, peaks: Peaks) -> Layer:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from trtq.graph.cost import count
@@ -11,10 +10,10 @@ from trtq.service.context import Context
 from trtq.service.explaining import explanation
 from trtq.service.explaining.findings import Examined
 from trtq.service.explaining.peaks import COPY, LAUNCH, device_of, stored_peaks
-from trtq.service.exports.onnx_graph import graph_of
+from trtq.service.exports.onnx_graph import graph_of, laid_out
 from trtq.service.targets import meant_by
 from trtq.shared.errors import BadInput, NotFound
-from trtq.shared.files import PathLike, private_folder
+from trtq.shared.files import PathLike
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.formats.layer_information import all_layers
 from trtq.shared.formats.onnx.outline import read_outline
@@ -67,25 +66,24 @@ def measured_job(store: Store, id: str) -> Job:
 
 
 def explain_job(store: Store, job: Job) -> Explanation:
-    measured, spec = job.benchmark, store.records.spec(job.id)
+    measured = job.benchmark
     engine = store.records.engine(job.engine_id) if job.engine_id else None
-    built = engine.spec if engine else spec
+    built = engine.spec if engine else store.records.spec(job.id)
     if not (measured and built.model and (graph := graph_of(store, job, engine))):
         raise BadInput(
             f"job {job.id[:8]} has no ONNX graph to count.", "build the engine from an ONNX model"
         )
-    with TemporaryDirectory(dir=private_folder(store.artifacts.scratch)) as folder:
-        for name, digest in graph.files.items():
-            store.artifacts.place(digest, Path(folder, name), f"file '{name}'")
-        nodes = _counted(Path(folder, graph.entry), built.model, measured.shapes)
+    with laid_out(store.artifacts, graph) as path:
+        nodes = _counted(path, built.model, measured.shapes)
     original = store.artifacts.look_at(built.model.files[built.model.entry], "model")
     matches = rewrites_by_node(read_outline(original))
+    rewrites = {node: name for node, name in matches.items() if name not in built.rewrites}
     snapshots = engine.snapshots if engine else {}
     examined = Examined(
         job.model,
         nodes,
-        rewrites={node: name for node, name in matches.items() if name not in built.rewrites},
-        losers=_losers(store, job, built),
+        rewrites,
+        losers=_losers(store, job, built) if rewrites else {},
         precision=built.precision,
         kept_on_request=snapshots.get("conversion", {}).get("kept_fp32", {}).get("requested", ()),
     )

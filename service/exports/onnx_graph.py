@@ -1,6 +1,8 @@
 """Writes the graph that a job's runtime was given, after all passes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -47,6 +49,15 @@ def weights_beside(output: PathLike) -> Path:
     return weights
 
 
+@contextmanager
+def laid_out(artifacts: Artifacts, graph: StoredGraph) -> Iterator[Path]:
+    """Yields the path of the model, in a temporary folder that has its weights too."""
+    with TemporaryDirectory(dir=private_folder(artifacts.scratch)) as folder:
+        for name, digest in graph.files.items():
+            artifacts.place(digest, Path(folder, name), f"file '{name}'")
+        yield Path(folder, graph.entry)
+
+
 def write_graph(artifacts: Artifacts, graph: StoredGraph, output: PathLike) -> None:
     if len(graph.files) == 1:
         artifacts.export(graph.files[graph.entry], output, "graph")
@@ -54,9 +65,7 @@ def write_graph(artifacts: Artifacts, graph: StoredGraph, output: PathLike) -> N
     from trtq.graph import files
 
     weights = weights_beside(output)
-    with TemporaryDirectory(dir=private_folder(artifacts.scratch)) as folder:
-        for name, digest in graph.files.items():
-            artifacts.place(digest, Path(folder, name), f"file '{name}'")
-        model = files.load(Path(folder, graph.entry))
+    with laid_out(artifacts, graph) as path:
+        model = files.load(path)
         with replacing(output) as draft, replacing(weights) as weights_draft:
             files.save_with_external_weights(model, draft, weights_draft, weights.name)
