@@ -2,6 +2,7 @@
 
     python floor.py FLAVOUR ENGINE LOOP.so SHAPES.json INPUTS_FOLDER [RUNTIME_CACHE]
 
+It prints an empty line when it is ready, and measures once it has read a line, or the input's end.
 It shares no code with trtq's runner, which it is there to check.
 """
 
@@ -33,9 +34,9 @@ def main(flavour, plan, loop, shapes, inputs, cache_file=None):
         # The same kernels as trtq measured: two compilations of one engine can differ by 4%.
         cache = config.create_runtime_cache()
         assert cache.deserialize(Path(cache_file).read_bytes()) and config.set_runtime_cache(cache)
-        config.dynamic_shapes_kernel_specialization_strategy = (
-            trt.DynamicShapesKernelSpecializationStrategy.EAGER
-        )
+    config.dynamic_shapes_kernel_specialization_strategy = (
+        trt.DynamicShapesKernelSpecializationStrategy.EAGER
+    )
     context = engine.create_execution_context(config)
     shapes = json.loads(shapes)
     for name, shape in shapes.items():
@@ -52,6 +53,8 @@ def main(flavour, plan, loop, shapes, inputs, cache_file=None):
     ok(cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
     assert context.execute_async_v3(int(stream))
     graph = ok(cu.cuGraphInstantiate(ok(cu.cuStreamEndCapture(stream)), 0))
+    print(flush=True)
+    sys.stdin.readline()
     # The state in which trtq measures.
     cu.cuCtxDestroy(ok(cu.cuCtxCreate(*[None] * (cu.CUDA_VERSION >= 13000), 0, 0)))
     ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)

@@ -79,7 +79,8 @@ def finished(
     *command: object, codes: tuple[int, ...], **env: object
 ) -> subprocess.CompletedProcess:
     environment = os.environ | {name: str(value) for name, value in env.items()}
-    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    words = list(map(str, command))
+    done = subprocess.run(words, env=environment, input="", capture_output=True, text=True)
     if done.returncode not in codes:
         raise SystemExit(
             f"{command} exited {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}"

@@ -1,7 +1,8 @@
 """Prints the table of `trtq optimize` in docs/performance.md. It needs a GPU and a C++ compiler.
 
-python benchmarks/optimizing.py                 # every architecture, at batches 32 and 1
-python benchmarks/optimizing.py vit --batch 32
+python benchmarks/optimizing.py                 # every architecture, at batch 32
+python benchmarks/optimizing.py vit --batch 1
+python benchmarks/optimizing.py mobilenet_v2 --searches 10    # how often a gain is claimed
 """
 
 import argparse
@@ -9,15 +10,16 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from architectures import TUNED, UNSEEN
-from harness import Bench, run
-from verdicts import Install
+from harness import TRTQ, Bench, finished, run
 
 from trtq.client import Client
 
@@ -28,63 +30,77 @@ COLUMNS = (
 )
 
 
-def export(models: Path, name: str, slim: bool) -> None:
+class Ran(NamedTuple):
+    """A command that started with an empty store."""
+
+    home: Path
+    seconds: float
+    code: int
+    result: dict
+
+    @property
+    def job_id(self) -> str:
+        """The benchmark that it stands for."""
+        return self.result.get("job_id") or self.result["jobs"][-1]["id"]
+
+    @property
+    def ms(self) -> float:
+        return self.result.get("median_ms") or self.result["jobs"][-1]["benchmark"]["median_ms"]
+
+
+def trtq(bench: Bench, command: str, flags: list[str], name: str) -> Ran:
+    home, started = bench.new_home(), time.perf_counter()
+    words = *TRTQ, command, bench.models / f"{name}.onnx", *flags, "--json"
+    done = finished(*words, codes=(0, 1, 4), TRTQ_HOME=home)
+    ran = Ran(home, time.perf_counter() - started, done.returncode, json.loads(done.stdout))
+    print(f"{command} {name}: exit {ran.code} in {ran.seconds:.0f} s, {home}", file=sys.stderr)
+    return ran
+
+
+def export(models: Path, name: str) -> None:
     if not (model := models / f"{name}.onnx").exists():
         run(sys.executable, HERE / "architectures.py", models, name)
-    if slim and not (slimmed := models / f"{name}-slim.onnx").exists():
+    if not (slimmed := models / f"{name}-slim.onnx").exists():
         run(sys.executable, "-m", "onnxslim", model, slimmed)
 
 
-def compiled_times(names: list[str], batch: int) -> dict[str, float]:
-    """They compile side by side, and are then measured in turn."""
+def in_turn(commands: dict) -> dict:
+    """Programs prepare side by side and print a line. Then each measures, when it gets one."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with ExitStack() as stack:
-        command = [sys.executable, HERE / "compiled.py"]
-        waiting = {
-            name: stack.enter_context(subprocess.Popen([*command, name, str(batch)], **pipes))
-            for name in names
+        started = {
+            key: stack.enter_context(subprocess.Popen([sys.executable, *command], **pipes))
+            for key, command in commands.items()
         }
-        ready = {name: process for name, process in waiting.items() if process.stdout.readline()}
-        return {name: float(process.communicate("\n")[0]) for name, process in ready.items()}
+        ready = {key: process for key, process in started.items() if process.stdout.readline()}
+        return {key: float(process.communicate("\n")[0]) for key, process in ready.items()}
 
 
-def replayed_ms(bench: Bench, trtq: Install, job_id: str) -> float:
-    """The second method: the job's engine, run by code that shares nothing with trtq."""
+def replay_command(bench: Bench, ran: Ran) -> list:
+    """The second method: the engine, run by code that shares nothing with trtq."""
     folder, rng = bench.new_folder(), np.random.default_rng(0)
-    with Client(home=trtq.home) as client:
-        job = client.show(job_id)
+    with Client(home=ran.home) as client:
+        job = client.show(ran.job_id)
         client.download(job.engine_id, folder / "plan")
     for number, (name, shape) in enumerate(job.benchmark.shapes.items()):
         ids = np.ones(shape, int) if "mask" in name else rng.integers(30_000, size=shape)
         values = rng.uniform(-1, 1, shape).astype("f") if name == "image" else ids
         values.tofile(folder / f"{number}.bin")
     files = folder / "plan", bench.folder / "loop.so", json.dumps(job.benchmark.shapes), folder
-    return float(run(sys.executable, HERE / "floor.py", job.toolchain.flavour, *files))
+    return [HERE / "floor.py", job.toolchain.flavour, *files]
 
 
-def measure(bench: Bench, name: str, batch: int, peers: bool, compiled: float | None) -> list[str]:
-    """Each command starts with an empty store."""
-    model, size = bench.models / f"{name}.onnx", f"--dim=batch={batch}"
-    submitting, optimizing = Install(bench.new_home()), Install(bench.new_home())
-    plain = submitting("submit", model, size, "--precision=fp16")
-    search = optimizing("optimize", model, size)
-    job, found = plain.result["jobs"][-1], search.result
-    before, after = job["benchmark"]["median_ms"], found["median_ms"]
-    replayed = [
-        replayed_ms(bench, submitting, job["id"]),
-        replayed_ms(bench, optimizing, found["job_id"]),
-    ]
-    slim = None
-    if peers:
-        slimmed = submitting("submit", bench.models / f"{name}-slim.onnx", size, "--precision=fp16")
-        slim = slimmed.result["jobs"][-1]["benchmark"]["median_ms"]
-    kept = [each["name"] for each in (*found["settings"], *found["rewrites"]) if each["kept"]]
+def cells(plain: Ran, slim: Ran, search: Ran, replayed: dict, compiled: float | None) -> list[str]:
+    if plain.code or search.code:
+        return [f"submit exited with {plain.code}, and optimize with {search.code}"]
+    before, after = replayed.get(plain.home), replayed.get(search.home)
+    kept = [each["name"] for each in search.result["rewrites"] if each["kept"]]
     return [
-        *(name, str(batch), f"{before:.3f} ms", f"{after:.3f} ms"),
-        *(f"{before / after:.2f}×", f"{replayed[0] / replayed[1]:.2f}×"),
-        *(f"{ms:.3f} ms" if ms else "" for ms in (slim, compiled)),
+        *(f"{plain.ms:.3f} ms", f"{search.ms:.3f} ms", f"{plain.ms / search.ms:.2f}×"),
+        f"{before / after:.2f}×" if before and after else "",
+        *(f"{ms:.3f} ms" if ms else "" for ms in (not slim.code and slim.ms, compiled)),
         f"{search.seconds:.0f} s, {search.seconds / plain.seconds:.1f} submits",
-        ", ".join(kept),
+        ", ".join([search.result["precision"], *kept]),
     ]
 
 
@@ -93,29 +109,39 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("names", nargs="*", default=[*TUNED, *UNSEEN], metavar="ARCHITECTURE")
-    parser.add_argument("--batch", type=int, nargs="+", default=[32, 1])
-    parser.add_argument(
-        "--no-peers", action="store_true", help="without onnxslim and torch.compile"
-    )
+    parser.add_argument("--batch", type=int, default=32)
+    parser.add_argument("--precision", help="search only the rewrites, in this precision")
+    parser.add_argument("--compile", nargs="*", default=[], help="run these under torch.compile")
+    parser.add_argument("--jobs", type=int, default=1, help="commands that share the GPU")
+    parser.add_argument("--searches", type=int, help="print the outcomes of so many, and no table")
     parser.add_argument("--folder", type=Path, help="where to keep the models and the stores")
     arguments = parser.parse_args()
-    names, peers = arguments.names, not arguments.no_peers
-    with tempfile.TemporaryDirectory(prefix="trtq-bench-") as temporary:
+    names, size = arguments.names, f"--dim=batch={arguments.batch}"
+    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(arguments.jobs) as threads:
         folder = (arguments.folder or Path(temporary)).absolute()
-        (bench := Bench(folder, folder / "models", repeats=1)).models.mkdir(
-            parents=True, exist_ok=True
-        )
+        bench = Bench(folder, folder / "models", repeats=1)
+        bench.models.mkdir(parents=True, exist_ok=True)
         run("c++", "-O2", "-shared", "-fPIC", HERE / "floor.cpp", "-o", folder / "loop.so")
-        modules = [name for name in names if peers and not name.endswith("-torchscript")]
-        with ThreadPoolExecutor() as threads:
-            exports = threads.map(partial(export, bench.models, slim=peers), names)
-            compiled = {batch: compiled_times(modules, batch) for batch in arguments.batch}
-            list(exports)
-        print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
-        for batch in arguments.batch:
-            for name in names:
-                peer = compiled[batch].get(name.removesuffix("-torchscript"))
-                print(f"| {' | '.join(measure(bench, name, batch, peers, peer))} |", flush=True)
+        exports = threads.map(partial(export, bench.models), names)
+        compiling = HERE / "compiled.py", str(arguments.batch)
+        compiled = in_turn({name: [*compiling, name] for name in arguments.compile})
+        list(exports)
+        precision = [f"--precision={arguments.precision}"] * bool(arguments.precision)
+        optimize = partial(trtq, bench, "optimize", [size, *precision])
+        if arguments.searches:
+            for ran in threads.map(optimize, names * arguments.searches):
+                print(ran.result["reason"], [each["change"] for each in ran.result["rewrites"]])
+            return
+        submit = partial(trtq, bench, "submit", [size, "--precision=fp16"])
+        plain = list(threads.map(submit, names))
+        slim = list(threads.map(submit, [f"{name}-slim" for name in names]))
+        searches = list(threads.map(optimize, names))
+        verified = [ran for ran in (*plain, *searches) if not ran.code]
+        replayed = in_turn({ran.home: replay_command(bench, ran) for ran in verified})
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    for name, *commands in zip(names, plain, slim, searches, strict=True):
+        figures = cells(*commands, replayed, compiled.get(name.removesuffix("-torchscript")))
+        print(f"| {name} | {arguments.batch} | {' | '.join(figures)} |")
 
 
 if __name__ == "__main__":
