@@ -1,6 +1,6 @@
 """An architecture under torch.compile: FP16, channels last, frozen weights, as a CUDA graph.
 
-    python compiled.py BATCH NAME
+    python compiled.py NAME BATCH
 
 It prints an empty line once it has compiled, waits for a line, and prints the time in ms.
 """
@@ -43,4 +43,4 @@ def main(name: str, batch: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[2], int(sys.argv[1]))
+    main(sys.argv[1], int(sys.argv[2]))

@@ -1,7 +1,7 @@
 """Prints the table of `trtq optimize` in docs/performance.md. It needs a GPU and a C++ compiler.
 
 python benchmarks/optimizing.py                 # every architecture, at batch 32
-python benchmarks/optimizing.py vit --batch 1
+python benchmarks/optimizing.py vit vit@1         # at batches 32 and 1
 python benchmarks/optimizing.py mobilenet_v2 --searches 10    # how often a gain is claimed
 """
 
@@ -48,12 +48,25 @@ class Ran(NamedTuple):
         return self.result.get("median_ms") or self.result["jobs"][-1]["benchmark"]["median_ms"]
 
 
-def trtq(bench: Bench, command: str, flags: list[str], name: str) -> Ran:
+class Case(NamedTuple):
+    name: str
+    batch: str = "32"
+
+
+def case(text: str) -> Case:
+    return Case(*text.split("@"))
+
+
+def trtq(bench: Bench, command: list[str], case: Case) -> Ran:
     home, started = bench.new_home(), time.perf_counter()
-    words = *TRTQ, command, bench.models / f"{name}.onnx", *flags, "--json"
+    model = bench.models / f"{case.name}.onnx"
+    words = *TRTQ, *command, model, f"--dim=batch={case.batch}", "--json"
     done = finished(*words, codes=(0, 1, 4), TRTQ_HOME=home)
     ran = Ran(home, time.perf_counter() - started, done.returncode, json.loads(done.stdout))
-    print(f"{command} {name}: exit {ran.code} in {ran.seconds:.0f} s, {home}", file=sys.stderr)
+    print(
+        f"{command[0]} {'@'.join(case)}: exit {ran.code} in {ran.seconds:.0f} s, {home}",
+        file=sys.stderr,
+    )
     return ran
 
 
@@ -108,40 +121,39 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("names", nargs="*", default=[*TUNED, *UNSEEN], metavar="ARCHITECTURE")
-    parser.add_argument("--batch", type=int, default=32)
-    parser.add_argument("--precision", help="search only the rewrites, in this precision")
-    parser.add_argument("--compile", nargs="*", default=[], help="run these under torch.compile")
+    every = [Case(name) for name in (*TUNED, *UNSEEN)]
+    parser.add_argument("cases", nargs="*", type=case, default=every, metavar="NAME[@BATCH]")
+    parser.add_argument("--flags", default="", help="more flags for optimize")
+    parser.add_argument("--compile", nargs="*", type=case, default=[], help="by torch.compile too")
     parser.add_argument("--jobs", type=int, default=1, help="commands that share the GPU")
     parser.add_argument("--searches", type=int, help="print the outcomes of so many, and no table")
     parser.add_argument("--folder", type=Path, help="where to keep the models and the stores")
     arguments = parser.parse_args()
-    names, size = arguments.names, f"--dim=batch={arguments.batch}"
+    cases = arguments.cases
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(arguments.jobs) as threads:
         folder = (arguments.folder or Path(temporary)).absolute()
         bench = Bench(folder, folder / "models", repeats=1)
         bench.models.mkdir(parents=True, exist_ok=True)
         run("c++", "-O2", "-shared", "-fPIC", HERE / "floor.cpp", "-o", folder / "loop.so")
-        exports = threads.map(partial(export, bench.models), names)
-        compiling = HERE / "compiled.py", str(arguments.batch)
-        compiled = in_turn({name: [*compiling, name] for name in arguments.compile})
+        exports = threads.map(partial(export, bench.models), {each.name for each in cases})
+        compiled = in_turn({each: [HERE / "compiled.py", *each] for each in arguments.compile})
         list(exports)
-        precision = [f"--precision={arguments.precision}"] * bool(arguments.precision)
-        optimize = partial(trtq, bench, "optimize", [size, *precision])
+        optimize = partial(trtq, bench, ["optimize", *arguments.flags.split()])
         if arguments.searches:
-            for ran in threads.map(optimize, names * arguments.searches):
+            for ran in threads.map(optimize, cases * arguments.searches):
                 print(ran.result["reason"], [each["change"] for each in ran.result["rewrites"]])
             return
-        submit = partial(trtq, bench, "submit", [size, "--precision=fp16"])
-        plain = list(threads.map(submit, names))
-        slim = list(threads.map(submit, [f"{name}-slim" for name in names]))
-        searches = list(threads.map(optimize, names))
+        submit = partial(trtq, bench, ["submit", "--precision=fp16"])
+        slimmed = [Case(f"{name}-slim", batch) for name, batch in cases]
+        submitted = list(threads.map(submit, cases + slimmed))
+        plain, slim = submitted[: len(cases)], submitted[len(cases) :]
+        searches = list(threads.map(optimize, cases))
         verified = [ran for ran in (*plain, *searches) if not ran.code]
         replayed = in_turn({ran.home: replay_command(bench, ran) for ran in verified})
     print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
-    for name, *commands in zip(names, plain, slim, searches, strict=True):
-        figures = cells(*commands, replayed, compiled.get(name.removesuffix("-torchscript")))
-        print(f"| {name} | {arguments.batch} | {' | '.join(figures)} |")
+    for (name, batch), *commands in zip(cases, plain, slim, searches, strict=True):
+        peer = compiled.get(Case(name.removesuffix("-torchscript"), batch))
+        print(f"| {name} | {batch} | {' | '.join(cells(*commands, replayed, peer))} |")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from sqlalchemy.orm.attributes import flag_modified
 from sqlmodel import Session, col, select, text, update
 from sqlmodel.sql.expression import SelectOfScalar
 
-from trtq.shared.model.measurements import Cause
+from trtq.shared.model.measurements import Cause, Environment
 from trtq.shared.model.results import Engine, Error, Outcome
 from trtq.shared.model.routing import Route
 from trtq.shared.values import Json
@@ -91,6 +91,9 @@ def _complete_jobs(session: Session) -> None:
             accuracy["cause"] = next(cause for start, cause in _CAUSES.items() if starts(start))
         if benchmark and benchmark["environment"]["gpu"] and not benchmark["mode"].get("state"):
             benchmark["mode"]["state"] = _NOT_CONTROLLED
+        if benchmark and job.entry_facts:  # The power cap counted as a disturbance.
+            disturbed = Environment.model_validate(benchmark["environment"]).disturbance
+            job.entry_facts = job.entry_facts | {"disturbed": disturbed}
         _add_revision(outcome.get("snapshots") or {})
         if not record_check(session, job):
             job.entry = job.entry_facts = None

@@ -51,6 +51,7 @@ def explain(
 
 def _with_peaks(call: Call, found: "Explanation") -> "Explanation":
     call.progress.message(f"Measuring the peaks of {found.device}, once.")
+    call.progress.quiet = True
     try:
         failed = [run for run in call.client.measure_peaks(found) if run.exit_code]
         notes = [f"The {run.name} could not be measured: trtq show {run.id[:8]}" for run in failed]

@@ -27,11 +27,12 @@ def of_benchmark(
     measured: Benchmark, described: Mapping[str, Json], examined: Examined, peaks: Peaks
 ) -> Explanation:
     compute_ms, nodes = measured.compute.median, examined.nodes
-    times = measured.kernels or without_overhead(measured.layers, compute_ms)
+    times = measured.kernels or measured.layers
     layers = [
         with_limit(layer, any(nodes[name].multiplies for name in layer.nodes), peaks)
         for layer in timed_layers(list(nodes.values()), times, described)
     ]
+    layers = without_overhead(layers, compute_ms)
     copies_ms = measured.median_ms - compute_ms if measured.h2d else 0
     in_layers = {name for layer in layers for name in layer.nodes}
     notes = []
@@ -46,7 +47,7 @@ def of_benchmark(
         shapes=measured.shapes,
         ms=measured.median_ms,
         copies_ms=copies_ms,
-        unaccounted_ms=round(max(compute_ms - sum(layer.ms for layer in times), 0), 9),
+        unaccounted_ms=round(max(compute_ms - sum(layer.ms or 0 for layer in layers), 0), 9),
         floor_ms=sum(layer.limit_ms or 0 for layer in layers) if has_limits else None,
         peaks=peaks,
         notes=notes,

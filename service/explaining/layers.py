@@ -19,16 +19,22 @@ _NO_KERNEL = "__myelin_CASK_STUB"
 """What TensorRT-RTX reports for a product or a convolution, in place of its kernel's name."""
 
 
-def without_overhead(times: Sequence[LayerTime], whole_ms: float) -> list[LayerTime]:
-    """Timing a layer adds some microseconds to it. This takes the same from each, until they fit."""
-    ordered, overhead = sorted(layer.ms for layer in times), 0.0
-    excess = sum(ordered) - whole_ms
-    for shorter, ms in enumerate(ordered):
-        overhead = max(excess / (len(ordered) - shorter), 0)
+def without_overhead(layers: Sequence[Layer], whole_ms: float) -> list[Layer]:
+    """Timing a layer adds some microseconds to it. This takes the same from each, until they fit.
+
+    It takes no more than brings a layer to its limit, since that much cannot have been overhead.
+    """
+    spare = [max((layer.ms or 0) - (layer.limit_ms or 0), 0) for layer in layers]
+    excess, overhead = sum(layer.ms or 0 for layer in layers) - whole_ms, 0.0
+    for done, ms in enumerate(sorted(spare)):
+        overhead = max(excess / (len(spare) - done), 0)
         if overhead <= ms:
             break
         excess -= ms
-    return [layer.model_copy(update={"ms": max(layer.ms - overhead, 0)}) for layer in times]
+    return [
+        layer.model_copy(update={"ms": (layer.ms or 0) - min(overhead, most)})
+        for layer, most in zip(layers, spare, strict=True)
+    ]
 
 
 def timed_layers(

@@ -41,14 +41,16 @@ def _peak(name: str, probe: Job) -> float | None:
     measured = probe.benchmark
     if not measured or measured.disturbed or not measured.layers:
         return None
-    [(rows, columns)], ms = measured.shapes.values(), measured.compute.median
+    # The fastest launch came before the power cap lowered the clocks.
+    [(rows, columns)], ms = measured.shapes.values(), measured.compute.min
     if name == LAUNCH:
         return ms / len(measured.layers)
     if name == COPY:
         return 2 * 4 * rows * columns / (ms / 1000)
     # The other layers are casts, which a layer inside a model does not have.
-    products = sorted(layer.ms for layer in measured.layers)[-_PRODUCTS:]
-    return 2 * rows * columns**2 / (min(median(products), ms / _PRODUCTS) / 1000)
+    times = sorted(layer.ms for layer in measured.layers)
+    share = median(times[-_PRODUCTS:]) / sum(times)
+    return 2 * rows * columns**2 / (share * ms / 1000)
 
 
 def probes(job: Job, names: tuple[str, ...]) -> Iterator[tuple[onnx.ModelProto, dict[str, Any]]]:
@@ -57,7 +59,12 @@ def probes(job: Job, names: tuple[str, ...]) -> Iterator[tuple[onnx.ModelProto, 
     side = 4096 if on_gpu else 1024
     on = {"gpu": job.gpu, "toolchain": job.toolchain.name} if on_gpu and job.toolchain else {}
     for name in names:
-        options: dict[str, Any] = {"runtime": job.runtime, "on": on, "verify": False}
+        options: dict[str, Any] = {
+            "runtime": job.runtime,
+            "on": on,
+            "verify": False,
+            "warmup_ms": 0,
+        }
         options |= {"label": f"peak of {name}", "tag": {PEAK_TAG: name}, "layer_times": True}
         options["precision"] = "fp32" if name in (COPY, LAUNCH) else name
         if name in QUANTIZED:

@@ -220,7 +220,8 @@ class Environment(Value):
     def disturbance(self) -> str | None:
         if self.other_processes:
             return "shared the GPU"
-        return "throttled" if self.throttle_reasons else None
+        # An engine that keeps the GPU busy reaches its power cap, and does so in every round.
+        return "throttled" if set(self.throttle_reasons) - {"power cap"} else None
 
 
 class Memory(Value):

@@ -121,7 +121,7 @@ def explain(
     if environment.throttle_reasons:
         warnings.append(
             f"The GPU lowered its clocks while measuring ({', '.join(environment.throttle_reasons)}), "
-            "so a cooler or less loaded one would be faster."
+            "so a request after a pause may be faster."
         )
     if environment.other_processes:
         warnings.append(

@@ -40,10 +40,16 @@ def found_in(nodes, ms, **known):
 
 @given(st.lists(st.floats(0, 10), min_size=1), st.floats(0.001, 20))
 def test_layers_lose_one_overhead_until_they_fit_the_whole(times, whole):
-    fitted = [layer.ms for layer in without_overhead([timed("", ms) for ms in times], whole)]
+    layers = [Layer(name="", work="other", block="", ms=ms) for ms in times]
+    fitted = [layer.ms for layer in without_overhead(layers, whole)]
     assert sum(fitted) == pytest.approx(min(sum(times), whole))
     losses = [before - after for before, after in zip(times, fitted, strict=True) if after]
     assert losses == pytest.approx(losses[:1] * len(losses), abs=1e-9)
+
+
+def test_overhead_is_not_taken_from_what_a_layer_needs_at_its_limit():
+    layers = [Layer(name="", work="other", block="", ms=5, limit_ms=ms) for ms in (4, 1, 6)]
+    assert [layer.ms for layer in without_overhead(layers, 11)] == [4, 2, 5]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,3 +52,12 @@ def test_what_spoils_a_result_is_explained():
     unstable, bound, throttled, shared = explain(quiet, quiet, quiet, False, mode, crowded)
     assert "did not settle" in unstable and "A CUDA graph would help" in bound
     assert "power cap" in throttled and "other process" in shared
+
+
+@pytest.mark.parametrize(
+    ("reasons", "disturbance"),
+    [(["power cap"], None), (["power cap", "thermal slowdown"], "throttled")],
+)
+def test_reaching_the_power_cap_is_the_engines_own_doing(reasons, disturbance):
+    found = Environment(host="h", cpu="c", runtime_version="1", throttle_reasons=reasons)
+    assert found.disturbance == disturbance
