@@ -25,6 +25,7 @@ from trtq.shared.model.estimates import WorkEstimate
 from trtq.shared.model.explanations import Explanation
 from trtq.shared.model.measurements import Accuracy, Benchmark
 from trtq.shared.model.names import NameMove
+from trtq.shared.model.points import Point
 from trtq.shared.model.results import Engine, Job, LogLine, Naming, Run, Support, Worker
 from trtq.shared.model.self_test import FeatureCheck, SelfTest
 from trtq.shared.model.suites import Baseline, History, HistoryPoint, Schedule
@@ -66,6 +67,7 @@ __all__ = [
     "NotFound",
     "Observer",
     "Optimization",
+    "Point",
     "Repair",
     "Repro",
     "Run",

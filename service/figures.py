@@ -13,8 +13,10 @@ from trtq.shared.model.measurements import (
     Summary,
     TwoSpeeds,
 )
+from trtq.shared.model.points import Point
 from trtq.shared.model.results import NOT_NEEDED, EngineUse, Job, Status, run_status
 from trtq.shared.stats.headline import level_of, over_rounds, standing_benchmarks
+from trtq.shared.values import Json
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,24 @@ class Cell:
             for share, ms in each.percentiles.items():
                 found[float(share)].append(ms)
         return {f"p{share:.10g}": level_of(found[share]) for share in sorted(found) if share != 99}
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """Those of --at: each with its level over the rounds, and its worst verdict."""
+        standing = [
+            job.points for job, own in self.measured if any(own is b for b in self.standing)
+        ]
+        every = [job.points for job in self.jobs if job.points]
+        found = []
+        for index, point in enumerate(every[0] if every else ()):
+            verdicts = [points[index].verified for points in every]
+            fields: Json = {"verified": min(verdicts, key=(False, None, True).index)}
+            rounds = [points[index] for points in standing if points]
+            for name in ("median_ms", "p99_ms", "tokens_per_second", "first_request_ms"):
+                if values := list(filter(None, (getattr(each, name) for each in rounds))):
+                    fields[name] = level_of(values)
+            found.append(point.model_copy(update=fields))
+        return found
 
     @property
     def joules_per_sample(self) -> float | None:

@@ -12,13 +12,14 @@ from markupsafe import Markup, escape
 
 from trtq.service.decisions.registry import ENTRIES
 from trtq.shared import VERSION, units
-from trtq.shared.formats.grammar import format_shapes
+from trtq.shared.formats.grammar import format_some_shapes
+from trtq.shared.formats.grids import format_dims
 from trtq.shared.model.requirements import format_metric, format_metrics
 from trtq.shared.text import counted, in_order, printable, redact
 from trtq.shared.tones import TONES
 from trtq.storage.leases import parse_route
 from trtq.storage.lists import MOST_CHOICES
-from trtq.web import charts, diagrams, roofline, sweep_page
+from trtq.web import charts, diagrams, heat_map, roofline, sweep_page
 
 STATIC = Path(__file__).parent / "static"
 _NOTHING = "–"
@@ -78,7 +79,8 @@ def environment(served: bool) -> Environment:
         "flops": units.format_flops,
         "joules": units.format_joules,
         "seconds": units.format_seconds,
-        "shapes": format_shapes,
+        "shapes": format_some_shapes,
+        "dims": format_dims,
         "when": _when,
         "ago": lambda moment, now: units.format_seconds(max(now - moment, 0)),
         "change": units.format_change,
@@ -107,7 +109,7 @@ def environment(served: bool) -> Environment:
     made.globals["measuring_kinds"] = ["submit", "bench", *deciding]
     made.globals.update(served=served, charts=charts, url=link_to, version=VERSION)
     made.globals.update(most_choices=MOST_CHOICES, sweep_page=sweep_page)
-    made.globals.update(diagrams=diagrams, roofline=roofline)
+    made.globals.update(diagrams=diagrams, heat_map=heat_map, roofline=roofline)
     return made
 
 

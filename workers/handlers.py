@@ -9,6 +9,7 @@ from typing import Any
 from trtq.shared.errors import CorruptArtifact, JobFailure
 from trtq.shared.model.conversion import CONVERSION, Conversion
 from trtq.shared.model.cuts import CUT_FOLDER, CUT_RECORD
+from trtq.shared.model.other_shapes import points_of
 from trtq.shared.model.protocol import (
     CACHE_IN,
     CACHE_OTHER,
@@ -166,7 +167,8 @@ def benchmark(attempt: Attempt) -> Ending:
         digest = files_for(spec, engine)[ENGINE_FILE]
         description = f"{toolchain.name} on {gpu.name}, engine file {digest[:12]}"
         shapes = spec.plan.shapes if spec.plan else spec.options.shapes
-        name = CacheName.of("runtime", description, digest, gpu.driver, shapes)
+        points = [point.shapes for point in points_of(spec)]
+        name = CacheName.of("runtime", description, digest, gpu.driver, shapes, *points)
     # An engine holds its conversion already.
     failed = None if RUNTIMES[spec.options.runtime].builds_engines else lay_out_conversion(attempt)
     report = failed or attempt.run_cached("benchmark", name, describe_engine=describe)

@@ -8,9 +8,11 @@ from trtq.shared.errors import CorruptArtifact, DiskFull
 from trtq.shared.files import private_folder
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.measurements import Cause
+from trtq.shared.model.other_shapes import ends_to_verify, points_of
 from trtq.shared.model.protocol import (
     REFERENCE,
     REFERENCE_BATCHES,
+    REFERENCE_POINTS,
     REFERENCE_RANGE,
     REFERENCE_ROWS,
     Clearance,
@@ -67,8 +69,10 @@ def _names(spec: Spec, with_ties: bool = True) -> dict[str, CacheName]:
         names[REFERENCE_BATCHES] = over("a data set", pack, spec.profile)
     if not spec.files_in("inputs/"):
         names[REFERENCE_ROWS] = over("more generated inputs")
-    if spec.options.verify_range and spec.plan:
-        names[REFERENCE_RANGE] = over("a range of shapes", spec.plan.profiles)
+    if ends := ends_to_verify(spec):
+        names[REFERENCE_RANGE] = over("a range of shapes", [end.shapes for end in ends])
+    if points := points_of(spec):
+        names[REFERENCE_POINTS] = over("a grid of shapes", [point.shapes for point in points])
     return names
 
 

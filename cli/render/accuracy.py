@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from trtq.cli.render.terminal import Fact, text
-from trtq.shared.formats.grammar import format_shapes
+from trtq.shared.formats.grammar import format_some_shapes
 from trtq.shared.model.measurements import Accuracy, RequirementCheck, ShapeCheck
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.text import counted, quoted
@@ -18,7 +18,7 @@ def accuracy_facts(accuracy: Accuracy) -> Iterator[Fact]:
     if accuracy.passed is None:
         yield "verified", quoted(check.name for check in accuracy.outputs if check.passed)
     several = len({check.profile for check in accuracy.shapes}) > 1
-    yield from (("range", _shape(check, several)) for check in accuracy.shapes)
+    yield from (("range", _shape(check, several)) for check in accuracy.ends)
     if accuracy.data_digest and accuracy.samples:
         batches = f"{accuracy.batches:,} batches" if accuracy.batches != 1 else "1 batch"
         yield "data", f"{counted(accuracy.samples, 'sample')} in {batches}"
@@ -53,7 +53,7 @@ def _verdict(accuracy: Accuracy) -> Text:
 def _shape(check: ShapeCheck, with_profile: bool) -> Text:
     where = f"profile {check.profile}, " * with_profile + check.end
     return Text.assemble(
-        text(*_VERDICTS[check.passed]), text(f" at {format_shapes(check.shapes)} ({where})")
+        text(*_VERDICTS[check.passed]), text(f" at {format_some_shapes(check.shapes)} ({where})")
     )
 
 

@@ -1,5 +1,6 @@
 """Two sides and what sets them apart, for people."""
 
+from trtq.cli.render.points import point_changes
 from trtq.cli.render.terminal import Row, facts, line, ms, notes, section, size, status
 from trtq.service.rounds.result import Comparison, Side
 from trtq.shared.model.requirements import format_metric
@@ -45,7 +46,8 @@ def comparison(result: Comparison) -> None:
 
 
 def causes(result: Comparison) -> None:
-    """What differs between the sides, and the layers that account for a change."""
+    """The change at each point, what differs between the sides, and the layers behind a change."""
+    point_changes(result.points)
     rows = [[d.name, d.baseline, d.candidate] for d in result.differences]
     section(["what differs", "baseline", "candidate"], rows)
     if result.layers and result.times_differ and result.verdict != "same":

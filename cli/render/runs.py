@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
 from trtq.cli.render import terminal
 from trtq.cli.render.accuracy import accuracy_facts
+from trtq.cli.render.points import points
 from trtq.cli.render.terminal import (
     Fact,
     Row,
@@ -25,7 +25,7 @@ from trtq.cli.render.terminal import (
 from trtq.service.cells import by_cell
 from trtq.service.figures import Cell
 from trtq.shared.errors import Exit
-from trtq.shared.formats.grammar import Shape, format_shapes
+from trtq.shared.formats.grammar import format_some_shapes
 from trtq.shared.model.measurements import Benchmark, Environment, Summary
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.model.results import LIVE, Job, Naming, Run, Support
@@ -35,7 +35,6 @@ from trtq.shared.text import counted, lines, quoted
 from trtq.shared.units import format_joules, format_seconds
 
 _TOP_LAYERS = 5
-_MOST_OUTPUTS = 6
 _HISTOGRAM_BINS = 32
 _VERIFIED = {True: "yes", None: "no", False: "wrong"}
 
@@ -56,6 +55,8 @@ def run_or_job(found: Run | Job) -> None:
             line()
     elif found.jobs:
         cells(found.jobs)
+        for name, own in by_cell(found.jobs).items():
+            points(Cell(name, own), name)
         line()
     notes(found.notes)
     title = f"Run {found.id[:8]} ({found.name}) "
@@ -93,6 +94,7 @@ def job(job: Job) -> None:
         _support(job.support)
     if job.benchmark:
         _latencies(job.benchmark)
+    points(Cell(job.cell, [job]))
 
 
 def _job_facts(job: Job) -> Iterator[Fact]:
@@ -109,9 +111,9 @@ def _job_facts(job: Job) -> Iterator[Fact]:
         yield "wrong", text(f"job {job.found_wrong_by:.8} found its engine wrong", "red")
     yield "progress", " > ".join(step.name for step in job.progress)
     yield "cache", ", ".join(f"{use.kind} {use.state}" for use in job.caches)
-    yield "shapes", format_shapes(job.benchmark.shapes) if job.benchmark else None
+    yield "shapes", format_some_shapes(job.benchmark.shapes) if job.benchmark else None
     yield "generated", quoted(job.generated_inputs)
-    yield "outputs", _some_shapes(job.output_shapes)
+    yield "outputs", format_some_shapes(job.output_shapes)
     if job.accuracy:
         yield from accuracy_facts(job.accuracy)
     if job.benchmark:
@@ -128,13 +130,6 @@ def _job_facts(job: Job) -> Iterator[Fact]:
                 yield "or", f"trtq {kind} {job.id[:8]} to {what}"
         if error.signal:
             yield "log", lines(*error.log_tail[-5:])
-
-
-def _some_shapes(shapes: Mapping[str, Shape]) -> str:
-    """A decoder has two outputs for each of its layers."""
-    more = len(shapes) - _MOST_OUTPUTS
-    shown = format_shapes(dict(islice(shapes.items(), _MOST_OUTPUTS)))
-    return shown + f", and {more} more" * (more > 0)
 
 
 def _device(environment: Environment) -> str:

@@ -90,7 +90,7 @@ def _wanted_rows(
 def _allowed_rows(tensor: Tensor, options: Options, built: ShapePlan | None) -> Shape | None:
     index = options.use_profile
     request = options.profiles[index] if index < len(options.profiles) else options
-    if named := (options.dim | request.dim).get(str(tensor.shape[0])):
+    if isinstance(named := (options.dim | request.dim).get(str(tensor.shape[0])), tuple):
         return named
     if built and index < len(built.profiles):
         return tuple(shape[0] for shape in built.profiles[index][tensor.name])
@@ -136,7 +136,7 @@ def _widened(draft: SpecDraft, data: DataSet, asked: Options, plan: ShapePlan) -
         for axis in range(len(best)):
             extent = None if tensor.holds_shape else tensor.shape[axis]
             if not isinstance(extent, int) and extent not in pinned:
-                sizes = [best[axis], *(shapes[tensor.name][axis] for shapes in seen)]
+                sizes = [low[axis], high[axis], *(shapes[tensor.name][axis] for shapes in seen)]
                 low[axis], high[axis] = min(sizes), max(sizes)
         if (widened := (tuple(low), best, tuple(high))) != bounds:
             wider[tensor.name] = widened

@@ -8,6 +8,7 @@ from trtq.shared.formats.grammar import shell_pair
 from trtq.shared.formats.onnx.patterns import node_names, select
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import ShapePlan
+from trtq.shared.model.specs import Model
 from trtq.shared.model.tensors import Tensor, describe
 from trtq.shared.options import DECLARATIONS, Options, flag_of, negated
 
@@ -68,10 +69,19 @@ def without_unused_calibration(options: Options) -> Options:
     return options.replace(**dict.fromkeys(_CALIBRATION))
 
 
+def check_grid(options: Options, model: Model | None) -> None:
+    if options.at and (model is None or model.function):
+        raise BadInput(
+            "--at needs an ONNX model, since that names the dimensions.",
+            "--model MODEL.onnx for an engine file, or else --shapes, once for each shape",
+        )
+
+
 def check_values(options: Options, inputs: Sequence[Tensor], plan: ShapePlan) -> None:
     """What is generated must not set the amount of work: a length of 1 would time next to none."""
     given = options.input_values
-    if options.inputs and not options.verify_range:
+    generates = options.verify_range or options.at
+    if options.inputs and not generates:
         if given:
             raise BadInput("--inputs and --input-values were both given.", "use one of them")
         return
@@ -82,12 +92,13 @@ def check_values(options: Options, inputs: Sequence[Tensor], plan: ShapePlan) ->
         if name not in open_:
             problem = f"--input-values cannot fill '{name}'.{suggest(name, list(open_))}"
             raise BadInput(problem, f"one of {describe(open_.values())}")
-        filled(open_[name], plan.shapes[name], numbers)
+        for shapes in (plan.shapes, *(point.shapes for point in plan.points)):
+            filled(open_[name], shapes[name], numbers)
     filled_in = {*given, *options.raw_inputs}
     if missing := [t for t in inputs if t.sets_work and t.name not in filled_in]:
         flags = " ".join(f"--input-values {shell_pair(t.name, '=', 'N')}" for t in missing)
         raise BadInput(
             f"how much the model computes depends on the values of {describe(missing)}, so trtq "
             "does not make them up.",
-            f"add {flags}" + ", or give all inputs with --inputs" * (not options.verify_range),
+            f"add {flags}" + ", or give all inputs with --inputs" * (not generates),
         )

@@ -25,7 +25,7 @@ from trtq.storage.leases import parse_route
 from trtq.storage.store import Store
 
 _AT_RUN_TIME = ("plugins", "dynamic_plugins")
-_NOT_FOR_A_REFIT = ("rounds", "each", "export_times", "export_profile", "energy")
+_NOT_FOR_A_REFIT = ("at", "rounds", "each", "export_times", "export_profile", "energy")
 
 
 def _engines_or_file(store: Store, given: PathLike) -> list[Engine] | list[Path]:
@@ -98,7 +98,7 @@ def _request(
     shaping = None
     if model and not model.function:
         if built := stored and stored.spec.plan:
-            within = partial(plan_for_engine, model.inputs, built.profiles)
+            within = partial(plan_for_engine, model.inputs, built.profiles, formulas=built.formulas)
             shaping = Shaping(model.inputs, within, built)
         else:
             # An engine file's ranges are unknown here, so only those that the options give count.

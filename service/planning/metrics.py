@@ -23,8 +23,9 @@ def check_requirements(options: Options, model: Model | None) -> None:
     """What can be told without reading the data."""
     if options.labels and not options.inputs:
         raise BadInput("--labels needs the samples that it labels.", "add --inputs DIR")
-    if not options.verify and (options.require or options.verify_range):
-        refuse_given(options, ["require", "verify_range"], "and --no-verify were both given")
+    if not options.verify:
+        checks = [name for name in ("require", "verify_range") if getattr(options, name)]
+        refuse_given(options, checks, "and --no-verify were both given")
     onnx = model if model and not model.function else None
     names = [*BUILT_IN, *options.own_metrics]
     for wanted in options.requirements:

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtq.service.planning.checks import check_precision, check_values, refuse_given
+from trtq.service.planning.checks import check_grid, check_precision, check_values, refuse_given
 from trtq.service.planning.draft import Shaping, SpecDraft, attach_files
 from trtq.service.planning.metrics import check_coverage, check_requirements
 from trtq.service.planning.models import LocalModel, open_model
@@ -102,6 +102,7 @@ class Planner:
         """
         if not options.energy:
             refuse_given(options, ["energy_window"], "has no effect without --energy")
+        check_grid(options, model)
         check_requirements(options, model)
         draft, labels = SpecDraft(options), None
         if options.inputs and options.raw_inputs:

@@ -1,17 +1,14 @@
 """The whole verdict on two sides: broken, incomparable, or a matter of their times."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from trtq.service.rounds.evidence import DATA_SET, GPU_STATE, Evidence, tally
+from trtq.service.rounds.points import Rule, judge_points
 from trtq.service.rounds.result import Comparison, Difference
 from trtq.shared.model.decisions import Verdict
 from trtq.shared.stats.policy import Policy
-from trtq.shared.stats.spread import Rounds
-from trtq.shared.stats.verdict import Judgement, judge
+from trtq.shared.stats.verdict import judge
 from trtq.shared.text import quoted
-
-Rule = Callable[[Rounds, Rounds, Policy], Judgement]
 
 _MEASURE_AGAIN = (
     " That alone can change a time by several percent. To measure both sides' engines again: "
@@ -51,9 +48,9 @@ def weigh(
     if obstacle:
         verdict, reason = obstacle
     else:
-        timed = rule(before.rounds, after.rounds, policy)
+        timed, points, at = judge_points(baseline, candidate, policy, rule, compute_only)
         verdict, reason = timed.verdict, timed.reason
-        fields = {"change": timed.change, "interval": timed.interval}
+        fields = {"change": timed.change, "interval": timed.interval, "points": points, "at": at}
         fields["rounds_needed"] = None if moved else timed.rounds_needed
         if {*before.job_ids, *baseline.imported} & {*after.job_ids, *candidate.imported}:
             verdict, fields["rounds_needed"] = "inconclusive", None

@@ -11,12 +11,14 @@ from trtq.service.rounds.result import Side
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.formats.trtexec_times import TrtexecRound
 from trtq.shared.model.measurements import Accuracy, Benchmark
+from trtq.shared.model.points import Point
 from trtq.shared.model.requirements import BUILT_IN
 from trtq.shared.model.results import NOT_NEEDED, EngineUse, Job
 from trtq.shared.model.specs import Spec
 from trtq.shared.options import BUILD_GROUPS, flag_of
 from trtq.shared.stats.interval import estimate
 from trtq.shared.stats.policy import DEFAULT_POLICY, Policy
+from trtq.shared.values import fingerprint
 from trtq.storage.store import Store
 
 # These say something about the fleet, and nothing about the model or the toolchain.
@@ -28,6 +30,7 @@ Setup = dict[tuple[str, str], str]
 """Values by group and name, as in `Difference`."""
 DATA_SET = ("option", "data set and labels")
 GPU_STATE = ("measuring", "GPU state")
+POINTS = ("measuring", "points")
 _OR = " | "
 
 
@@ -218,6 +221,7 @@ def _facts_of(job: Job, benchmark: Benchmark) -> Setup:
         ("measuring", "streams"): mode.streams,
         GPU_STATE: mode.state,
         ("measuring", "shapes"): format_shapes(dict(sorted(benchmark.shapes.items()))),
+        POINTS: _grid(job.points),
         ("measuring", "inputs"): benchmark.inputs_digest[:12],
         ("environment", "runtime"): job.toolchain.name if job.toolchain else runtime,
         ("environment", "GPU"): where.gpu,
@@ -243,7 +247,18 @@ def _facts_of_job(job: Job) -> Setup:
 
 def _facts_of_file(imported: TrtexecRound) -> Setup:
     copies = imported.timed_copies
-    return {} if copies is None else {("measuring", "timed copies"): _switch(copies)}
+    timed_copies = {} if copies is None else {("measuring", "timed copies"): _switch(copies)}
+    return {POINTS: _grid(())} | timed_copies
+
+
+def _grid(points: Sequence[Point]) -> str:
+    """Equal for grids with the same points, in whatever order."""
+    if not points:
+        return "none"
+    sizes = {name: sorted({point.dims[name] for point in points}) for name in points[0].dims}
+    axes = " ".join(f"{name}={','.join(map(str, sizes[name]))}" for name in sorted(sizes))
+    digest = fingerprint(sorted(sorted(point.dims.items()) for point in points))
+    return f"{len(points)} of {axes} [{digest[:6]}]"
 
 
 def _facts_of_spec(spec: Spec) -> Setup:

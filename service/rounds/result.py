@@ -3,7 +3,9 @@
 from typing import Literal
 
 from trtq.shared.errors import Exit
+from trtq.shared.formats.grids import Dims
 from trtq.shared.model.decisions import Decision, Interval, Verdict, exit_code_of
+from trtq.shared.stats.verdict import TimeVerdict
 from trtq.shared.values import Value
 
 
@@ -63,6 +65,18 @@ class Remainder(Value):
     share: float
 
 
+class PointChange(Value):
+    """The verdict on the times at one point of --at."""
+
+    dims: Dims
+    """Empty for the timed shapes, where those are no point."""
+    verdict: TimeVerdict
+    change: float
+    interval: Interval
+    baseline_ms: float
+    candidate_ms: float
+
+
 class Comparison(Decision):
     kind: Literal["compare"] = "compare"
     id: str | None = None
@@ -75,6 +89,9 @@ class Comparison(Decision):
     threshold: float
     baseline: Side
     candidate: Side
+    points: tuple[PointChange, ...] = ()
+    at: Dims | None = None
+    """The point that `change` is of, unless that has the timed shapes, which the sides describe."""
     paired: bool = False
     rounds_needed: int | None = None
     differences: tuple[Difference, ...] = ()
@@ -109,8 +126,11 @@ class Comparison(Decision):
 
     @property
     def times_differ(self) -> bool:
-        """The interval excludes 0. If it does not, the layers' shares are shares of noise."""
-        return self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+        """The interval excludes 0. If it does not, the layers' shares are shares of noise.
+
+        Layers are timed only at the timed shapes, so a change at another point does not count.
+        """
+        return not self.at and bool(self.interval and not self.interval[0] <= 0 <= self.interval[1])
 
     @property
     def exit_code(self) -> Exit:

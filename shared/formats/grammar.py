@@ -3,9 +3,11 @@
 import re
 import shlex
 from collections.abc import Mapping
+from itertools import islice
 
 Shape = tuple[int, ...]
 
+_MOST_SHOWN = 6
 _MAX_EXTENT = 2**63 - 1
 _QUOTED = re.compile(r"""\s*(['"])((?:(?![,\s]\1).)*?[,\s]?)\1(?=\s*[:=,]|\s*$)""", re.DOTALL)
 """A quoted name ends at the latest at a quote that could open the next, which keeps a search linear."""
@@ -62,6 +64,11 @@ def parse_range(text: str) -> tuple[int, int, int]:
     return low, best, high
 
 
+def parse_dimension(text: str) -> tuple[int, int, int] | str:
+    """Reads `N` or `MIN:OPT:MAX`. What has a name in it, as `past+new`, is a formula."""
+    return text.strip() if re.search(r"\b[^\W\d]", text) and ":" not in text else parse_range(text)
+
+
 def format_shape(shape: tuple[int | str | None, ...]) -> str:
     extents = ["?" if extent is None else str(extent) for extent in shape]
     if any(isinstance(extent, str) for extent in shape):
@@ -87,3 +94,10 @@ def shell_pair(name: str, separator: str, value: str) -> str:
 
 def format_shapes(shapes: Mapping[str, Shape]) -> str:
     return ",".join(f"{format_name(name)}:{format_shape(shape)}" for name, shape in shapes.items())
+
+
+def format_some_shapes(shapes: Mapping[str, Shape]) -> str:
+    """For people. A decoder has two inputs and two outputs for each of its layers."""
+    more = len(shapes) - _MOST_SHOWN
+    shown = format_shapes(dict(islice(shapes.items(), _MOST_SHOWN)))
+    return shown + f", and {more} more" * (more > 0)

@@ -25,7 +25,7 @@ class Cause(StrEnum):
     TIES = "ties"
     """The outputs differ, and too many near ties leave open whether they may."""
     SHAPE_CANNOT_RUN = "shape_cannot_run"
-    """The reference cannot run one of the shapes that --verify-range asks for."""
+    """The reference cannot run an end of the range, or a point of --at."""
 
 
 Wrongness = Literal["shape", "not_finite", "values"]
@@ -68,11 +68,11 @@ class Launches(Value):
 
 
 class ShapeCheck(Value):
-    """The verdict at one end of a profile's range."""
+    """The verdict at one end of a profile's range, or at a point of --at."""
 
     profile: int
     end: str
-    """`min`, `opt` or `max`."""
+    """`min`, `opt`, `max` or `point`."""
     shapes: dict[str, Shape]
     passed: bool | None = None
     relative_error: float | None = None
@@ -104,7 +104,7 @@ class Accuracy(Value):
     outputs: tuple[OutputCheck, ...] = ()
     launches: Launches | None = None
     shapes: tuple[ShapeCheck, ...] = ()
-    """What --verify-range checked."""
+    """What was checked beside the timed shapes."""
     metrics: dict[str, float] = {}
     """Every figure that could be computed, by name: `cosine`, `top1`, a user's own."""
     metric_outputs: dict[str, tuple[str, ...]] = {}
@@ -120,6 +120,10 @@ class Accuracy(Value):
     """
     data_digest: str | None = None
     """Equal where metrics come from the same data set and labels. None without either."""
+
+    @property
+    def ends(self) -> list[ShapeCheck]:
+        return [check for check in self.shapes if check.end != "point"]
 
     @property
     def required_outputs(self) -> set[str]:

@@ -6,8 +6,11 @@ from typing import Any, NoReturn
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.formats.grammar import Shape, format_shape, shell_pair
-from trtq.shared.model.dimensions import Formula, Range, flag_for, is_batch
+from trtq.shared.formats.grids import Dims, combinations, format_dims
+from trtq.shared.model.dimensions import MISWRITTEN, Range, flag_for, formulas_among, is_batch
+from trtq.shared.model.points import PlannedPoint
 from trtq.shared.model.tensors import Tensor, describe
+from trtq.shared.options import Options
 from trtq.shared.options.model import ProfileRequest, ShapeOptions
 from trtq.shared.text import counted, quoted
 from trtq.shared.values import Value
@@ -23,32 +26,59 @@ class ShapePlan(Value):
     """Empty when no input is dynamic."""
     shapes: dict[str, Shape] = {}
     """What to run: every input's extents, or its values where those are a shape."""
+    points: tuple[PlannedPoint, ...] = ()
+    formulas: dict[str, str] = {}
+    """Those that --dim gave, which hold for the engine's later benchmarks too."""
     notes: tuple[str, ...] = ()
 
 
-def plan_shapes(inputs: Sequence[Tensor], options: ShapeOptions) -> ShapePlan:
-    resolver = _Resolver(inputs, options)
+def plan_shapes(inputs: Sequence[Tensor], options: Options) -> ShapePlan:
+    resolver = _Resolver(inputs, options, {})
     if options.profiles and (options.min_shapes or options.opt_shapes or options.max_shapes):
         resolver.refuse("--profile and top-level shape ranges were both given.", "use one form")
     several = [one.model_copy(update={"dim": options.dim | one.dim}) for one in options.profiles]
     requests: Sequence[Request] = several if several else (options,)
     profiles = tuple(map(resolver.profile, requests))
-    chosen = resolver.choose(profiles, {})
-    notes = tuple(dict.fromkeys(resolver.notes))
-    return ShapePlan(profiles=profiles if profiles[0] else (), shapes=chosen, notes=notes)
+    plan = resolver.plan(profiles, {})
+    return plan if profiles[0] else plan.model_copy(update={"profiles": ()})
 
 
 def plan_for_engine(
-    inputs: Sequence[Tensor], profiles: Sequence[Profile], options: ShapeOptions
+    inputs: Sequence[Tensor],
+    profiles: Sequence[Profile],
+    options: Options,
+    formulas: Mapping[str, str] | None = None,
 ) -> ShapePlan:
     """Chooses shapes within the profiles that an engine was built with."""
-    resolver = _Resolver(inputs, options)
-    resolver.check_dimensions(options.dim)
-    ranged = any(low != high for low, _, high in options.dim.values())
+    resolver = _Resolver(inputs, options, formulas or {})
+    ranges = resolver.ranges_in(options)
+    ranged = any(low != high for low, _, high in ranges.values())
     if ranged or options.profiles or options.min_shapes or options.opt_shapes or options.max_shapes:
         resolver.refuse("a built engine's ranges cannot change.", "give --shapes or --dim NAME=N")
-    sizes = {name: size for name, (size, _, _) in options.dim.items()}
-    return ShapePlan(profiles=tuple(profiles), shapes=resolver.choose(profiles or [{}], sizes))
+    plan = resolver.plan(profiles or [{}], {name: size for name, (size, _, _) in ranges.items()})
+    return plan.model_copy(update={"profiles": tuple(profiles)})
+
+
+def profile_for(
+    dims: Dims, shapes: Mapping[str, Shape], profiles: Sequence[Profile], preferred: int
+) -> int:
+    """The profile that runs a point: the `preferred` one if it can, and else the first that can."""
+    misses = []
+    for index in sorted(range(len(profiles)), key=lambda index: index != preferred):
+        outside = (
+            item for item in profiles[index].items() if not _within(shapes[item[0]], item[1])
+        )
+        if (miss := next(outside, None)) is None:
+            return index
+        name, (low, _, high) = miss
+        misses.append(
+            f"profile {index} takes '{name}' from {format_shape(low)} to {format_shape(high)}, "
+            f"not {format_shape(shapes[name])}"
+        )
+    raise BadInput(
+        f"the point {format_dims(dims)} is outside every profile: {'; '.join(misses)}.",
+        "leave it out of --at, or build with a range that covers it",
+    )
 
 
 def shape_for(input: str, given: Mapping[str, Shape]) -> Shape | None:
@@ -60,13 +90,19 @@ def shape_for(input: str, given: Mapping[str, Shape]) -> Shape | None:
 
 
 class _Resolver:
-    def __init__(self, inputs: Sequence[Tensor], options: ShapeOptions) -> None:
+    def __init__(
+        self, inputs: Sequence[Tensor], options: Options, formulas: Mapping[str, str]
+    ) -> None:
         self.inputs = {tensor.name: tensor for tensor in inputs}
         self.options, self.shapes = options, self.by_name(options.shapes, "--shapes")
         self.notes: list[str] = []
         self.dimensions = sorted({e for t in inputs for e in t.shape if isinstance(e, str)})
-        parsed = {name: Formula.parse(name, self.dimensions) for name in self.dimensions}
-        self.formulas = {name: formula for name, formula in parsed.items() if formula}
+        own = {name: text for name, text in options.dim.items() if isinstance(text, str)}
+        self.given_formulas = {**formulas, **own}
+        self.formulas = formulas_among(self.dimensions, self.given_formulas)
+        self.grid = combinations(options.at)
+        for dims in self.grid:
+            self.check_dimensions({name: (size,) * 3 for name, size in dims.items()}, "--at")
 
     def refuse(self, problem: str, hint: str) -> NoReturn:
         raise BadInput(f"{problem} The inputs are: {describe(self.inputs.values())}.", hint)
@@ -99,16 +135,33 @@ class _Resolver:
             if size < 0:
                 self.refuse(f"{given}, which has a negative size.", "give the size to use")
 
-    def check_dimensions(self, dim: Mapping[str, Range]) -> None:
-        names = self.dimensions
+    def ranges_in(self, request: Request) -> dict[str, Range]:
+        """What its --dim says, apart from formulas."""
+        ranges = {}
+        for name, given in request.dim.items():
+            self._check_name(name, "--dim")
+            if not isinstance(given, str):
+                ranges[name] = given
+            elif given != self.given_formulas.get(name):
+                hint = f"--dim {shell_pair(name, '=', given)}, outside --profile"
+                self.refuse(f"a formula for '{name}' holds in every profile.", hint)
+        self.check_dimensions(ranges, "--dim")
+        return ranges
+
+    def _check_name(self, name: str, flag: str) -> None:
+        if name not in (names := self.dimensions):
+            self.refuse(
+                f"no input has a dimension '{name}'.{suggest(name, names)}",
+                f"{flag} with one of {quoted(names)}" if names else f"leave out {flag}",
+            )
+
+    def check_dimensions(self, dim: Mapping[str, Range], flag: str) -> None:
         for name, (low, best, high) in dim.items():
-            if name not in names:
-                self.refuse(
-                    f"no input has a dimension '{name}'.{suggest(name, names)}",
-                    f"--dim with one of {quoted(names)}" if names else "leave out --dim",
-                )
+            self._check_name(name, flag)
             # A cache may be empty, but not all that the model is given.
             nothing = high == 0 and all(name in t.shape for t in self.inputs.values() if t.shape)
+            if nothing and flag == "--at":
+                self.refuse(f"at {name}=0, every input is empty.", "leave that size out of --at")
             if not 0 <= low <= best <= high or nothing:
                 self.refuse(
                     f"the range {low}:{best}:{high} of '{name}' is empty or out of order.",
@@ -131,26 +184,37 @@ class _Resolver:
         return sizes
 
     def profile(self, request: Request) -> Profile:
-        self.check_dimensions(request.dim)
-        explicit, shapes = self._explicit_bounds(request), self.shapes
+        asked, explicit = self.ranges_in(request), self._explicit_bounds(request)
+        shapes, timed = self.shapes, self._named_sizes(self.shapes)
         low, best, high = (
             self._named_sizes({name: bounds[end] for name, bounds in explicit.items()})
             for end in range(3)
         )
-        ranges = {name: (size, size, size) for name, size in self._named_sizes(shapes).items()}
-        ranges |= request.dim | {name: (low[name], best[name], high[name]) for name in best}
-        for name in request.dim.keys() & best.keys():
-            if ranges[name] != request.dim[name]:
+        following = {name for name, each in self.formulas.items() if each.holds(name, timed)}
+        ranges = {name: (size, size, size) for name, size in timed.items() if name not in following}
+        ranges |= self._covering_the_grid(timed)
+        ranges |= asked | {name: (low[name], best[name], high[name]) for name in best}
+        for name in asked.keys() & best.keys():
+            if ranges[name] != asked[name]:
                 self.refuse(f"--dim and the shape ranges disagree on '{name}'.", "drop one of them")
         dynamic = {name: tensor for name, tensor in self.inputs.items() if tensor.dynamic}
         unshaped = [t for name, t in dynamic.items() if name not in explicit and name not in shapes]
         ranges = self._defaults(unshaped, ranges) | ranges
         # A size that was given for a formula stands, since exporters do write wrong ones.
-        ranges |= {n: self._worked_out(n, ranges) for n in self.formulas if n not in ranges}
+        for name in self.formulas:
+            ranges[name] = ranges.get(name) or self._worked_out(name, ranges)
         return {
             name: explicit.get(name) or _bounds(tensor, ranges, shapes.get(name))
             for name, tensor in dynamic.items()
         }
+
+    def _covering_the_grid(self, timed: Dims) -> dict[str, Range]:
+        """For dimensions of --at that are given no range. It is tuned for `timed`, or the last point."""
+        ranges = {}
+        for name, last in self.grid[-1].items() if self.grid else ():
+            sizes = [best := timed.get(name, last), *(dims[name] for dims in self.grid)]
+            ranges[name] = min(sizes), best, max(sizes)
+        return ranges
 
     def _explicit_bounds(self, request: Request) -> Profile:
         lows = self.by_name(request.min_shapes, "--min-shapes")
@@ -185,7 +249,7 @@ class _Resolver:
             for axis, extent in enumerate(() if tensor.holds_shape else tensor.shape):
                 if isinstance(extent, int) or extent in ranges or extent in self.formulas:
                     continue
-                flag = flag_for(tensor, name := extent or "")
+                flag = flag_for(tensor, name := extent or "", self.dimensions)
                 if is_batch(axis, name):
                     note = f"No batch size was given, so using batch 1 ({flag} sets it)."
                     self.notes.append(note)
@@ -201,37 +265,55 @@ class _Resolver:
         return defaults
 
     def _worked_out(self, name: str, ranges: Mapping[str, Range]) -> Range:
-        formula = self.formulas[name]
+        formula, meant = self.formulas[name], MISWRITTEN.get(name)
+        if meant and name not in self.given_formulas and "sequence_length" in formula.variables:
+            self.notes.append(f"The dimension '{name}' is taken as '{meant}', which Optimum means.")
         return formula.range(ranges) or self.refuse(
             f"the dimension '{name}' has no valid size at those of {quoted(formula.variables)}.",
             f"change them, or add --dim {shell_pair(name, '=', 'N')}",
         )
 
-    def _following(self, profile: Profile, named: Mapping[str, int]) -> dict[str, int]:
-        """The formulas' sizes, where `named` moves their variables from the tuned ones."""
-        tuned = self._named_sizes({name: bounds[1] for name, bounds in profile.items()})
-        found = {}
-        for name in self.formulas.keys() & tuned.keys():
-            before, after = (self.formulas[name].size(s) for s in (tuned, {**tuned, **named}))
-            if before is not None and after is not None:
-                found[name] = tuned[name] + after - before
-        return found
+    def _moved(self, shapes: Mapping[str, Shape], sizes: Mapping[str, int]) -> dict[str, Shape]:
+        """The shapes with other sizes for some dimensions. Formulas move by as much as their values."""
+        old = self._named_sizes(shapes)
+        new: dict[Any, int] = {**old, **sizes}
+        for name, formula in self.formulas.items():
+            before, after = formula.size(old), formula.size(new)
+            if name in old and name not in sizes and before is not None and after is not None:
+                new[name] += after - before
+        return {
+            name: shape
+            if self.inputs[name].holds_shape
+            else tuple(map(new.get, self.inputs[name].shape, shape))
+            for name, shape in shapes.items()
+        }
 
-    def choose(self, profiles: Sequence[Profile], sizes: Mapping[str, int]) -> dict[str, Shape]:
+    def plan(self, profiles: Sequence[Profile], sizes: Mapping[str, int]) -> ShapePlan:
+        timed, points = self._choose(profiles, sizes), []
+        for dims in self.grid:
+            shapes = self._moved(timed, dims)
+            index = profile_for(dims, shapes, profiles, self.options.use_profile)
+            points.append(PlannedPoint(dims=dims, shapes=shapes, profile=index))
+        return ShapePlan(
+            profiles=tuple(profiles),
+            shapes=timed,
+            points=tuple(points),
+            formulas=self.given_formulas,
+            notes=tuple(dict.fromkeys(self.notes)),
+        )
+
+    def _choose(self, profiles: Sequence[Profile], sizes: Mapping[str, int]) -> dict[str, Shape]:
         """The shapes to run, within the profile that --use-profile names."""
         if (index := self.options.use_profile) >= len(profiles):
             self.refuse(f"there is no profile {index}.", f"--use-profile below {len(profiles)}")
-        given = {**sizes, **self._named_sizes(self.shapes)}
-        named: dict[Any, int] = self._following(profiles[index], given) | given
+        tuned = {name: bounds[1] for name, bounds in profiles[index].items()}
+        moved = self._moved(tuned, {**sizes, **self._named_sizes(self.shapes)})
         chosen = {}
         for name, tensor in self.inputs.items():
             if (bounds := profiles[index].get(name)) is None:
                 chosen[name] = tensor.fixed_shape
                 continue
-            shape = bounds[1]
-            if not tensor.holds_shape:
-                shape = tuple(map(named.get, tensor.shape, shape))
-            chosen[name] = shape = self.shapes.get(name, shape)
+            chosen[name] = shape = self.shapes.get(name, moved[name])
             if not _within(shape, bounds):
                 self.refuse(
                     f"the shape {format_shape(shape)} of '{name}' is outside the profile, which "

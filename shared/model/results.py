@@ -8,6 +8,7 @@ from trtq.shared.errors import Exit
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.complaints import Complaint
 from trtq.shared.model.measurements import Accuracy, Benchmark, Cause
+from trtq.shared.model.points import Point
 from trtq.shared.model.routing import Offer, Toolchain
 from trtq.shared.model.specs import Files, Kind, Spec
 from trtq.shared.values import Json, Value
@@ -96,6 +97,10 @@ class Outcome(Value):
     engine: EngineUse | None = None
     accuracy: Accuracy | None = None
     benchmark: Benchmark | None = None
+    points: tuple[Point, ...] = ()
+    """Those of --at."""
+    shape_change_ms: float | None = None
+    """How much longer a request takes, with no CUDA graph, if the one before had other shapes."""
     generated_inputs: tuple[str, ...] = ()
     """The inputs whose values came from --seed."""
     output_shapes: dict[str, Shape] = {}

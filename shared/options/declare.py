@@ -143,7 +143,7 @@ Names = Annotated[tuple[str, ...], AS_LIST]
 PerName = Annotated[dict[str, str], per_name()]
 Toggles = Annotated[dict[str, bool], BeforeValidator(_toggles)]
 Shapes = Annotated[dict[str, tuple[int, ...]], per_name(grammar.parse_shape)]
-Ranges = Annotated[dict[str, tuple[int, int, int]], per_name(grammar.parse_range, "=")]
+Ranges = Annotated[dict[str, tuple[int, int, int] | str], per_name(grammar.parse_dimension, "=")]
 _Path = Annotated[str, BeforeValidator(lambda value: value and str(value))]
 File = _Path | None
 FileList = Annotated[tuple[_Path, ...], BeforeValidator(_items)]

@@ -54,7 +54,9 @@ class ShapeOptions(Group):
         SHAPES,
     )
     dim: Ranges = option(
-        "The size or range of a named dimension, in every input.", metavar="NAME=N|MIN:OPT:MAX"
+        "The size or range of a named dimension, in every input, or a formula of others, such as "
+        "total=past+new.",
+        metavar="NAME=N|MIN:OPT:MAX",
     )
     min_shapes: Shapes = option("The smallest shapes.", "--minShapes", SHAPES)
     opt_shapes: Shapes = option("The shapes to tune for.", "--optShapes", SHAPES)

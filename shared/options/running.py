@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from trtq.shared.formats.grids import MOST_POINTS, parse_axes
 from trtq.shared.model.runtimes import RUNTIMES, TENSORRT
 from trtq.shared.options.declare import (
     AS_LIST,
@@ -52,8 +53,9 @@ class VerifyOptions(Group):
     )
     seed: Annotated[int, Field(ge=0, lt=2**63)] = option("Seed of the generated inputs.", default=0)
     verify: bool = option("Compare every output with ONNX Runtime's.", default=True)
-    verify_range: bool = option(
-        "Also verify each profile's smallest, tuned and largest shapes.", default=False
+    verify_range: bool | None = option(
+        "Also verify each profile's smallest, tuned and largest shapes, as is the default for "
+        "an engine with a range."
     )
     verify_launches: Annotated[int | None, Field(ge=1, le=100_000)] = option(
         "Launches to verify on each stream, before the timing and again after it."
@@ -69,6 +71,11 @@ class BenchmarkOptions(Group):
         "What runs the model. ONNX Runtime uses the CPU.",
         choices=tuple(RUNTIMES),
         default=TENSORRT.name,
+    )
+    at: Annotated[dict[str, str], BeforeValidator(parse_axes)] = option(
+        f"Also verify and time these sizes of a dimension. Repeat it for a grid of up to {MOST_POINTS} "
+        "points. In new/past=128/0,1/128, two dimensions move together.",
+        metavar="DIM=A,B",
     )
     include_copies: bool = option(
         "Time the copies to and from the GPU too.", "--includeDataTransfers", default=False

@@ -43,7 +43,9 @@ def value_in_list(name: str, value: Any) -> str:
 
 def _values(name: str, value: Any) -> Iterator[str]:
     """One for each time that the flag is given."""
-    if isinstance(value, dict):
+    if name == "at":
+        yield from (f"{axis}={sizes}" for axis, sizes in value.items())
+    elif isinstance(value, dict):
         yield from (_pair(name, *item) for item in value.items())
     elif not isinstance(value, list):
         yield str(value).removesuffix(".0") if isinstance(value, float) else str(value)
@@ -56,7 +58,7 @@ def _values(name: str, value: Any) -> Iterator[str]:
 def _pair(option: str, name: str, value: Any) -> str:
     if isinstance(value, bool):
         return f"{'+' if value else '-'}{name}"
-    if option == "dim":
+    if option == "dim" and not isinstance(value, str):
         value = value[0] if len(set(value)) == 1 else ":".join(map(str, value))
     elif option == "dimension_names":
         value = "/".join(value)

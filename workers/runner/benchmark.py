@@ -15,6 +15,7 @@ from trtq.shared.model.protocol import SAMPLES
 from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.options.running import MOST_SAMPLES
 from trtq.shared.stats.latency import explain, is_stable, percentile, summarize
+from trtq.shared.values import Json
 from trtq.workers.runner.energy import measure_energy, required_counter
 from trtq.workers.runner.session import LayerTimes, Session, Timing
 from trtq.workers.runner.verification import Verification
@@ -26,8 +27,9 @@ def benchmark(work: Work, session: Session) -> None:
     verification = Verification(work, session)
     work.set_alone(True)
     with work.phase("Measuring"):
-        timing = _less_the_neighbours(work, session.measure())
+        timing = session.measure()
     verification.check_again()
+    timing = _less_the_neighbours(work, _with_disturbances(timing, verification.grid.measure()))
     if verification.may_take_long:
         work.set_alone(False)
     verification.finish()
@@ -42,6 +44,18 @@ def benchmark(work: Work, session: Session) -> None:
         with work.phase("Timing layers"):
             layers = session.time_layers(timing)
     _record(work, session, timing, layers, energy)
+
+
+def _with_disturbances(timing: Timing, at_points: Sequence[Json]) -> Timing:
+    """Whatever disturbed one point has disturbed the round. `at_points` are their environments."""
+    environment = dict(timing.environment)
+    for each in at_points:
+        if others := each.get("other_processes"):
+            environment["other_processes"] = max(others, environment.get("other_processes") or 0)
+        if reasons := each.get("throttle_reasons"):
+            both = {*reasons, *environment.get("throttle_reasons", ())}
+            environment["throttle_reasons"] = tuple(sorted(both))
+    return replace(timing, environment=environment)
 
 
 def _less_the_neighbours(work: Work, timing: Timing) -> Timing:

@@ -38,6 +38,8 @@ class Evaluation:
         self._card.usual = reference.usual if reference else {}
         self.required_outputs = self._card.required_outputs
         """Those for which a requirement replaces the element check."""
+        self.shapes_run = [session.shapes]
+        """The distinct shapes of the batches."""
 
     def finish(self, timed: Accuracy, check: ElementCheck) -> Accuracy:
         """Adds the other batches, the metrics and the requirements to the `timed` batch's verdict."""
@@ -49,6 +51,8 @@ class Evaluation:
             fit = Fit(session.inputs, session.shapes, session.profile)
             references = read_pack(work.folder / REFERENCE_BATCHES) if self._reference else None
             for piece, outputs in run_pieces(work, fit, "Running the data set", session.infer):
+                if (shapes := all_shapes(piece.feed, session.inputs)) not in self.shapes_run:
+                    self.shapes_run.append(shapes)
                 reference = Expected.from_arrays(next(references).arrays) if references else None
                 card.add(piece, outputs, reference.outputs if reference else None)
                 verdict = check(outputs, reference) if work.options.verify else timed

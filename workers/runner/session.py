@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from trtq.shared.formats.arrays import Array
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.measurements import LayerTime, Memory, Mode, TwoSpeeds
+from trtq.shared.model.points import PlannedPoint
 from trtq.shared.model.profiles import Profile
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.stats.latency import Samples
@@ -25,7 +26,7 @@ class Timing:
     mode: Mode
     environment: Json
     """The fields of `Environment` that only the runtime knows."""
-    load_seconds: float
+    load_seconds: float = 0
     memory: Memory | None = None
     two_speeds: TwoSpeeds | None = None
     as_loaded: Sequence[float] = ()
@@ -37,6 +38,21 @@ class LayerTimes:
     alone: tuple[LayerTime, ...] = ()
     passes: int = 0
     in_graph: tuple[LayerTime, ...] = ()
+
+
+class PreparedPoint(ABC):
+    """A session made ready for the shapes of one point. Points share memory, so each call feeds it."""
+
+    profile: int
+    first_request_ms: float
+
+    @abstractmethod
+    def launch(self, feed: Feed) -> list[Outputs]:
+        """Runs once on each stream, in the very way that is timed."""
+
+    @abstractmethod
+    def measure(self, feed: Feed) -> tuple[Timing, list[Outputs]]:
+        """Call it after the session's own `measure`. Also gives the outputs of the last launch."""
 
 
 class Session(ABC):
@@ -59,6 +75,14 @@ class Session(ABC):
     @abstractmethod
     def measure(self) -> Timing:
         """Warms up, and times `feed`."""
+
+    @abstractmethod
+    def prepare_point(self, point: PlannedPoint, feed: Feed) -> PreparedPoint:
+        """Does all that is slow, such as compiling kernels, so that no turn has to."""
+
+    @abstractmethod
+    def time_requests(self, feed: Feed, profile: int) -> tuple[float, float]:
+        """The milliseconds of two plain requests in a row, by the wall clock, with no copies."""
 
     def run_back_to_back(self, inferences: int) -> int:
         """Runs `feed` at least that often, as fast as it can, and returns how often."""

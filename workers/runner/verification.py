@@ -8,6 +8,7 @@ from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import read_arrays, write_arrays
 from trtq.shared.formats.batches import read_pack
 from trtq.shared.model.measurements import Accuracy, Cause, OutputCheck
+from trtq.shared.model.other_shapes import ends_to_verify
 from trtq.shared.model.protocol import REFERENCE, REFERENCE_BATCHES, REFERENCE_ROWS, RESULT_FILES
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.options.running import DEFAULT_LAUNCHES
@@ -22,10 +23,11 @@ from trtq.shared.verification.expected import Expected, usual_rows
 from trtq.shared.verification.launches import LaunchTally
 from trtq.shared.verification.tolerance import Arrays
 from trtq.workers.runner.evaluation import Evaluation
+from trtq.workers.runner.grid import Grid
 from trtq.workers.runner.inputs import generated_inputs
 from trtq.workers.runner.more_rows import stacked
 from trtq.workers.runner.session import Outputs, Session
-from trtq.workers.runner.shape_range import with_range
+from trtq.workers.runner.shape_range import note_gaps, verify_ends, with_shapes
 from trtq.workers.runner.work import Work
 
 _FEWEST_LAUNCHES = 2
@@ -39,6 +41,8 @@ class Verification:
 
     def __init__(self, work: Work, session: Session) -> None:
         self._work, self._session, self._options = work, session, work.options
+        # Before the wait for the reference, so that kernels are compiled while that is computed.
+        self.grid = Grid(work, session)
         with work.phase("Verifying"):
             self._first, *others = session.launch()
             write_arrays(work.folder / RESULT_FILES["outputs"], self._first)
@@ -53,7 +57,8 @@ class Verification:
             self._unsteady = 0
             self._tally = LaunchTally(self._first, self._check_launch, self._like_first)
             self._launched_before = self._launch_more(others, done=1)
-        if self._tally.wrong:
+            self.grid.verify(self._check, has_reference=expected is not None)
+        if self._tally.wrong or self.grid.wrong:
             self.finish()  # The metrics tell how wrong it is.
 
     def check_again(self) -> None:
@@ -69,8 +74,8 @@ class Verification:
     @property
     def may_take_long(self) -> bool:
         """Whether `finish` has more to run: a data set, other shapes, or the user's own metrics."""
-        options = self._options
-        return bool(BATCHES_FILE in self._work.spec.files or options.verify_range or options.metric)
+        spec = self._work.spec
+        return bool(BATCHES_FILE in spec.files or ends_to_verify(spec) or self._options.metric)
 
     def finish(self) -> None:
         """Runs other shapes and the data set, after the timing so as not to disturb it."""
@@ -79,9 +84,12 @@ class Verification:
             if self._tally.outputs is not self._first:
                 write_arrays(work.folder / RESULT_FILES["outputs"], self._tally.outputs)
             timed = self._with_more_rows(self._tally.accuracy())
-            if self._options.verify_range and self._expected:
-                timed = with_range(work, self._session, timed, self._check)
+            # By default, a requirement replaces the check of an output's values at every shape.
+            required = () if self._options.verify_range else self._evaluation.required_outputs
+            ends = verify_ends(work, self._session, self._check) if self._expected else []
+            timed = with_shapes(with_shapes(timed, ends, required), self.grid.findings)
             accuracy = self._evaluation.finish(timed, self._check)
+            note_gaps(work, accuracy, self._evaluation.shapes_run)
             if not any(array.size for array in self._first.values()):
                 accuracy = unless_empty(accuracy)
             work.found["accuracy"] = accuracy

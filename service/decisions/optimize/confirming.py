@@ -161,4 +161,4 @@ def _only_timed(request: Request, shapes: dict[str, tuple[int, ...]]) -> Request
     files = {name: digest for name, digest in spec.files.items() if not name.startswith("inputs/")}
     plan = spec.plan.model_copy(update={"shapes": shapes})
     request = request.with_spec(files=files, plan=plan, requested=spec.requested)
-    return reruns.with_options(request, ("inputs", "raw_inputs", "verify_range"), verify=False)
+    return reruns.with_options(request, ("inputs", "raw_inputs"), verify=False)

@@ -128,6 +128,7 @@ def _by_precision(context: Context, model: PathLike, options: Options) -> dict[s
     local = planner.open(model).model
     if local.function:
         raise BadInput("optimize rewrites a graph, so it needs an ONNX model.", "export it to ONNX")
+    refuse_given(options, ["at"], "times many shapes, and optimize searches at one")
     precisions = [options.precision]
     if not options.precision and local.precision == "fp32":
         narrow = ["fp16", "bf16", *(QUANTIZED if options.calibration_data else ())]
@@ -138,16 +139,13 @@ def _by_precision(context: Context, model: PathLike, options: Options) -> dict[s
                 "add --inputs DIR --require 'cosine>=0.99', or leave out --calibration-data",
             )
 
-    def request(precision: str | None, **more: bool) -> Request:
-        own = options.replace(precision=precision, **more)
+    def request(precision: str | None) -> Request:
+        own = options.replace(precision=precision)
         if len(precisions) > 1:
             own = without_unused_calibration(own if precision else own.replace(keep_fp32=None))
         return planner.model_request("submit", model, own)
 
-    plan = request(precisions[0]).spec.plan
-    bounds = [each for profile in (plan.profiles if plan else ()) for each in profile.values()]
-    ends = {"verify_range": True} if any(low != high for low, _, high in bounds) else {}
-    requests = [request(precision, **ends) for precision in precisions]
+    requests = map(request, precisions)
     return {each.spec.precision: each for each in requests}
 
 

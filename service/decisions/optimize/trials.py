@@ -92,7 +92,7 @@ class Trials:
         place = replace(self._place, route=self._place.route.narrowed(needs))
         *build, first = round_jobs(request, place, cell, cold=True)
         # The first measurement has checked the engine in full.
-        brief = with_options(request, ("verify_range",), layer_times=False, verify_launches=1)
+        brief = with_options(request, verify_range=False, layer_times=False, verify_launches=1)
         again = replace(round_jobs(brief, place, cell, cold=True)[-1], depends_on=first.depends_on)
         later = range(2, _MEASUREMENTS + 1)
         return [*build, first, *(replace(again, id=new_id(), round=n) for n in later)]

@@ -110,7 +110,9 @@ class RepairReplay:
         fp32 = with_options(uncalibrated, PrecisionOptions.model_fields, rtol=self._terms.rtol)
         # The check is off, since an engine that fails it is not timed.
         narrow = replace(request, spec=reruns.on_the_timed_batch(spec))
-        narrow = with_options(narrow, without=("verify_range", "verify_launches"), verify=False)
+        narrow = with_options(
+            narrow, without=("at", "verify_range", "verify_launches"), verify=False
+        )
         jobs = [reruns.cpu_job("survey", request, place, names[0])]
         jobs += round_jobs(fp32, place, names[1]) + round_jobs(narrow, place, names[2])
         raise Unanswered(jobs, f"Surveying the values, and timing fp32 and {spec.converts_to}.")

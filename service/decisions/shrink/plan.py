@@ -113,14 +113,14 @@ def _on_what_failed(store: Store, job: Job, spec: Spec) -> Request:
         spec = spec.model_copy(update={"plan": ShapePlan(shapes=sizes)})
     request = reruns.request_to_rerun(job, reruns.on_the_timed_batch(spec))
     request = _at_the_wrong_shape(request, job.accuracy) if job.accuracy else request
-    request = reruns.with_options(request, without=("verify_range", "reuse", "cache"))
+    request = reruns.with_options(request, without=("at", "reuse", "cache"), verify_range=False)
     if job.error.kind == "verification_failed":
         request = reruns.only_verifying(request, job, _SIGHTINGS)
     return request
 
 
 def _at_the_wrong_shape(request: Request, accuracy: Accuracy) -> Request:
-    """Where only --verify-range found a fault, takes that shape, with generated values as it did."""
+    """Where only another shape than the timed one was wrong, takes that, with generated values."""
     wrong = next((check for check in accuracy.shapes if check.passed is False), None)
     elsewhere = accuracy.wrong_batch is not None or (accuracy.launches and accuracy.launches.wrong)
     if not (wrong and (plan := request.spec.plan)) or elsewhere:

@@ -11,6 +11,7 @@ from trtq.service.decisions.suite.cells import PlannedCell
 from trtq.service.decisions.suite.result import Basis
 from trtq.service.rounds.evidence import Evidence
 from trtq.service.rounds.past_spreads import PastSpread, policy_for, spreads_for, with_spreads
+from trtq.service.rounds.points import judge_points
 from trtq.service.rounds.remeasuring import for_same_engines, one_round_an_engine, same_engines
 from trtq.service.rounds.stopping import Budget
 from trtq.shared.stats.policy import Policy
@@ -39,8 +40,9 @@ class Matchup:
     @cached_property
     def judgement(self) -> Judgement | None:
         """On the times alone."""
-        before, after = self.before.rounds(), self.after.rounds()
-        return self.rule(before, after, self.policy) if before and after else None
+        if not (self.before.rounds() and self.after.rounds()):
+            return None
+        return judge_points(self.before, self.after, self.policy, self.rule).judgement
 
     def shows(self, *verdicts: str) -> bool:
         return self.judgement is not None and self.judgement.verdict in verdicts

@@ -45,7 +45,7 @@ def stricter_rules(
     of_the_file = choose(cell, baseline.cell, {"threshold": min, "ignore_outputs": min})
     stricter: dict[str, Callable[..., Any]] = {
         "verify": max,
-        "verify_range": max,
+        "verify_range": lambda *both: max(both, key=(False, None, True).index),
         "verify_launches": lambda *both: max(both, key=lambda n: n or DEFAULT_LAUNCHES),
         "rtol": lambda *both: min(both, key=rtol),
         "atol": lambda *both: both[0] if None in both else min(both),

@@ -49,18 +49,21 @@ def variants(
     varied = {"precision": precisions, **varied} if precisions else varied
     if refused := [name for name, _ in declared(ShapeOptions) if name in axes.vary]:
         raise BadInput(f"--vary cannot take '{refused[0]}'.", "--batch varies the shapes")
+    if options.at or "at" in axes.vary:
+        raise BadInput(
+            "--at times one engine at many shapes, and a sweep ranks its engines by one time each.",
+            "--batch varies the shapes; then trtq bench ID --at … for the winner",
+        )
     notes += tuple(
         f"Varying {flag_of(name)} changes nothing, since it is the same for the whole sweep."
         for name in _OF_THE_RUN
         if name in axes.vary
     )
-    if axes.dynamic_batch:
-        if not _with_batch_axis(about):
-            raise BadInput(
-                "--dynamic-batch needs an ONNX model with an input whose first axis is dynamic.",
-                "export the model with a dynamic batch, or leave out --dynamic-batch",
-            )
-        options = options.replace(verify_range=options.verify)
+    if axes.dynamic_batch and not _with_batch_axis(about):
+        raise BadInput(
+            "--dynamic-batch needs an ONNX model with an input whose first axis is dynamic.",
+            "export the model with a dynamic batch, or leave out --dynamic-batch",
+        )
     sized = _batches(planner, about, options, axes.batches)
     if not 0 < (count := len(sized) * math.prod(map(len, varied.values()))) <= MOST_TRIALS:
         raise BadInput(f"that makes {count:,} configurations.", f"try from 1 to {MOST_TRIALS:,}")

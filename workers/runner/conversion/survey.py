@@ -11,6 +11,7 @@ from trtq.shared.errors import JobFailure
 from trtq.shared.formats.onnx.analysis import computed_tensors
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.formats.onnx.patterns import node_names, select
+from trtq.shared.model.other_shapes import ends_to_verify, points_of
 from trtq.shared.model.protocol import SURVEY
 from trtq.shared.model.specs import BATCHES_FILE
 from trtq.shared.model.survey import Markable, Survey
@@ -19,7 +20,7 @@ from trtq.workers.runner.dataset import pieces
 from trtq.workers.runner.inputs import make_feed
 from trtq.workers.runner.onnxruntime.loading import LoadedModel
 from trtq.workers.runner.session import Feed
-from trtq.workers.runner.shape_range import range_cases
+from trtq.workers.runner.shape_range import feed_at
 from trtq.workers.runner.work import Work
 
 
@@ -63,5 +64,5 @@ def _feeds(work: Work) -> Iterator[Feed]:
         yield from (piece.feed for piece in pieces(work, fit, "Running the data set"))
     else:
         yield make_feed(work, spec.model.inputs, spec.plan.shapes)
-    if work.options.verify_range:
-        yield from (feed for _, feed in range_cases(spec))
+    yield from (feed_at(spec, each.shapes) for each in ends_to_verify(spec))
+    yield from (feed_at(spec, point.shapes) for point in points_of(spec))

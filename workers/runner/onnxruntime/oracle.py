@@ -24,7 +24,7 @@ from trtq.workers.runner.more_rows import stacked, with_few_rows
 from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
 from trtq.workers.runner.onnxruntime.replay import Replay
 from trtq.workers.runner.session import Feed
-from trtq.workers.runner.shape_range import write_range_reference
+from trtq.workers.runner.shape_range import write_shape_references
 from trtq.workers.runner.work import Work
 
 _NARROW = ("float16", "bfloat16", "float8", "float4", "int4", "uint4")
@@ -106,5 +106,4 @@ def reference(work: Work) -> None:
         runs = run_pieces(work, fit, "Computing the reference", oracle.expect)
         batches = (Batch(piece.name, expected.to_arrays()) for piece, expected in runs)
         write_pack(work.folder / REFERENCE_BATCHES, batches)
-    if options.verify_range:
-        write_range_reference(work, oracle.expect)
+    write_shape_references(work, oracle.expect)

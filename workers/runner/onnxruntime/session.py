@@ -4,6 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
 
@@ -11,6 +12,7 @@ import onnxruntime
 
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.measurements import LayerTime, Mode
+from trtq.shared.model.points import PlannedPoint
 from trtq.shared.options import Options
 from trtq.shared.stats.latency import StoppingRule
 from trtq.shared.values import Json
@@ -18,7 +20,7 @@ from trtq.workers.runner.benchmark import benchmark
 from trtq.workers.runner.conversion.result import assigning_blame, model_to_run
 from trtq.workers.runner.inputs import make_feed
 from trtq.workers.runner.onnxruntime.loading import LoadedModel, with_marked_outputs
-from trtq.workers.runner.session import Feed, LayerTimes, Outputs, Session, Timing
+from trtq.workers.runner.session import Feed, LayerTimes, Outputs, PreparedPoint, Session, Timing
 from trtq.workers.runner.work import Work
 
 _LAYER_PASSES = 5
@@ -58,16 +60,15 @@ class CpuSession(Session):
         return self._model.run(feed)
 
     def measure(self) -> Timing:
-        started = time.perf_counter()
-        samples = _sample(self._work.options, self._model.bind(self.feed))
-        return Timing(
-            series={"compute": samples},
-            throughput_qps=1000 / fmean(samples),
-            seconds=time.perf_counter() - started,
-            mode=Mode(cuda_graph=False, include_copies=False, streams=1),
-            environment={"runtime_version": onnxruntime.__version__},
-            load_seconds=self._load_seconds,
+        return replace(
+            _measure(self._work, self._model, self.feed), load_seconds=self._load_seconds
         )
+
+    def prepare_point(self, point: PlannedPoint, feed: Feed) -> PreparedPoint:
+        return CpuPoint(self._work, self._model, point.profile, feed)
+
+    def time_requests(self, feed: Feed, profile: int) -> tuple[float, float]:
+        return _request_ms(self._model, feed), _request_ms(self._model, feed)
 
     def time_layers(self, timing: Timing) -> LayerTimes:
         del self._model  # Two copies of a large model may not fit.
@@ -90,6 +91,36 @@ class CpuSession(Session):
             LayerTime(name=name, ms=median(ms), mean_ms=fmean(ms)) for name, ms in warm.items()
         )
         return LayerTimes(layers, passes if layers else 0)
+
+
+class CpuPoint(PreparedPoint):
+    def __init__(self, work: Work, model: LoadedModel, profile: int, feed: Feed) -> None:
+        self._work, self._model, self.profile = work, model, profile
+        self.first_request_ms = _request_ms(model, feed)
+
+    def launch(self, feed: Feed) -> list[Outputs]:
+        return [self._model.run(feed)]
+
+    def measure(self, feed: Feed) -> tuple[Timing, list[Outputs]]:
+        return _measure(self._work, self._model, feed), self.launch(feed)
+
+
+def _request_ms(model: LoadedModel, feed: Feed) -> float:
+    started = time.perf_counter()
+    model.run(feed)
+    return (time.perf_counter() - started) * 1000
+
+
+def _measure(work: Work, model: LoadedModel, feed: Feed) -> Timing:
+    started = time.perf_counter()
+    samples = _sample(work.options, model.bind(feed))
+    return Timing(
+        series={"compute": samples},
+        throughput_qps=1000 / fmean(samples),
+        seconds=time.perf_counter() - started,
+        mode=Mode(cuda_graph=False, include_copies=False, streams=1),
+        environment={"runtime_version": onnxruntime.__version__},
+    )
 
 
 def _sample(options: Options, infer: Callable[[], object]) -> list[float]:

@@ -45,7 +45,7 @@ class LoadedEngine:
                 "an engine with host code needs a worker started with --allow-code",
             )
         self.names = [self.engine.get_tensor_name(i) for i in range(self.engine.num_io_tensors)]
-        self._runtime_config: Any = None
+        self._runtime_configs: dict[bool, Any] = {}
         self._runtime_cache: Any = None
         self.context_seconds = 0.0
 
@@ -87,33 +87,52 @@ class LoadedEngine:
                 "bad_input", "the engine was stripped of its weights.", "trtq refit ENGINE MODEL"
             )
 
-    def new_context(self) -> Any:
-        """On TensorRT-RTX this compiles the kernels, unless the runtime cache has them."""
-        started = time.perf_counter()
+    def new_context(self, activations: int | None = None) -> Any:
+        """On TensorRT-RTX this compiles the kernels, unless the runtime cache has them.
+
+        `activations` is the address of memory to compute in. Without it, TensorRT allocates some.
+        """
+        started, strategies = (
+            time.perf_counter(),
+            self.adapter.trt.ExecutionContextAllocationStrategy,
+        )
         if self.adapter.toolchain.family == "rtx":
-            self._runtime_config = self._runtime_config or self._configure_runtime()
-            context = self.engine.create_execution_context(self._runtime_config)
+            if (shares := bool(activations)) not in self._runtime_configs:
+                self._runtime_configs[shares] = self._configure_runtime(shares)
+            context = self.engine.create_execution_context(self._runtime_configs[shares])
+        elif activations:
+            context = self.engine.create_execution_context(strategies.USER_MANAGED)
         else:
             context = self.engine.create_execution_context()
         if context is None:
             raise _rejection(self.adapter, "the engine cannot run here", "trtq logs")
+        if activations:
+            context.set_device_memory(activations, self.engine.device_memory_size_v2)
         self.context_seconds = self.context_seconds or time.perf_counter() - started
         return context
 
-    def _configure_runtime(self) -> Any:
-        adapter, config = self.adapter, self.engine.create_runtime_config()
+    def _configure_runtime(self, shares_activations: bool) -> Any:
+        trt, config = self.adapter.trt, self.engine.create_runtime_config()
         # By default, kernels for a dynamic shape are swapped in later, in mid-measurement.
-        strategy = adapter.trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
         config.dynamic_shapes_kernel_specialization_strategy = strategy
-        self._runtime_cache = config.create_runtime_cache()
+        if shares_activations:
+            ours = trt.ExecutionContextAllocationStrategy.USER_MANAGED
+            config.set_execution_context_allocation_strategy(ours)
+        if self._runtime_cache is None:
+            self._runtime_cache = self._load_runtime_cache(config)
+        config.set_runtime_cache(self._runtime_cache)
+        return config
+
+    def _load_runtime_cache(self, config: Any) -> Any:
+        adapter, cache = self.adapter, config.create_runtime_cache()
         if (stored := adapter.work.folder / CACHE_IN).exists():
             adapter.errors.clear()
-            if not self._runtime_cache.deserialize(stored.read_bytes()) or adapter.errors:
+            if not cache.deserialize(stored.read_bytes()) or adapter.errors:
                 raise adapter.failure(
                     "cache_rejected", "the runtime cache was refused", "--no-cache"
                 )
-        config.set_runtime_cache(self._runtime_cache)
-        return config
+        return cache
 
     def save_runtime_cache(self) -> None:
         work = self.adapter.work

@@ -2,13 +2,15 @@
 
 import ctypes
 import math
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, numpy_type, pack, stored_size, unpack
 from trtq.shared.formats.grammar import Shape
 from trtq.workers.runner.tensorrt import cuda
@@ -96,12 +98,26 @@ def make_allocator(trt: Any) -> Any:
     return Allocator()
 
 
+@dataclass
+class ExecutionMemory:
+    """What an execution computes in. Those that never run at the same time can share it."""
+
+    activations: int | None = None
+    """Their address on the GPU. With None, each context has its own."""
+    tensors: dict[str, tuple[Array, int | None]] = field(default_factory=dict)
+    """Each input's and output's memory on the host, and its address on the GPU."""
+
+
 class Execution:
     def __init__(
-        self, loaded: LoadedEngine, feed: Mapping[str, Array], profile: int | None = None
+        self,
+        loaded: LoadedEngine,
+        feed: Mapping[str, Array],
+        profile: int | None = None,
+        memory: ExecutionMemory | None = None,
     ) -> None:
-        self.loaded, self.adapter = loaded, loaded.adapter
-        self.context = context = loaded.new_context()
+        self.loaded, self.adapter, memory = loaded, loaded.adapter, memory or ExecutionMemory()
+        self.context = context = loaded.new_context(memory.activations)
         self.stream = cuda.new_stream()
         self.inputs: dict[str, Buffer] = {}
         self.outputs: dict[str, Buffer] = {}
@@ -109,7 +125,7 @@ class Execution:
         self.launch: Callable[[], object] = partial(context.execute_async_v3, int(self.stream))
         """Queues one inference. It is called in the timed loop, so it checks nothing."""
         self.profile = self.adapter.work.options.use_profile if profile is None else profile
-        self._memory: dict[str, tuple[Array, int | None]] = {}
+        self._memory = memory.tensors
         self._graph: Any = None
         self.adapter.errors.clear()
         if self.profile:
@@ -128,7 +144,13 @@ class Execution:
         self.write(feed)
         for name in loaded.names:
             if not loaded.is_input(name) and name not in self.allocators:
-                self.bind_output(name, tuple(context.get_tensor_shape(name)))
+                self.bind_output(name, self._output_shape(name))
+
+    def _output_shape(self, name: str) -> Shape:
+        try:
+            return tuple(self.context.get_tensor_shape(name))
+        except ValueError:  # Where the inputs' shapes contradict each other, the rank is -1.
+            raise self._refusal() from None
 
     def takes(self, feed: Mapping[str, Array]) -> bool:
         """Whether these inputs have the bound shapes, and so need only be written."""
@@ -145,9 +167,10 @@ class Execution:
 
     def _accept(self, accepted: bool) -> None:
         if not accepted:
-            raise self.adapter.failure(
-                "run_failed", "TensorRT cannot run these inputs", "trtq logs"
-            )
+            raise self._refusal()
+
+    def _refusal(self) -> JobFailure:
+        return self.adapter.failure("run_failed", "TensorRT cannot run these inputs", "trtq logs")
 
     def bind_output(self, name: str, shape: Shape) -> None:
         if min(shape, default=0) >= 0:
@@ -199,10 +222,14 @@ class Execution:
         """Queues one inference with no graph, as profilers and debug listeners need."""
         self._accept(self.context.execute_async_v3(int(self.stream)))
 
-    def run_plainly(self) -> None:
+    def run_plainly(self) -> float:
+        """Returns the milliseconds that the inference took, by the wall clock."""
         self.upload()
+        self.wait()
+        started = time.perf_counter()
         self.enqueue()
         self.wait()
+        return (time.perf_counter() - started) * 1000
 
     def infer(self) -> dict[str, Array]:
         self.start()

@@ -6,7 +6,9 @@ from importlib.util import find_spec
 from trtq.shared.formats.arrays import Array, read_batch, shapes_of, write_arrays
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.measurements import Memory, Mode
-from trtq.shared.model.profiles import plan_for_engine
+from trtq.shared.model.other_shapes import ends_to_verify, points_of
+from trtq.shared.model.points import PlannedPoint
+from trtq.shared.model.profiles import plan_for_engine, profile_for
 from trtq.shared.model.protocol import RESULT_FILES, StageEvent
 from trtq.shared.model.specs import ENGINE_FILE
 from trtq.shared.nvml import read_state
@@ -14,12 +16,13 @@ from trtq.shared.stats.kernels import EngineLayer, Untraceable, times_in_graph
 from trtq.shared.values import Json
 from trtq.workers.runner.benchmark import benchmark
 from trtq.workers.runner.inputs import make_feed
-from trtq.workers.runner.session import Feed, LayerTimes, Outputs, Session, Timing
+from trtq.workers.runner.session import Feed, LayerTimes, Outputs, PreparedPoint, Session, Timing
 from trtq.workers.runner.tensorrt import cuda, probes
 from trtq.workers.runner.tensorrt.adapter import TensorRT
 from trtq.workers.runner.tensorrt.engines import LoadedEngine, layers_by_name
-from trtq.workers.runner.tensorrt.execution import Execution
+from trtq.workers.runner.tensorrt.execution import Execution, ExecutionMemory
 from trtq.workers.runner.tensorrt.network import debug_names
+from trtq.workers.runner.tensorrt.point import EnginePoint
 from trtq.workers.runner.tensorrt.sampling import back_to_back, sample
 from trtq.workers.runner.work import Work
 
@@ -52,6 +55,8 @@ def benchmark_engine(work: Work) -> None:
         session = EngineSession(loaded)
         session.prepare_to_measure(free_before)
     benchmark(work, session)
+    if points_of(work.spec) or ends_to_verify(work.spec):
+        loaded.save_runtime_cache()  # It now has their kernels too.
 
 
 class EngineSession(Session):
@@ -68,6 +73,7 @@ class EngineSession(Session):
             execution.run_plainly()
         self._information = loaded.layer_information(self._executions[0].context)
         self._spares: dict[int, Execution] = {}
+        self._shared: list[ExecutionMemory] = []
         self._graphs = False
         self._used_bytes = 0
 
@@ -103,12 +109,32 @@ class EngineSession(Session):
             timed.upload()
             timed.wait()
             return outputs
-        # A graph holds its shapes and addresses, so other shapes need another execution.
+        return self._spare(feed, profile).infer()
+
+    def _spare(self, feed: Feed, profile: int) -> Execution:
+        """A graph holds its shapes and addresses, so other shapes need another execution."""
         if profile in self._spares:
             self._spares[profile].bind(feed)
         else:
-            self._spares[profile] = Execution(self._loaded, feed, profile)
-        return self._spares[profile].infer()
+            memory = self._shared[0] if self._shared else None
+            self._spares[profile] = Execution(self._loaded, feed, profile, memory)
+        return self._spares[profile]
+
+    def prepare_point(self, point: PlannedPoint, feed: Feed) -> PreparedPoint:
+        loaded, profile = self._loaded, point.profile
+        if ENGINE_FILE in self._work.spec.files:  # Its profiles were unknown to the plan.
+            preferred = self._work.options.use_profile
+            profile = profile_for(point.dims, point.shapes, loaded.profiles(), preferred)
+        size = loaded.engine.device_memory_size_v2
+        self._shared = self._shared or [
+            ExecutionMemory(cuda.device_memory(size)) for _ in self._executions
+        ]
+        executions = [Execution(loaded, feed, profile, memory) for memory in self._shared]
+        return EnginePoint(self._work, executions, self._graphs)
+
+    def time_requests(self, feed: Feed, profile: int) -> tuple[float, float]:
+        execution = self._spare(feed, profile)
+        return execution.run_plainly(), execution.run_plainly()
 
     def measure(self) -> Timing:
         work, options, gpu = self._work, self._work.options, self._work.task.gpu
