@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Collection
 from pathlib import Path
 
-NAMES = ("mlp", "resnet50", "resnet50-batched", "bert")
+NAMES = ("mlp", "resnet50", "resnet50-batched", "bert", "bert-dynamic")
 BERT_WIDTH = 384
 
 
@@ -45,6 +45,9 @@ def export(folder: Path, wanted: Collection[str] = NAMES) -> None:
 
     tokens = torch.ones(1, 128, dtype=torch.int64)
     save("bert", Bert(), {"input_ids": tokens, "attention_mask": tokens.clone()})
+    inputs = {name: tokens.repeat(2, 1) for name in ("input_ids", "attention_mask")}
+    axes = {name: {0: "batch", 1: "length"} for name in (*inputs, "output")}
+    save("bert-dynamic", Bert(), inputs, dynamic_axes=axes)
     _write_calibration(folder / "bert-calibration")
 
 
@@ -57,6 +60,7 @@ def write_tiny(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for seed, name in enumerate(NAMES):
         shape = ["batch" if name.endswith("batched") else 1, 64]
+        shape = ["batch", "length", 64] if name.endswith("dynamic") else shape
         x, y = ([helper.make_tensor_value_info(each, TensorProto.FLOAT, shape)] for each in "xy")
         weights = np.random.default_rng(seed).normal(0, 0.1, (64, 64)).astype(np.float32)
         node = helper.make_node("MatMul", ["x", "w"], ["y"])

@@ -17,6 +17,8 @@ import on_gpu
 import verdicts
 from data_set import data_set
 from gpu_state import added_layer, one_state
+from grid import MODEL as GRID_MODEL
+from grid import grid
 from harness import Bench, run
 from http_api import followers, transfers
 from models import NAMES, write_tiny
@@ -32,6 +34,7 @@ WITH_GPU = {
         on_gpu.fidelity,
         on_gpu.handover,
         on_gpu.paired,
+        grid,
         precisions,
         one_state,
         added_layer,
@@ -41,7 +44,7 @@ WITH_GPU = {
 ROWS = WITH_GPU | {
     row.__name__: row for row in (*on_cpu.ROWS, server_load, data_set, followers, transfers)
 }
-REHEARSED = [row.__name__ for row in (on_gpu.submit, *verdicts.ROWS)]
+REHEARSED = [row.__name__ for row in (on_gpu.submit, grid, *verdicts.ROWS)]
 
 
 def main() -> None:
@@ -70,13 +73,14 @@ def main() -> None:
         Path(folder).chmod(0o711)
         models = (not arguments.rehearse and arguments.models) or Path(folder, "models")
         bench = Bench(Path(folder), models.absolute(), arguments.repeats, arguments.rehearse)
-        exported = all((bench.models / f"{name}.onnx").exists() for name in NAMES)
+        wanted = [GRID_MODEL] if chosen == ["grid"] else NAMES
+        exported = all((bench.models / f"{name}.onnx").exists() for name in wanted)
         exported &= (bench.models / "bert-calibration").exists()
         if bench.rehearsal:
             print("A rehearsal: these figures mean nothing.\n")
             write_tiny(bench.models)
         elif WITH_GPU.keys() & set(chosen) and not exported:
-            run(sys.executable, Path(__file__).with_name("models.py"), bench.models)
+            run(sys.executable, Path(__file__).with_name("models.py"), bench.models, *wanted)
         print("| What | trtq | Reference | Result | Target | Met |\n|---|---|---|---|---|---|")
         if failed := [name for name in chosen if not _measure(name, bench)]:
             raise SystemExit(f"These rows failed: {', '.join(failed)}")

@@ -47,6 +47,11 @@ def unique(word):
     return f"{word}-{os.urandom(4).hex()}"
 
 
+def test_a_grid_is_measured_and_its_points_are_read(client, cases):
+    [job] = client.submit(cases / "convnet.onnx", at={"batch": [1, 3]}, **QUICK).jobs
+    assert [(p.dims, p.verified) for p in job.points] == [({"batch": n}, True) for n in (1, 3)]
+
+
 def test_run_with_a_data_set_labels_and_a_metric_is_followed_and_read(
     client, served, cases, tmp_path
 ):

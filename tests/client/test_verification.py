@@ -106,8 +106,8 @@ def test_the_range_of_shapes_finds_a_fault_that_only_the_largest_batch_has(submi
     g.MatMul(sums, g.constant(np.full((8, 4), 150)), out="y")
     proto = g.model(y=(T.FLOAT, ["batch", 4]))
     options = {"precision": "fp16", "profiles": ["batch=1:1:4", "batch=8:16:100"]}
-    assert submit(proto, **options).accuracy.passed is True
-    job = submit(proto, verify_range=True, **options)
+    assert submit(proto, verify_range=False, **options).accuracy.passed is True
+    job = submit(proto, **options)
     assert [(c.profile, c.end, c.shapes["x"][0], c.passed) for c in job.accuracy.shapes] == [
         (0, "min", 1, True),
         (0, "max", 4, True),

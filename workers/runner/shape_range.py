@@ -58,18 +58,19 @@ def check_at_shape(
     work: Work, run: Callable[[], Outputs], reference: Batch | None, check: ElementCheck
 ) -> Accuracy:
     """`reference` is an entry of `write_shape_references`. Shapes that only it runs are wrong."""
-    names = work.found["output_shapes"]
+    first, *others = work.found["output_shapes"]
     if reference and reference.name:
-        why = f"has no reference ({reference.name})"
-        checks = [unchecked(name, Cause.SHAPE_CANNOT_RUN, why) for name in names]
+        cause, why = Cause.SHAPE_CANNOT_RUN, "has no reference"
+        checks = [unchecked(first, cause, f"{why} ({reference.name})")]
+        checks += [unchecked(name, cause, why) for name in others]
     else:
         try:
             return check(run(), Expected.from_arrays(reference.arrays) if reference else None)
         except JobFailure as failure:
             if failure.kind not in CANNOT_RUN:
                 raise
-            why = f"was not computed ({failure.message.rstrip('.')})"
-            checks = [failed(name, why) for name in names]
+            checks = [failed(first, f"was not computed ({failure.message.rstrip('.')})")]
+            checks += [failed(name, "was not computed") for name in others]
     return summarize(Accuracy(passed=None), checks)
 
 
@@ -126,6 +127,13 @@ def note_gaps(work: Work, accuracy: Accuracy, shapes_run: Sequence[Mapping[str, 
         work.note(
             f"The ends of the range were not verified, since the values of {quoted(tied)} may not "
             "suit them. To verify them, add --verify-range, with --input-values that do."
+        )
+    if accuracy.cause not in (None, Cause.RANDOM) and any(
+        end.passed is None for end in accuracy.ends
+    ):
+        work.note(
+            "An end of the range was not verified. Narrow the range, or if the engine will never "
+            "get those shapes, add --no-verify-range."
         )
     unreached = [
         f"{format_some_shapes(end.shapes)} ({end.end})"

@@ -12,6 +12,7 @@ from support.models import write_batches as write_calibration
 from trtq.cli.commands.sweep import render_sweep
 from trtq.client import BadInput, NotFound
 from trtq.shared.model.measurements import STATISTICS, Energy, Memory
+from trtq.shared.model.other_shapes import ends_to_verify
 from trtq.shared.model.routing import Toolchain
 from trtq.workers.admission import need_of
 from trtq.workers.host.reservations import ALL
@@ -275,7 +276,7 @@ def test_a_dynamic_batch_starts_at_1_and_is_timed_at_its_size(replay, axis, own_
     result = replay.client.sweep("m.onnx", batches=[16], dynamic_batch=True, **options)
     spec = replay.client.engine(result.id).spec
     assert (spec.profile, spec.plan.shapes) == ({"x": ((1, 8), (16, 8), (16, 8))}, {"x": (16, 8)})
-    assert spec.options.verify_range
+    assert [end.end for end in ends_to_verify(spec)] == ["min", "opt"]
     if not own_inputs:
         again = replay.client.submit("m.onnx", **spec.requested)
         assert replay.client.engine(again.id).spec.plan == spec.plan

@@ -32,6 +32,11 @@ def test_a_formula_is_worked_out_exactly(a, b):
         "ceiling(a/3)": -(-a // 3),
         "Max(a, b)": max(a, b),
         "Mod(a, b)": a % b,
+        "CeilToInt(IntTrueDiv(a, 3))": -(-a // 3),
+        "TruncToInt(FloatTrueDiv(ToFloat(a), 2.5))": 2 * a // 5,
+        "FloorToInt(0.5*ToFloat(a)) + PythonMod(-a, b)": a // 2 + -a % b,
+        "Min(FloorDiv(a, b), CeilDiv(a, 7))": min(a // b, -(-a // 7)),
+        "b**2": b * b,
     }
     sizes = {"a": a, "b": b}
     assert {name: Formula.parse(name, sizes).size(sizes) for name in expected} == expected

@@ -23,7 +23,7 @@ RIGHT = np.linspace(1, 2, 32, dtype="f").reshape(2, 16)
 class Scripted:
     """Two streams, and their worker. The launches with these numbers are wrong."""
 
-    inputs, feed = (), {}
+    inputs, feed, shapes = (), {}, {}
 
     def __init__(self, wrong, clearance):
         self.wrong, self.clearance, self.numbers, self.notes = wrong, clearance, count(), []
