@@ -19,6 +19,7 @@ from trtq.shared.model.protocol import REFERENCE_POINTS
 from trtq.shared.stats.latency import is_stable, summarize
 from trtq.shared.values import Json
 from trtq.shared.verification.accuracy import unless_empty
+from trtq.shared.verification.elements import unchecked
 from trtq.workers.runner.evaluation import ElementCheck
 from trtq.workers.runner.session import Feed, Outputs, PreparedPoint, Session, Timing
 from trtq.workers.runner.shape_range import CANNOT_RUN, ShapeFinding, check_at_shape, feed_at
@@ -136,7 +137,13 @@ class Grid:
             return result
 
         assert self._check
-        for check in unless_empty(check_at_shape(self._work, run, reference, self._check)).outputs:
+        found = unless_empty(check_at_shape(self._work, run, reference, self._check))
+        checks = found.outputs
+        if not checks and found.cause and self._work.options.verify:
+            # Requirements can pass a job that has no reference, but they say nothing of a point.
+            name = next(iter(self._work.found["output_shapes"]))
+            checks = (unchecked(name, found.cause, f"has no reference ({found.reason})"),)
+        for check in checks:
             before = entry.checks.get(check.name, check)
             entry.checks[check.name] = max(before, check, key=lambda each: each.badness)
 

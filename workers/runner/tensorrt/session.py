@@ -123,8 +123,10 @@ class EngineSession(Session):
     def prepare_point(self, point: PlannedPoint, feed: Feed) -> PreparedPoint:
         loaded, profile = self._loaded, point.profile
         if ENGINE_FILE in self._work.spec.files:  # Its profiles were unknown to the plan.
-            preferred = self._work.options.use_profile
-            profile = profile_for(point.dims, point.shapes, loaded.profiles(), preferred)
+            fixed = {t.name: (t.fixed_shape,) * 3 for t in loaded.inputs() if not t.dynamic}
+            profiles, preferred = loaded.profiles(), self._work.options.use_profile
+            whole = [fixed | each for each in profiles]
+            profile = profile_for(point.dims, point.shapes, whole, preferred)
         size = loaded.engine.device_memory_size_v2
         self._shared = self._shared or [
             ExecutionMemory(cuda.device_memory(size)) for _ in self._executions
