@@ -27,10 +27,9 @@ def of_benchmark(
     measured: Benchmark, described: Mapping[str, Json], examined: Examined, peaks: Peaks
 ) -> Explanation:
     compute_ms, nodes = measured.compute.median, examined.nodes
-    times = measured.kernels or measured.layers
     layers = [
         with_limit(layer, any(nodes[name].multiplies for name in layer.nodes), peaks)
-        for layer in timed_layers(list(nodes.values()), times, described)
+        for layer in timed_layers(list(nodes.values()), measured.layers, described)
     ]
     layers = without_overhead(layers, compute_ms)
     copies_ms = measured.median_ms - compute_ms if measured.h2d else 0

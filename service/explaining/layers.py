@@ -164,7 +164,7 @@ def with_limit(layer: Layer, multiplies: bool, peaks: Peaks) -> Layer:
         return layer
     limits = {
         "compute": 1000 * layer.flops / rate if multiplies and rate else 0,
-        "memory": 1000 * layer.bytes / peaks.bytes_per_second,
+        "memory": peaks.moving_ms(layer.bytes),
         "launch": min(peaks.launch_ms, layer.ms),  # Layers this short are not timed exactly.
     }
     bound = max(limits, key=limits.__getitem__)

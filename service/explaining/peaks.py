@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from math import isqrt
 from statistics import median
 from typing import Any
 
@@ -10,12 +11,12 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from trtq.shared.model.conversion import QUANTIZED
-from trtq.shared.model.explanations import PEAK_TAG, Peaks
+from trtq.shared.model.explanations import CACHED_BYTES, PEAK_TAG, Peaks
 from trtq.shared.model.results import Job
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.storage.records import Records
 
-COPY, LAUNCH = "copy", "launch"
+COPY, CACHE, LAUNCH = "copy", "cache", "launch"
 _PRODUCTS, _TINY_PRODUCTS = 3, 20
 _MOST_JOBS = 200
 
@@ -26,15 +27,21 @@ def device_of(job: Job) -> str:
     return f"{environment.gpu or environment.cpu}, {environment.runtime_version}"
 
 
-def stored_peaks(records: Records, job: Job, wanted: list[str]) -> Peaks:
-    """The newest that were measured on the job's kind of device, with the job's runtime."""
+def stored_peaks(records: Records, job: Job, precisions: list[str]) -> tuple[Peaks, list[str]]:
+    """The newest that were measured on the job's kind of device and runtime, and those that lack."""
+    wanted = [*precisions, COPY, CACHE, LAUNCH]
     found: dict[str, float] = {}
     for name in wanted:
         probes = records.jobs(_MOST_JOBS, kind="benchmark", tag=f"{PEAK_TAG}={name}")
         fitting = (each for each in probes if each.benchmark and device_of(each) == device_of(job))
         found |= next(({name: peak} for each in fitting if (peak := _peak(name, each))), {})
-    copy, launch = found.pop(COPY, None), found.pop(LAUNCH, None)
-    return Peaks(flops_per_second=found, bytes_per_second=copy, launch_ms=launch)
+    peaks = Peaks(
+        flops_per_second={name: found[name] for name in precisions if name in found},
+        bytes_per_second=found.get(COPY),
+        cached_bytes_per_second=found.get(CACHE),
+        launch_ms=found.get(LAUNCH),
+    )
+    return peaks, [name for name in wanted if name not in found]
 
 
 def _peak(name: str, probe: Job) -> float | None:
@@ -45,7 +52,7 @@ def _peak(name: str, probe: Job) -> float | None:
     [(rows, columns)], ms = measured.shapes.values(), measured.compute.min
     if name == LAUNCH:
         return ms / len(measured.layers)
-    if name == COPY:
+    if name in (COPY, CACHE):
         return 2 * 4 * rows * columns / (ms / 1000)
     # The other layers are casts, which a layer inside a model does not have.
     times = sorted(layer.ms for layer in measured.layers)
@@ -66,17 +73,18 @@ def probes(job: Job, names: tuple[str, ...]) -> Iterator[tuple[onnx.ModelProto, 
             "warmup_ms": 0,
         }
         options |= {"label": f"peak of {name}", "tag": {PEAK_TAG: name}, "layer_times": True}
-        options["precision"] = "fp32" if name in (COPY, LAUNCH) else name
+        options["precision"] = "fp32" if name in (COPY, CACHE, LAUNCH) else name
         if name in QUANTIZED:
             rows = np.random.default_rng(0).uniform(-1, 1, (side, side)).astype("f")
             options["calibration_data"] = {"x": rows}
-        if name == COPY:
-            yield _model([helper.make_node("Neg", ["x"], ["y"])], 2 * side, []), options
-        else:
-            yield (
-                _products(*((16, _TINY_PRODUCTS) if name == LAUNCH else (side, _PRODUCTS))),
-                options,
-            )
+        yield _probe(name, side), options
+
+
+def _probe(name: str, side: int) -> onnx.ModelProto:
+    if name in (COPY, CACHE):
+        side = 2 * side if name == COPY else isqrt(CACHED_BYTES // (2 * 4))
+        return _model([helper.make_node("Neg", ["x"], ["y"])], side, [])
+    return _products(16, _TINY_PRODUCTS) if name == LAUNCH else _products(side, _PRODUCTS)
 
 
 def _products(side: int, count: int) -> onnx.ModelProto:

@@ -9,7 +9,7 @@ from trtq.graph.errors import ONNX_ERRORS, InvalidOriginal
 from trtq.service.context import Context
 from trtq.service.explaining import explanation
 from trtq.service.explaining.findings import Examined
-from trtq.service.explaining.peaks import COPY, LAUNCH, device_of, stored_peaks
+from trtq.service.explaining.peaks import device_of, stored_peaks
 from trtq.service.exports.onnx_graph import graph_of, laid_out
 from trtq.service.targets import meant_by
 from trtq.shared.errors import BadInput, NotFound
@@ -88,13 +88,10 @@ def explain_job(store: Store, job: Job) -> Explanation:
         kept_on_request=snapshots.get("conversion", {}).get("kept_fp32", {}).get("requested", ()),
     )
     precisions = {node.precision for node in nodes.values() if node.multiplies}
-    wanted = [*sorted(filter(None, precisions)), COPY, LAUNCH]
-    peaks = stored_peaks(store.records, job, wanted)
-    known = peaks.flops_per_second | {COPY: peaks.bytes_per_second, LAUNCH: peaks.launch_ms}
+    peaks, missing = stored_peaks(store.records, job, sorted(filter(None, precisions)))
     described = _described(engine, measured.shapes)
     found = explanation.of_benchmark(measured, described, examined, peaks)
-    missing = tuple(name for name in wanted if not known.get(name))
-    own = {"job_id": job.id, "device": device_of(job), "missing_peaks": missing}
+    own = {"job_id": job.id, "device": device_of(job), "missing_peaks": tuple(missing)}
     return found.model_copy(update=own)
 
 

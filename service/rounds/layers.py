@@ -35,9 +35,8 @@ class _Layer:
 def explained(comparison: Comparison, baseline: Evidence, candidate: Evidence) -> Comparison:
     """Adds the layers that account for the change, where both sides timed their layers."""
     sides = [[benchmark for _, benchmark in side.counted] for side in (baseline, candidate)]
-    # The two passes inflate times differently, so both sides' times must come from the same one.
-    traced = all(any(benchmark.kernels for benchmark in side) for side in sides)
-    ours, theirs = ([b.kernels if traced else b.layers for b in side] for side in sides)
+    # Not `kernels`: they lack the memsets and waits that a layer causes.
+    ours, theirs = ([benchmark.layers for benchmark in side] for side in sides)
     before_ms, after_ms = comparison.baseline.ms, comparison.candidate.ms
     if comparison.change is None or not (any(ours) and any(theirs) and before_ms and after_ms):
         return comparison
@@ -45,14 +44,14 @@ def explained(comparison: Comparison, baseline: Evidence, candidate: Evidence) -
     groups = attribute(ours, theirs, change_ms)
     rest = {"copies": _copies_ms(sides[1]) - _copies_ms(sides[0])}
     in_layers = math.fsum(group.candidate_ms - group.baseline_ms for group in groups)
-    rest["between kernels" if traced else "unexplained"] = change_ms - rest["copies"] - in_layers
+    rest["unexplained"] = change_ms - rest["copies"] - in_layers
     remainders = tuple(
         Remainder(label=label, change_ms=ms, share=_share(ms, change_ms))
         for label, ms in rest.items()
         if ms
     )
-    layers, method = tuple(groups[:_MOST_LAYERS]), "kernels" if traced else "separate_pass"
-    causes = {"layers": layers, "remainders": remainders, "layer_method": method}
+    layers = tuple(groups[:_MOST_LAYERS])
+    causes = {"layers": layers, "remainders": remainders, "layer_method": "separate_pass"}
     return comparison.model_copy(update=causes)
 
 

@@ -116,13 +116,10 @@ class Comparison(Decision):
         return (others, *self.remainders) if abs(share) > 1e-6 else self.remainders
 
     @property
-    def layer_caveat(self) -> str | None:
+    def layer_caveat(self) -> str:
         if self.layer_method == "kernels":
-            return None
-        return (
-            "Each layer was timed alone, in a separate pass, which adds to its time. With CUPTI on "
-            "a GPU worker, kernels are timed inside the CUDA graph."
-        )
+            return "Kernels were timed inside the CUDA graph, without the gaps between them."
+        return "Each layer was timed alone, in a separate pass, which adds to its time."
 
     @property
     def times_differ(self) -> bool:

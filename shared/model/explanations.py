@@ -43,14 +43,26 @@ class NodeCost(NamedTuple):
     misaligned: bool
 
 
+CACHED_BYTES = 32 << 20
+"""How much of a layer's data may come from the GPU's cache, or stay there."""
+
+
 class Peaks(Value):
     """The most that a device was measured to do."""
 
     flops_per_second: dict[str, float] = {}
     """By precision."""
     bytes_per_second: float | None = None
+    cached_bytes_per_second: float | None = None
+    """Of a copy that moves `CACHED_BYTES`."""
     launch_ms: float | None = None
     """The time of a kernel that does next to nothing."""
+
+    def moving_ms(self, size: int) -> float:
+        assert self.bytes_per_second
+        cached = min(size, CACHED_BYTES)
+        fastest = max(self.cached_bytes_per_second or 0, self.bytes_per_second)
+        return 1000 * (cached / fastest + (size - cached) / self.bytes_per_second)
 
 
 class Layer(Value):

@@ -64,6 +64,11 @@ def test_a_layers_limit_is_the_longest_of_three_times(flops, size, bound, limit_
     assert with_limit(Layer(precision="int8", **known), True, peaks).limit_ms is None
 
 
+def test_only_the_first_32_mib_move_at_the_rate_of_the_cache():
+    peaks = Peaks(bytes_per_second=1 << 30, cached_bytes_per_second=2 << 30)
+    assert [peaks.moving_ms(mib << 20) * 1.024 for mib in (16, 64)] == pytest.approx([8, 48])
+
+
 def test_a_kept_softmax_and_a_transpose_are_found(nodes):
     narrow = {name: node._replace(precision="fp16") for name, node in nodes.items()}
     found = found_in(narrow, 1, precision="fp16", kept_on_request=["softmax"])

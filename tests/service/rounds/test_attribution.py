@@ -57,12 +57,10 @@ def test_shares_are_of_the_real_change_and_the_rest_is_unexplained():
     assert "separate pass" in result.layer_caveat
 
 
-def test_kernel_times_are_preferred_and_the_rest_lies_between_kernels():
-    alone = {"a": 2, "b": 2}
-    before, after = side(1, alone, {"a": 0.4, "b": 0.5}), side(1.2, alone, {"a": 0.55, "b": 0.51})
-    result = compare(before, after)
-    assert shares(result) == {"a": 0.75, "b": 0.05, "between kernels": 0.2}
-    assert (result.layer_method, result.layer_caveat) == ("kernels", None)
+def test_a_layer_that_gained_a_memset_is_named_though_its_kernel_is_as_fast():
+    kernels = {"a": 0.4, "b": 0.5}
+    before, after = side(1, {"a": 2, "b": 2}, kernels), side(1.2, {"a": 2.2, "b": 2}, kernels)
+    assert shares(compare(before, after))["a"] == 1
 
 
 def test_kernel_times_are_never_set_against_the_separate_pass():
