@@ -6,8 +6,8 @@ from itertools import groupby, takewhile
 
 import onnx_ir as ir
 
+from trtq.graph.building import operands
 from trtq.graph.nodes import name_of
-from trtq.graph.rewrites.building import operands
 
 Path = tuple[str, ...]
 

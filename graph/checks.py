@@ -1,9 +1,10 @@
 """Checks that a changed model is valid, and that its outputs have the original's types and shapes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from onnx import ModelProto, TensorProto, checker, shape_inference
 
+from trtq.graph.draft import Recipe
 from trtq.graph.errors import ConversionFault
 from trtq.graph.inference import with_input_shapes
 from trtq.shared.formats.grammar import Shape, format_shape
@@ -12,12 +13,13 @@ Signature = dict[str, tuple[int, tuple[int | None, ...] | None]]
 """For each output, the type and shape that the nodes give it, as far as ONNX can infer them."""
 
 
-def check(original: ModelProto, result: ModelProto, shapes: Mapping[str, Shape]) -> str | None:
+def check(original: ModelProto, result: ModelProto, recipe: Recipe) -> str | None:
     """If ONNX's checker rejects both, it returns the complaint about the original."""
     unchecked = None
     if (complaint := complaint_about(result)) and not (unchecked := complaint_about(original)):
         raise ConversionFault(f"the result is not valid ONNX: {complaint}")
-    _require_same(_signature(original, shapes), _signature(result, shapes))
+    before, after = (_signature(model, recipe.shapes) for model in (original, result))
+    _require_same(before, after, recipe.converted_io)
     return unchecked
 
 
@@ -51,12 +53,12 @@ def _signature(model: ModelProto, shapes: Mapping[str, Shape]) -> Signature:
     return found
 
 
-def _require_same(before: Signature, after: Signature) -> None:
+def _require_same(before: Signature, after: Signature, converted: Collection[str]) -> None:
     if list(before) != list(after):
         raise ConversionFault(f"the outputs changed from {list(before)} to {list(after)}")
     for name, (old_type, old) in before.items():
         new_type, new = after[name]
-        if old_type and new_type and old_type != new_type:
+        if old_type and new_type and old_type != new_type and name not in converted:
             was, now = (TensorProto.DataType.Name(code) for code in (old_type, new_type))
             raise ConversionFault(f"the type of output '{name}' changed from {was} to {now}")
         if old is None or new is None:

@@ -12,11 +12,11 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from trtq.graph import files
 from trtq.graph import operators as ops
 from trtq.graph.blocks import blocks_of
+from trtq.graph.building import operands, writer
 from trtq.graph.draft import ModelDraft, Recipe
 from trtq.graph.inference import infer_types
 from trtq.graph.inlining import inline
 from trtq.graph.nodes import dtype_of, inputs_at, is_standard, name_of, op_of, outputs_of, values_of
-from trtq.graph.rewrites.building import operands, writer
 from trtq.graph.rewrites.folding import fix_sizes, fold_once
 from trtq.graph.tidying import PLUGINS, tidy
 from trtq.shared.formats.grammar import Shape

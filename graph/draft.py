@@ -24,11 +24,18 @@ class Recipe:
     precision: str | None = None
     """None leaves the types as they are."""
     keep_fp32: Sequence[str] = ()
+    from_fp16: bool = False
+    """The model was exported in FP16, and is to be quantized."""
+    converted_io: Sequence[str] = ()
+    """The inputs and outputs that take the narrow type."""
+    lower: bool = False
+    ends: Sequence[Mapping[str, Shape]] = ()
+    """For lowering: the inputs' shapes at the smallest and the largest end of each profile."""
     rewrites: Sequence[str] = ()
     fixed_sizes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
     """For each input, the size of each axis that has one size in every profile."""
     named_tensors: Sequence[str] = ()
-    """Those that options name. No rewrite removes them."""
+    """Those that options name. No pass removes them."""
     calibrator: Calibrator = field(default_factory=Calibrator)
     on_cpu: bool = False
     has_8_bit_faults: bool = False

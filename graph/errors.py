@@ -20,5 +20,9 @@ class ConversionFault(Exception):
     """A pass went wrong."""
 
 
+class NothingToLower(Exception):
+    """Lowering was asked for, and none of its passes applies."""
+
+
 class CannotRun(Exception):
     """ONNX Runtime failed on the model, or on a calibration batch."""

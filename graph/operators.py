@@ -66,7 +66,9 @@ COORDINATES = {
 
 STAY_WIDE = {
     "fp16": frozenset({"Celu", "CumSum", "EyeLike"}),
-    "bf16": frozenset({"Celu", "CumSum", "DeformConv", "EyeLike", "HardSwish", "Mish", "NonZero"}),
+    "bf16": frozenset(
+        {"Celu", "ConvTranspose", "CumSum", "DeformConv", "EyeLike", "HardSwish", "Mish", "NonZero"}
+    ),
 }
 """ONNX allows the type for these, but a running sum stalls in it or TensorRT lacks the layer."""
 

@@ -10,14 +10,25 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from trtq.graph import checks, files
 from trtq.graph.draft import ModelDraft, Pass, Recipe
 from trtq.graph.editing import separate_names
-from trtq.graph.errors import ONNX_ERRORS, InvalidOriginal
+from trtq.graph.errors import ONNX_ERRORS, InvalidOriginal, NothingToLower
 from trtq.graph.inference import forget_types
 from trtq.graph.inlining import inline
+from trtq.graph.lowering.contrib_operators import contrib_operators, unpacked_weights
+from trtq.graph.lowering.decided_branches import decided_branches
+from trtq.graph.lowering.mixed_norms import mixed_norms
+from trtq.graph.lowering.quantized_types import int32_biases, uint8_pairs
+from trtq.graph.lowering.sequences import sequences
+from trtq.graph.lowering.size_casts import size_casts
+from trtq.graph.lowering.squeeze_axes import squeeze_axes
+from trtq.graph.lowering.standard_attention import standard_attention
+from trtq.graph.lowering.unread_outputs import unread_outputs
 from trtq.graph.nodes import is_standard, opset_of
 from trtq.graph.origins import Origins, erase_origins, origins_of
+from trtq.graph.precision.borders import convert_io
 from trtq.graph.precision.narrowing import narrow
 from trtq.graph.precision.opsets import raise_opset
 from trtq.graph.precision.quantizing import quantize
+from trtq.graph.precision.widening import widen
 from trtq.graph.protos import to_proto
 from trtq.graph.rewrites.attention import attention
 from trtq.graph.rewrites.attention_operator import attention_operator
@@ -29,11 +40,23 @@ from trtq.graph.rewrites.tanh_gelu import tanh_gelu
 from trtq.graph.tidying import tidy, unify_constants, untidy
 from trtq.shared import VERSION
 from trtq.shared.model.conversion import REVISION, Conversion
+from trtq.shared.model.lowerings import LOWERINGS
 from trtq.shared.model.rewrites import REWRITES
 from trtq.shared.values import Json
 
 PASSES: list[Pass] = [
     inline,
+    unread_outputs,
+    unpacked_weights,
+    contrib_operators,
+    sequences,
+    decided_branches,
+    squeeze_axes,
+    size_casts,
+    standard_attention,
+    mixed_norms,
+    int32_biases,
+    uint8_pairs,
     fold,
     attention,
     attention_operator,
@@ -41,11 +64,14 @@ PASSES: list[Pass] = [
     patch_matmul,
     select_early,
     tanh_gelu,
+    widen,
     raise_opset,
     narrow,
     quantize,
+    convert_io,
 ]
-"""The snapshot knows each by its function's name. One that `REWRITES` lists runs only on request."""
+"""The snapshot knows each by its name. Those of `LOWERINGS` and `REWRITES` run only on request."""
+_OPTIONAL = LOWERINGS.keys() | REWRITES.keys()
 
 
 def run_passes(source: Path, target: Path, recipe: Recipe) -> Conversion:
@@ -55,7 +81,7 @@ def run_passes(source: Path, target: Path, recipe: Recipe) -> Conversion:
     original = to_proto(draft.model)
     try:
         changes = apply(PASSES, draft)
-        unchecked = checks.check(original, to_proto(draft.model), recipe.shapes)
+        unchecked = checks.check(original, to_proto(draft.model), recipe)
     except (*ONNX_ERRORS, LookupError) as error:
         if complaint := checks.complaint_about(original):
             raise InvalidOriginal(complaint) from error
@@ -76,10 +102,12 @@ def apply(passes: Sequence[Pass], draft: ModelDraft) -> dict[str, tuple[str, ...
 
     Every pass finds the nodes sorted and marked with their origins, and each name one tensor.
     """
-    origins, changes = Origins(draft.model, draft.recipe.keep_fp32), {}
+    origins, changes = Origins(draft.model, draft.recipe.keep_fp32), dict[str, tuple[str, ...]]()
     _settle(draft)
     for run in passes:
-        if changed := _rewrite(run, draft) if run.__name__ in REWRITES else run(draft):
+        if run is fold and draft.recipe.lower and LOWERINGS.keys().isdisjoint(changes):
+            raise NothingToLower
+        if changed := _on_request(run, draft) if run.__name__ in _OPTIONAL else run(draft):
             draft.model.graph.sort()
             _settle(draft)
             origins.mark_new_nodes(draft.model)
@@ -88,9 +116,10 @@ def apply(passes: Sequence[Pass], draft: ModelDraft) -> dict[str, tuple[str, ...
     return changes
 
 
-def _rewrite(run: Pass, draft: ModelDraft) -> Sequence[ir.Node]:
-    """Runs a rewrite if it was asked for, and removes the nodes that it leaves unread."""
-    if run.__name__ not in draft.recipe.rewrites:
+def _on_request(run: Pass, draft: ModelDraft) -> Sequence[ir.Node]:
+    """Runs a pass if it was asked for, and removes the nodes that it leaves unread."""
+    name, recipe = run.__name__, draft.recipe
+    if not (recipe.lower if name in LOWERINGS else name in recipe.rewrites):
         return []
     graph = draft.model.graph
     own = len(graph.outputs)

@@ -20,7 +20,7 @@ from trtq.graph.precision.opsets import raise_to
 from trtq.graph.precision.quantizing import choose_8_bits
 from trtq.graph.precision.ranges import constants_out_of_range
 from trtq.graph.precision.twins import Twins
-from trtq.graph.tidying import tidy
+from trtq.graph.tidying import tidy, untidy
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.survey import NarrowNode, Overflow
 
@@ -59,6 +59,7 @@ class Surveyor:
         chosen = self._rounded | self._quantized.keys()
         self._narrow = {node: None for node in flow.nodes if node in chosen and origin_of(node)}
         self.twins = Twins(flow, self._narrow, self._to, eight)
+        untidy(self.twins.model)
 
     def _in_16_bits(self, wide: Collection[ir.Node] = ()) -> set[ir.Node]:
         return set(split_nodes(self._flow, self._to, self._out_of_range, wide)[0])

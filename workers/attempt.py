@@ -43,6 +43,7 @@ class Attempt:
     folder: Path
     notes: list[str] = field(default_factory=list)
     caches: list[CacheUse] = field(default_factory=list)
+    lowers: bool = False
     _reference: Future[Reference] | None = None
     _asleep: bool = False
     _opened_at: float | None = None
@@ -147,6 +148,7 @@ class Attempt:
                 toolchain=self.toolchain,
                 gpu=self.offer.gpu,
                 allow_code=self.offer.allow_code,
+                lower=self.lowers,
                 **flags,
             )
         )

@@ -20,9 +20,8 @@ from trtq.shared.model.conversion import (
 )
 from trtq.shared.model.protocol import CONVERTED, Report
 from trtq.shared.model.results import Engine
-from trtq.shared.model.routing import Toolchain
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.model.specs import Files, Spec
+from trtq.shared.model.specs import Files
 from trtq.shared.options import PrecisionOptions
 from trtq.shared.values import Value
 from trtq.storage.artifacts import hash_file
@@ -47,10 +46,11 @@ class _Stored(Value):
         return {CONVERTED: self.model} | ({CONVERTED_WEIGHTS: self.weights} if self.weights else {})
 
 
-def _name(spec: Spec, toolchain: Toolchain | None) -> CacheName:
+def _name(attempt: Attempt) -> CacheName:
+    spec, toolchain, lowers = attempt.spec, attempt.toolchain, attempt.lowers
     assert spec.model
     on_gpu = RUNTIMES[spec.options.runtime].on_gpu
-    what = " + ".join([spec.converts_to or spec.precision, *spec.rewrites])
+    what = " + ".join([spec.converts_to or spec.precision, *["lowered"] * lowers, *spec.rewrites])
     return CacheName.of(
         "conversion",
         f"model {spec.model.digest[:12]} in {what}{'' if on_gpu else ', for a CPU'}",
@@ -58,7 +58,8 @@ def _name(spec: Spec, toolchain: Toolchain | None) -> CacheName:
         spec.model.digest,
         spec.options.given(PrecisionOptions),
         spec.rewrites and (spec.rewrites, spec.fixed_sizes, spec.options.named_tensors),
-        spec.rewrites and installed_version("onnxscript"),
+        lowers and (spec.ends, spec.options.named_tensors),
+        (spec.rewrites or lowers) and installed_version("onnxscript"),
         spec.files_in("calibration/"),
         bool(spec.options.plugin_files),
         installed_version("onnx"),
@@ -70,9 +71,9 @@ def _name(spec: Spec, toolchain: Toolchain | None) -> CacheName:
 
 def lay_out_conversion(attempt: Attempt) -> Report | None:
     """Puts the converted model in the attempt's folder. Returns the report of a failure."""
-    if not attempt.spec.graph_change:
+    if not (attempt.spec.graph_change or attempt.lowers):
         return None
-    name = _name(attempt.spec, attempt.toolchain)
+    name = _name(attempt)
     if _reuse(attempt, name):
         return None
 
@@ -95,6 +96,11 @@ def lay_out_conversion(attempt: Attempt) -> Report | None:
             return report
         _publish(attempt, name)
     return None
+
+
+def discard_conversion(attempt: Attempt) -> None:
+    for name in (CONVERSION, *_FILES):
+        (attempt.folder / name).unlink(missing_ok=True)
 
 
 def _reuse(attempt: Attempt, name: CacheName) -> bool:
@@ -147,6 +153,7 @@ def lay_out_parent_conversion(attempt: Attempt, parent: Engine | None) -> None:
         return
     (path := attempt.folder / PARENT_CONVERSION).parent.mkdir()
     path.write_text(json.dumps(snapshot), "utf-8")
+    attempt.lowers = bool(Conversion.model_validate(snapshot).lowered)
     # The runner has a rule for a graph that gc has freed.
     if graph := parent.files.get(CONVERTED):
         with suppress(CorruptArtifact):

@@ -30,6 +30,7 @@ from trtq.storage.queue import new_id
 from trtq.storage.wrong_engines import same_limits
 from trtq.workers.attempt import Attempt
 from trtq.workers.conversions import keep_converted, lay_out_conversion, lay_out_parent_conversion
+from trtq.workers.lowering import lowering_if_refused
 
 
 def files_for(spec: Spec, engine: Engine | None) -> Files:
@@ -82,7 +83,7 @@ def _new_engine(attempt: Attempt, spec: Spec, snapshots: Json, files: Files, **m
 
 def check(attempt: Attempt) -> Ending:
     _lay_out_job(attempt)
-    report = lay_out_conversion(attempt) or attempt.run("check")
+    report = lowering_if_refused(attempt, partial(attempt.run, "check"))
     return attempt.ending(report, keep_converted(attempt))
 
 
@@ -103,8 +104,8 @@ def build(attempt: Attempt) -> Ending:
         outcome = attempt.outcome(engine=_use(engine, reused=True), files=files)
         return Ending(outcome, engine_route=_to_measure(engine))
     _lay_out_job(attempt)
-    unconverted = lay_out_conversion(attempt)
-    report = unconverted or attempt.run_cached(
+    run = partial(
+        attempt.run_cached,
         "build",
         # TensorRT-RTX times no tactics: it takes a timing cache and leaves it empty.
         None if toolchain.family == "rtx" else CacheName.timing(toolchain, gpu),
@@ -113,6 +114,7 @@ def build(attempt: Attempt) -> Ending:
         publish=not (options.ignore_cache_mismatch or options.editable_timing_cache),
         describe_engine=bool(gpu) and not spec.benchmark_follows,
     )
+    report = lowering_if_refused(attempt, run)
     files = _keep_results(attempt)
     if report.error:
         # A bug report needs the graph that TensorRT failed on.

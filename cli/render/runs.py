@@ -91,7 +91,7 @@ def job(job: Job) -> None:
     line(text(f"{job.kind} {job.id[:8]} ", "bold"), status(job.headline), took, where)
     facts(_job_facts(job))
     if job.support:
-        _support(job.support)
+        _support(job.support, job.error.hint if job.error else None)
     if job.benchmark:
         _latencies(job.benchmark)
     points(Cell(job.cell, [job]))
@@ -208,18 +208,18 @@ def layers(benchmark: Benchmark, everything: bool) -> None:
     section(["ms>", "share>", f"slowest of {counted(len(ranked), 'layer')}"], rows)
 
 
-def _support(support: Support) -> None:
+def _support(support: Support, hint: str | None) -> None:
     verdict = text("supported", "green") if support.supported else text("not supported", "bold red")
-    good, bad = support.supported_subgraphs, support.unsupported_subgraphs
-    counts = f": {good} supported and {bad} unsupported subgraphs"
-    rows: list[Fact] = [("model", Text.assemble(verdict, counts))]
-    for subgraph in support.subgraphs:
-        nodes = subgraph.nodes
-        if len(nodes) > 12:
-            nodes = (f"{nodes[0]} … {nodes[-1]} ({len(nodes)} nodes)",)
-        rows.append(("supported" if subgraph.supported else "unsupported", ", ".join(nodes)))
-    rows += [(f"node {e.node} ({e.op})" if e.node else "model", e.message) for e in support.errors]
-    facts(rows)
+    fine = sum(len(subgraph.nodes) for subgraph in support.subgraphs if subgraph.supported)
+    after = ", after lowering" * bool(support.lowered)
+    rows: list[Fact] = [("model", Text.assemble(verdict, after))]
+    rows += [("lowered", f"{', '.join(nodes)} ({name})") for name, nodes in support.lowered.items()]
+    for (op, message), nodes in support.by_cause.items():
+        rows.append(("unsupported", f"{', '.join(nodes)}{f' ({op})' * bool(op)}: {message}"))
+    rows.append(("supported", counted(fine, "node")))
+    if rest := support.not_reached:
+        rows.append(("not reached", f"{counted(len(rest), 'node')}, from {rest[0]} on"))
+    facts([*rows, ("try", hint)])
 
 
 def cells(jobs: Sequence[Job]) -> None:

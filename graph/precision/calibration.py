@@ -17,10 +17,12 @@ from trtq.graph.inference import forget_types
 from trtq.graph.nodes import floats, name_of, outputs_of
 from trtq.graph.precision import thresholds
 from trtq.graph.precision.flow import Flow
+from trtq.graph.precision.formats import FP32
 from trtq.graph.precision.measuring import Meter
 from trtq.graph.precision.smoothing import Channels, is_crowded, multipliers
 from trtq.graph.precision.targets import Operand, Quantizable
 from trtq.graph.tensors import computed
+from trtq.graph.tidying import untidy
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array
 
@@ -118,7 +120,9 @@ class _Probe:
         tensors = map(name_of, floats([*flow.model.graph.inputs, *outputs_of(flow.main)]))
         self._peaks = {name: meter.peak(values[name]) for name in tensors}
         self._whole = list(dict.fromkeys(whole))
+        self._floats = set(map(name_of, floats(model.graph.inputs)))
         forget_types(model)
+        untidy(model)
         model.graph.outputs.extend(values[name] for name in self._whole)
         self._path = folder / "model.onnx"
         files.save(model, self._path)
@@ -132,8 +136,9 @@ class _Probe:
 
     def run(self, batch: Mapping[str, Array]) -> tuple[dict[str, float], dict[str, Array]]:
         outputs = [*self._peaks.values(), *self._whole]
+        feed = {name: FP32.cast(a) if name in self._floats else a for name, a in batch.items()}
         with self._explaining():
-            values = dict(zip(outputs, self._session.run(outputs, dict(batch)), strict=True))
+            values = dict(zip(outputs, self._session.run(outputs, feed), strict=True))
         peaks = {name: float(values[output]) for name, output in self._peaks.items()}
         return peaks, {name: values[name] for name in self._whole}
 

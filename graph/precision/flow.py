@@ -33,6 +33,8 @@ class Flow:
         recipe = draft.recipe
         self.opset = needed_opset(model, recipe.precision) if recipe.on_cpu else opset_of(model)
         """The one whose schemas say which types an operator takes: that of a GPU's graph."""
+        borders = (*model.graph.inputs, *model.graph.outputs)
+        self.converted_io = {value for value in borders if value.name in recipe.converted_io}
         infer_types(model)
         values = [value for graph in graphs_in(model.graph) for value in defined_in(graph)]
         self._by_name = {value.name: value for value in values}

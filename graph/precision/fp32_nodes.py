@@ -150,11 +150,11 @@ def _between(flow: Flow, kept: set[ir.Node]) -> set[ir.Node]:
     """Nodes that only move or compare FP32 values, which would be rounded there for nothing."""
     graphs = list(graphs_in(flow.model.graph))
     wide = outputs_of(kept | flow.controls) + [value for graph in graphs for value in graph.inputs]
-    reached = flow.downstream(floats(wide), moves)[0]
+    reached = flow.downstream(floats(set(wide) - flow.converted_io), moves)[0]
     comparing = {n for n in reached if not floats(n.outputs) and op_of(n) not in ops.MEASURING}
     fills = flow.having(["ConstantOfShape"])
     reached |= fills | flow.downstream(floats([*flow.constants, *outputs_of(fills)]), moves)[0]
     wanted = [value for node in kept | comparing | flow.controls for value in node.inputs]
-    wanted += [value for graph in graphs for value in graph.outputs]
+    wanted += {value for graph in graphs for value in graph.outputs} - flow.converted_io
     leading = flow.upstream(floats(wanted), moves)[0]
     return comparing | set(filter(moves, reached & leading))

@@ -7,8 +7,9 @@ import onnx_ir as ir
 from trtq.graph import operators as ops
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
-from trtq.graph.nodes import floats, inputs_at, is_float, op_of, set_constant
+from trtq.graph.nodes import bodies, floats, inputs_at, is_float, op_of, set_constant
 from trtq.graph.origins import origins_by_reason
+from trtq.graph.precision.borders import take_narrow
 from trtq.graph.precision.flow import Flow, moves
 from trtq.graph.precision.formats import FORMATS, FP32, NumberFormat
 from trtq.graph.precision.fp32_nodes import narrowed_positions, split_nodes
@@ -35,7 +36,7 @@ def narrow(draft: ModelDraft) -> list[ir.Node]:
 
 
 class Narrowing:
-    """Gives nodes the narrow type. The inputs and outputs of every graph stay FP32.
+    """Gives nodes the narrow type. The inputs and outputs of the graphs stay FP32.
 
     Tensors keep their names, so that options and results can refer to them.
     """
@@ -65,6 +66,17 @@ class Narrowing:
         for node, at in reads:
             convert = self._as_narrow if (node, at) in narrow else self.as_wide
             node.replace_input_with(at, convert(*inputs_at(node, [at])))
+        for scan in (node for node in self.flow.nodes if op_of(node) == "Scan"):
+            self.cast_before_scan(scan)
+
+    def cast_before_scan(self, scan: ir.Node) -> None:
+        """TensorRT cannot build a body that begins by casting the rows that it is given."""
+        [body], rows = bodies(scan), scan.attributes["num_scan_inputs"].as_int()
+        for at in range(len(body.inputs) - rows, len(body.inputs)):
+            row = body.inputs[at]
+            if row in self.narrowed and not row.is_graph_output():
+                take_narrow(row, self.to, self.editor)
+                scan.replace_input_with(at, self.cast(inputs_at(scan, [at])[0], self.to))
 
     def _narrow_constant(self, value: ir.Value, shared: bool) -> None:
         """A constant that FP32 nodes read too keeps its exact values for them."""
@@ -130,6 +142,9 @@ class Rounding(Narrowing):
             rounded = self.editor.succeed(result, f"{result.name}_unrounded")
             result = self.cast(self.cast(result, self.to), FP32, rounded)
         self.narrowed[result] = result
+
+    def cast_before_scan(self, scan: ir.Node) -> None:
+        pass
 
     def cast_down(self, value: ir.Value) -> ir.Value:
         return self.cast(super().cast_down(value), FP32)

@@ -5,7 +5,7 @@ from onnx import ModelProto, defs, helper, version_converter
 
 from trtq.graph.draft import ModelDraft
 from trtq.graph.nodes import name_of, nodes_in, op_of, opset_of
-from trtq.graph.operators import CONTROL, MEASURING
+from trtq.graph.operators import MEASURING
 from trtq.graph.protos import graph_protos, rebuilt
 from trtq.shared.model.conversion import QUANTIZED
 
@@ -34,7 +34,7 @@ def needed_opset(model: ir.Model, precision: str | None) -> int:
     if precision != "bf16":
         return max(own, _OLDEST) if precision == "fp16" else own
     least = max(own, _WITH_BF16_AND_CHANNEL_SCALES)
-    ops = set(map(op_of, nodes_in(model.graph))) - CONTROL - MEASURING
+    ops = set(map(op_of, nodes_in(model.graph))) - {"If", "Loop"} - MEASURING
     return max([least, *(_first_with_bf16(op, least) for op in ops)])
 
 

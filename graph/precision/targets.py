@@ -7,12 +7,12 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from trtq.graph import operators as ops
+from trtq.graph.building import only_reader, operands
 from trtq.graph.draft import Recipe
 from trtq.graph.nodes import bodies, floats, name_of, op_of
 from trtq.graph.origins import is_requested
 from trtq.graph.precision.flow import Flow
 from trtq.graph.rewrites.attention_blocks import blocks_in
-from trtq.graph.rewrites.building import only_reader, operands
 from trtq.shared.model.conversion import Kept, Unquantized
 
 _TILE = 16
@@ -70,6 +70,8 @@ def choose_targets(
             fixed.update(node.outputs)
     targets, skipped = [], {}
     for node in flow.nodes:
+        if op_of(node) in ops.HEAVY - ops.WEIGHTED:
+            skipped[node] = Unquantized.OPERATOR
         if op_of(node) not in ops.WEIGHTED or len(factors := floats(node.inputs[:2])) < 2:
             continue
         weights = [at for at in (0, 1) if factors[at] in fixed]

@@ -4,12 +4,12 @@ but the mask and the Softmax. In any other form TensorRT takes a slower kernel, 
 
 import onnx_ir as ir
 
+from trtq.graph.building import Builder, like
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.nodes import opset_of
 from trtq.graph.rewrites.attention_blocks import blocks_in
-from trtq.graph.rewrites.building import Builder, like
 
 
 def attention(draft: ModelDraft) -> list[ir.Node]:

@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from trtq.graph.nodes import dtype_of, op_of
-from trtq.graph.origins import is_requested
-from trtq.graph.rewrites.bounds import bounds_of
-from trtq.graph.rewrites.building import (
+from trtq.graph.building import (
     Builder,
     like,
     only_reader,
@@ -18,6 +15,9 @@ from trtq.graph.rewrites.building import (
     scalar_of,
     writer,
 )
+from trtq.graph.nodes import dtype_of, op_of
+from trtq.graph.origins import is_requested
+from trtq.graph.rewrites.bounds import bounds_of
 
 _AXES_AS_INPUT = 18
 

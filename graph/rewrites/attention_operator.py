@@ -4,13 +4,13 @@ from math import inf
 
 import onnx_ir as ir
 
+from trtq.graph.building import Builder, operands, rank_of, scalar_of, size_of, writer
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.precision.opsets import raise_to
 from trtq.graph.rewrites.attention_blocks import Block, blocks_in
 from trtq.graph.rewrites.bounds import bounds_of
-from trtq.graph.rewrites.building import Builder, operands, rank_of, scalar_of, size_of, writer
 
 _WITH_ATTENTION = 23
 

@@ -5,8 +5,8 @@ from math import inf, isnan
 
 import onnx_ir as ir
 
+from trtq.graph.building import operands
 from trtq.graph.nodes import constant_of, dtype_of, op_of
-from trtq.graph.rewrites.building import operands
 
 Bounds = tuple[float, float]
 ANY: Bounds = -inf, inf

@@ -9,12 +9,12 @@ import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from trtq.graph import operators as ops
+from trtq.graph.building import Builder, operands, writer
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.nodes import constant_of, name_of, op_of
 from trtq.graph.precision.opsets import raise_to
-from trtq.graph.rewrites.building import Builder, operands, writer
 from trtq.graph.tensors import SMALL, is_large
 from trtq.shared.formats.onnx.outline import NO_NAMES
 

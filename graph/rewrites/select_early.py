@@ -6,11 +6,11 @@ feed-forward layers treat each token alone, so the other tokens' results would b
 
 import onnx_ir as ir
 
+from trtq.graph.building import Builder, operands, rank_of, scalar_of, size_of
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.nodes import constant_of, op_of
-from trtq.graph.rewrites.building import Builder, operands, rank_of, scalar_of, size_of
 
 _ELEMENTWISE = frozenset({
     "Add", "Cast", "Div", "Erf", "Gelu", "Mul", "Relu", "Sigmoid", "Sub", "Tanh",

@@ -2,10 +2,10 @@
 
 import onnx_ir as ir
 
+from trtq.graph.building import Builder
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
-from trtq.graph.rewrites.building import Builder
 from trtq.graph.rewrites.strided import over_few_channels
 
 

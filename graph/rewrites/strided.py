@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
+from trtq.graph.building import Builder, operands, size_of
 from trtq.graph.nodes import constant_of, op_of
-from trtq.graph.rewrites.building import Builder, operands, size_of
 from trtq.graph.tensors import computed
 from trtq.shared.formats.arrays import Array
 from trtq.shared.model.rewrites import FEW_CHANNELS

@@ -7,11 +7,11 @@ from math import pi, sqrt
 
 import onnx_ir as ir
 
+from trtq.graph.building import Builder, like, only_reader, operands, scalar_of
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.nodes import op_of
-from trtq.graph.rewrites.building import Builder, like, only_reader, operands, scalar_of
 
 # erf(u) is nearly tanh(u * (_LINEAR + _CUBIC * u * u)), which is GELU's usual form for u = x / √2.
 _LINEAR = 2 / sqrt(pi)

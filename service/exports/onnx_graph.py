@@ -27,11 +27,10 @@ def graph_of(store: Store, job: Job, engine: Engine | None) -> StoredGraph | Non
     spec = engine.spec if engine else store.records.spec(job.id)
     if job.kind == "refit" and not engine:
         return None
-    if spec.graph_change:
-        stored = (engine or job).files
-        files = {name: digest for name, digest in stored.items() if name.startswith("converted/")}
-        return StoredGraph(entry=CONVERTED, files=files) if files else None
-    if spec.model is None or spec.model.function:
+    stored = (engine or job).files
+    if files := {name: digest for name, digest in stored.items() if name.startswith("converted/")}:
+        return StoredGraph(entry=CONVERTED, files=files)
+    if spec.graph_change or spec.model is None or spec.model.function:
         return None
     return StoredGraph(entry=spec.model.entry, files=spec.model.files)
 

@@ -32,13 +32,15 @@ def _raw_inputs(store: Store, spec: Spec) -> dict[str, bytes]:
     """The very values that the job ran on, as trtexec reads them."""
     if not (spec.model and spec.plan) or spec.options.raw_inputs:
         return {}
-    from trtq.shared.formats.arrays import generate_batch, read_batch
+    from trtq.shared.formats.arrays import generate_batch, numpy_type, read_batch
 
     inputs, options = spec.model.inputs, spec.options
     if options.inputs:
         feed = read_batch(store.artifacts.fetch(spec.files[options.inputs], "inputs file"), inputs)
     else:
         feed = generate_batch(inputs, spec.plan.shapes, options.seed, options.input_values)
+    narrow = numpy_type("bfloat16" if spec.converts_to == "bf16" else "float16")
+    feed |= {name: feed[name].astype(narrow) for name in feed.keys() & spec.converted_io}
     return {t.name: feed[t.name].tobytes() for t in inputs if not t.holds_shape}
 
 
@@ -90,9 +92,9 @@ def _reproduce(store: Store, jobs: Sequence[Job], output: PathLike | None, cut: 
             notes.append(f"It ran a part of {spec.model.name}, which the bundle (-o FILE) holds.")
         if spec.model.function:
             notes.append("trtexec cannot run a Python network.")
-        if spec.graph_change:
+        if change := spec.graph_change or (converted and "lowering"):
             where = "the bundle (-o FILE) holds the result" if converted else "no result was kept"
-            notes.append(f"The graph first went through trtq's {spec.graph_change}; {where}.")
+            notes.append(f"The graph first went through trtq's {change}; {where}.")
     toolchain = next((job.toolchain for job in jobs if job.toolchain), None)
     measures = any(job.kind == "benchmark" for job in jobs)
     arguments, lacking = arguments_for(spec, toolchain, measures, building="--onnx" in source)

@@ -9,8 +9,9 @@ from trtq.shared.formats.onnx.patterns import node_names, select
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import ShapePlan
 from trtq.shared.model.specs import Model
-from trtq.shared.model.tensors import Tensor, describe
+from trtq.shared.model.tensors import Tensor, describe, matching
 from trtq.shared.options import DECLARATIONS, Options, flag_of, negated
+from trtq.shared.text import quoted
 
 _CALIBRATION = ("calibration_data", "calibration_method", "calibration_percentile")
 
@@ -49,7 +50,17 @@ def check_precision(local: LocalModel, options: Options) -> tuple[str, ...]:
                 "submit an FP32 model, with --precision fp16, bf16, int8 or fp8",
             )
         select(options.keep_fp32, node_names(local.outline), "--keep-fp32")
-    if options.precision and own != "fp32":
+    borders = (*local.model.inputs, *local.model.outputs)
+    if options.convert_io and (options.precision in (None, "fp32") or own != "fp32"):
+        raise BadInput(
+            f"--convert-io applies to a conversion, and this {own} model is not converted.",
+            "submit an FP32 model, with --precision fp16 or bf16",
+        )
+    for pattern in options.convert_io:
+        if not matching([pattern], borders):
+            problem = f"--convert-io '{pattern}' fits no input or output of float32."
+            raise BadInput(problem, f"one of {quoted(t.name for t in matching(['*'], borders))}")
+    if options.precision and own != "fp32" and not calibrates(local.model, options):
         return (
             f"The model already computes in {own}, so it is not converted to "
             f"{options.precision} and keeps its own types.",
@@ -60,6 +71,11 @@ def check_precision(local: LocalModel, options: Options) -> tuple[str, ...]:
             "add --calibration-data DIR, a folder of .npz files",
         )
     return ()
+
+
+def calibrates(model: Model, options: Options) -> bool:
+    quantizable = model.precision in ("fp32", "fp16")
+    return quantizable and options.precision in QUANTIZED and bool(options.calibration_data)
 
 
 def without_unused_calibration(options: Options) -> Options:

@@ -135,7 +135,7 @@ def bench_request(
     planner: Planner, engine: Engine | Path, model: PathLike | None, options: Options
 ) -> Request:
     if isinstance(engine, Path):
-        reference = planner.stored(model) if model else None
+        reference = planner.stored(model, options.fix) if model else None
         return _request(planner, "benchmark", engine, reference, options)
     if model:
         raise BadInput("a stored engine is verified against its own model.", "leave out --model")
@@ -157,7 +157,8 @@ def refit_request(
     own_model, graph = engine.spec.model if isinstance(engine, Engine) else None, None
     by_name = Path(source).suffix.lower() in (".npz", ".safetensors")
     weights = readable(source, "weights file") if by_name else None
-    model = own_model if weights else planner.stored(source)
+    fix = (engine.spec.options if isinstance(engine, Engine) else options).fix
+    model = own_model if weights else planner.stored(source, fix)
     if isinstance(engine, Engine):
         built = engine.spec.options
         other_model = own_model and model and own_model.digest != model.digest
@@ -172,7 +173,7 @@ def refit_request(
     if weights:
         notes = _check_named_weights(engine, graph, weights)
     else:
-        notes = _check_graph(graph, planner.open(source).outline, source)
+        notes = _check_graph(graph, planner.open(source, fix).outline, source)
     return _request(planner, "refit", engine, model, options, weights, notes)
 
 

@@ -22,6 +22,8 @@ class LocalModel:
     model: Model
     paths: dict[str, Path]
     outline: Outline | None = None
+    temporary: object = None
+    """Holds a file of `paths` for as long as this lives."""
 
 
 def open_model(given: PathLike, max_size: int) -> LocalModel:
@@ -56,8 +58,12 @@ def open_model(given: PathLike, max_size: int) -> LocalModel:
             f"the model holds {format_size(size)}, over the limit of {format_size(max_size)}.",
             "raise TRTQ_MAX_MODEL_SIZE, if the store and the workers have the room",
         )
-    model = Model(
-        name=printable(path.name),
+    return LocalModel(described(printable(path.name), entry, outline), paths, outline)
+
+
+def described(name: str, entry: str, outline: Outline) -> Model:
+    return Model(
+        name=name,
         files={},
         entry=entry,
         inputs=tuple(inputs_with_roles(outline)),
@@ -65,7 +71,6 @@ def open_model(given: PathLike, max_size: int) -> LocalModel:
         class_outputs=class_outputs(outline),
         precision=own_precision(outline),
     )
-    return LocalModel(model, paths, outline)
 
 
 def _outside_its_folder(location: str) -> BadInput:

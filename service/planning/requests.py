@@ -1,19 +1,25 @@
 """Turns a request into the spec of its work. Whatever can be refused here is refused here."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtq.service.planning.checks import check_grid, check_precision, check_values, refuse_given
+from trtq.service.planning.checks import (
+    calibrates,
+    check_grid,
+    check_precision,
+    check_values,
+    refuse_given,
+)
 from trtq.service.planning.draft import Shaping, SpecDraft, attach_files
+from trtq.service.planning.fixing import with_constants
 from trtq.service.planning.metrics import check_coverage, check_requirements
 from trtq.service.planning.models import LocalModel, open_model
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
-from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import plan_shapes
 from trtq.shared.model.routing import AMPERE, WITH_FP8, Route
 from trtq.shared.model.runtimes import RUNTIMES
@@ -24,6 +30,7 @@ from trtq.shared.options import (
     AccuracyOptions,
     Options,
     OutputOptions,
+    ShapeOptions,
 )
 from trtq.shared.options.conflicts import refuse_conflicts
 from trtq.shared.settings import Settings
@@ -71,13 +78,17 @@ class Planner:
         self.store, self._progress = store, progress
         self._open = cache(partial(open_model, max_size=settings.max_model_size))
         self.put = cache(store.artifacts.put)
+        self._fixed: dict[object, LocalModel] = {}
         self._data_sets: dict[object, DataSet] = {}
 
-    def open(self, model: PathLike) -> LocalModel:
-        return self._open(os.fspath(model))
+    def open(self, model: PathLike, fix: Mapping[str, str] | None = None) -> LocalModel:
+        local, key = self._open(os.fspath(model)), (os.fspath(model), *(fix or {}).items())
+        if fix and key not in self._fixed:
+            self._fixed[key] = with_constants(local, fix)
+        return self._fixed.get(key, local)
 
-    def stored(self, model: PathLike) -> Model:
-        local = self.open(model)
+    def stored(self, model: PathLike, fix: Mapping[str, str]) -> Model:
+        local = self.open(model, fix)
         files = {name: self.put(path) for name, path in local.paths.items()}
         return local.model.model_copy(update={"files": files})
 
@@ -126,19 +137,19 @@ class Planner:
         self, action: str, model: PathLike, options: Options, resize: bool = False
     ) -> Request:
         """`action` is `submit`, `build` or `check`. `resize` fits --inputs to the batch size."""
-        local = self.open(model)
+        local = self.open(model, options.fix)
         about = local.model
         steps = _steps(action, about, options)
         refuse_conflicts(options, about.inputs)
         notes = check_precision(local, options)
         shaping = None
-        if not about.function and action != "check":
+        # A check needs no shapes. With some, it can tell which lowerings they allow.
+        if not about.function and (action != "check" or options.given(ShapeOptions)):
             inputs = tuple(_named(tensor, options) for tensor in about.inputs)
             shaping = Shaping(inputs, partial(plan_shapes, inputs), resize=resize)
         draft = self.draft(options, about, shaping, runs="benchmark" in steps)
-        calibrate = options.precision in QUANTIZED and about.precision == "fp32"
-        attach_files(draft, self.put, about.inputs, calibrate)
-        spec = draft.spec(steps[0], self.stored(model))
+        attach_files(draft, self.put, about.inputs, calibrates(about, options))
+        spec = draft.spec(steps[0], self.stored(model, options.fix))
         route = Route(
             on=options.on,
             tensorrt=RUNTIMES[options.runtime].builds_engines,

@@ -8,6 +8,12 @@ from trtq.shared.text import printable
 from trtq.shared.values import Value
 
 _PLACE = re.compile(r"(?<![\w-])([\w-]{1,100}\.(?:cpp|cc|cu|hpp|h))(?:::\w+:)?:(\d+)")
+_NOT_THE_CAUSE = re.compile(r"^Invalid Node - |catchCudaError")
+_INTERNALS = re.compile(
+    r"\s*In \S+ at /\S+?:\d+|\[\S+:\d+[^]]*\] ?|(\w+::\w+: )?Error Code \d+: "
+    r"|MyelinCheckException: \S+: (CHECK\(\S*\) failed\. +(?=(?!In )[A-Z]))?"
+    r"|Assertion failed: .*?(: |&& )(?=\S.* )|\s*Please set kENABLE.*|Plugin not found.*"
+)
 _TENSORRT_CODE = re.compile(r"Error Code (\d+)")
 # ONNX Runtime's errors have a type, and say all else in one of these forms.
 _ONNXRUNTIME_NODES = (
@@ -47,6 +53,15 @@ def complaints_in(error: BaseException | None) -> tuple[Complaint, ...]:
     while error and not isinstance(error, Refused):
         error = error.__context__
     return error.complaints if isinstance(error, Refused) else ()
+
+
+def plainly(said: str) -> str:
+    """TensorRT's words, without its source code, its call sites and its advice for other cases."""
+    lines = (line for line in said.splitlines() if not _NOT_THE_CAUSE.search(line))
+    text = _INTERNALS.sub("", " ".join(lines))
+    if (wrapped := re.fullmatch(r"\s*(?:[A-Z][\w ]*) \((.*)\)\s*", text)) and "Error Code" in said:
+        text = wrapped[1]
+    return " ".join(text.split())
 
 
 def places_in(text: str) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from trtq.shared.model.lowerings import LOWERINGS
 from trtq.shared.values import Json, Value
 
 REVISION = 3
@@ -32,6 +33,7 @@ class Unquantized(StrEnum):
 
     KEPT = "kept_fp32"
     NO_WEIGHTS = "no_weights"
+    OPERATOR = "operator"
     OUTLIERS = "outliers"
     SLOWER = "slower"
     SUBGRAPH = "subgraph"
@@ -55,7 +57,7 @@ class OutOfRange(Value):
 
 class Conversion(Value):
     to: str | None
-    """None where the graph was only rewritten."""
+    """None where the graph was only lowered or rewritten."""
     revision: int
     library: str
     version: str
@@ -69,6 +71,7 @@ class Conversion(Value):
     opset: dict[str, int] | None = None
     """`from` and `to`, if it was raised."""
     converted_nodes: int = 0
+    converted_io: tuple[str, ...] = ()
     kept_fp32: dict[Kept, tuple[str, ...]] = {}
     out_of_range: OutOfRange | None = None
     method: str | None = None
@@ -81,11 +84,15 @@ class Conversion(Value):
     reused: bool = False
     """An earlier job made this conversion."""
 
+    @property
+    def lowered(self) -> dict[str, tuple[str, ...]]:
+        return {name: nodes for name, nodes in self.passes.items() if name in LOWERINGS}
+
     def snapshot(self) -> Json:
         always: Json = {
             "from": "fp32",
             "to": self.to,
-            "inputs_and_outputs": "unchanged",
+            "inputs_and_outputs": "converted" if self.converted_io else "unchanged",
             "kept_fp32": {},
         }
         own = self.model_dump(mode="json", exclude_defaults=True)

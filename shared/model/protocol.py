@@ -50,6 +50,8 @@ class Task(Value):
     allow_code: bool = False
     use_cache: bool = False
     describe_engine: bool = False
+    lower: bool = False
+    """TensorRT has refused the graph, so the conversion lowers it."""
     may_pause: bool = False
     """It times nothing, so it may be stopped for a while."""
 

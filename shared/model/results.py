@@ -70,6 +70,18 @@ class Support(Value):
     unsupported_subgraphs: int
     subgraphs: tuple[Subgraph, ...]
     errors: tuple[NodeError, ...]
+    lowered: dict[str, tuple[str, ...]] = {}
+    """The user's nodes that trtq replaces, by the pass. All else is about the graph after that."""
+    not_reached: tuple[str, ...] = ()
+    """The nodes after the one at which the parser stopped."""
+
+    @property
+    def by_cause(self) -> dict[tuple[str | None, str], list[str]]:
+        """The nodes that have each operator and error."""
+        found: dict[tuple[str | None, str], list[str]] = {}
+        for error in self.errors:
+            found.setdefault((error.op, error.message), []).append(error.node or "the model")
+        return found
 
 
 class CacheUse(Value):

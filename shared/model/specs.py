@@ -1,15 +1,17 @@
 """What a job is asked to do. A spec is stored with its job and read by the runner."""
 
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
+from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.conversion import QUANTIZED, REVISION
 from trtq.shared.model.cuts import Cut
 from trtq.shared.model.profiles import Profile, ShapePlan
 from trtq.shared.model.rewrites import expanded
 from trtq.shared.model.routing import AMPERE, Gpu, Route, Toolchain
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.model.tensors import Tensor
+from trtq.shared.model.tensors import Tensor, matching
 from trtq.shared.options import BUILD_GROUPS, Options
 from trtq.shared.values import Json, Value, fingerprint
 
@@ -77,9 +79,26 @@ class Spec(Value):
     @property
     def converts_to(self) -> str | None:
         """The precision that the graph is converted to before it is built, if any."""
-        wanted = self.options.precision
-        convertible = self.model and self.model.precision == "fp32" and wanted != "fp32"
-        return wanted if convertible else None
+        wanted, own = self.options.precision, self.model and self.model.precision
+        quantizable = own == "fp16" and wanted in QUANTIZED and self.files_in("calibration/")
+        return wanted if quantizable or (own == "fp32" and wanted != "fp32") else None
+
+    @property
+    def converted_io(self) -> tuple[str, ...]:
+        """The inputs and outputs that have the narrow type after the conversion."""
+        if not (self.model and self.converts_to):
+            return ()
+        borders = (*self.model.inputs, *self.model.outputs)
+        chosen = matching(self.options.convert_io, borders)
+        return tuple(t.name for t in borders if t in chosen or t.dtype == "float16")
+
+    @property
+    def ends(self) -> list[dict[str, Shape]]:
+        """The inputs' shapes at the smallest and the largest end of each profile."""
+        inputs = self.model.inputs if self.model else ()
+        names = [tensor.name for tensor in inputs if tensor.dynamic and not tensor.holds_shape]
+        profiles = self.plan.profiles if self.plan else ()
+        return [{name: each[name][at] for name in names} for each in profiles for at in (0, 2)]
 
     @property
     def rewrites(self) -> tuple[str, ...]:
@@ -87,7 +106,7 @@ class Spec(Value):
 
     @property
     def graph_change(self) -> str | None:
-        """What trtq does to the model before a runtime gets it, if anything, in a few words."""
+        """What the options ask trtq to do to the model, in a few words. Lowering may come on top."""
         changes = ["rewrite"] * bool(self.rewrites)
         changes += [f"conversion to {self.converts_to}"] * bool(self.converts_to)
         return " and ".join(changes) or None
@@ -95,14 +114,12 @@ class Spec(Value):
     @property
     def fixed_sizes(self) -> dict[str, tuple[int | None, ...]]:
         """For each dynamic input, the size of each axis that has one size in every profile."""
-        profiles, fixed = self.plan.profiles if self.plan else (), {}
-        for tensor in self.model.inputs if self.model and profiles else ():
-            if tensor.dynamic and not tensor.holds_shape:
-                axes = zip(
-                    *(end for profile in profiles for end in profile[tensor.name]), strict=True
-                )
-                fixed[tensor.name] = tuple(s[0] if len(set(s)) == 1 else None for s in axes)
-        return fixed
+        ends = self.ends
+        axes = {name: zip(*(end[name] for end in ends), strict=True) for name in chain(*ends[:1])}
+        return {
+            name: tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in each)
+            for name, each in axes.items()
+        }
 
     @property
     def precision(self) -> str:

@@ -1,6 +1,7 @@
 """What trtq knows about a model's inputs and outputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from trtq.shared.formats.grammar import Shape, format_shape
 from trtq.shared.values import Value
@@ -26,6 +27,12 @@ class Tensor(Value):
     @property
     def fixed_shape(self) -> Shape:
         return tuple(extent for extent in self.shape if isinstance(extent, int))
+
+
+def matching(patterns: Sequence[str], tensors: Iterable[Tensor]) -> list[Tensor]:
+    """The FP32 tensors that have one of these names, or fit it as a glob."""
+    floats = (tensor for tensor in tensors if tensor.dtype == "float32")
+    return [t for t in floats if any(t.name == p or fnmatchcase(t.name, p) for p in patterns)]
 
 
 def describe(tensors: Iterable[Tensor]) -> str:

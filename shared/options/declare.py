@@ -6,6 +6,7 @@ call, snapshot entry and line in the reference:
     direct_io: Switch = option("Forbid reformatting of inputs and outputs.", "--directIO")
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, get_origin
@@ -107,6 +108,13 @@ def _names(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [grammar.unquote(item) for item in grammar.split_list(value)]
     return _items(value)
+
+
+def numbers_in(text: str) -> str:
+    text = {"true": "1", "false": "0"}.get(text.lower(), text)
+    if not all(re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", n) for n in text.split("/")):
+        raise ValueError(f"'{text}' is not a number, or numbers such as 0.667/1/0.8")
+    return text
 
 
 def member_name(text: str) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from trtq.shared.formats.grammar import unquote
 from trtq.shared.model.rewrites import EXACT, REWRITES
 from trtq.shared.options.declare import (
     AS_LIST,
@@ -17,6 +18,7 @@ from trtq.shared.options.declare import (
     Ranges,
     Shapes,
     Switch,
+    numbers_in,
     one_of,
     option,
     per_name,
@@ -77,12 +79,17 @@ class PrecisionOptions(Group):
 
     precision: str | None = option(
         "Convert the graph before building. The result is verified against the original. "
-        "A model that already carries reduced types passes through.",
+        "A model that already carries reduced types passes through, but one in FP16 can be quantized.",
         choices=("fp32", "fp16", "bf16", "int8", "fp8"),
     )
     keep_fp32: Names = option(
         "Leave these nodes in FP32: a node's name, a glob, or op:TYPE. Repeat it. A node with "
         "no name goes by that of its first output.",
+        metavar="PATTERN",
+    )
+    convert_io: Names = option(
+        "Give these inputs and outputs the converted precision, as a decoder's cache should have: "
+        "a name or a glob. Repeat it.",
         metavar="PATTERN",
     )
     calibration_data: File = option(
@@ -101,6 +108,19 @@ class PrecisionOptions(Group):
     )
 
 
+def _constants(given: Any) -> dict[str, str]:
+    """Takes `NAME=1,2`, a table of numbers or their lists, or several of those."""
+    found = {}
+    for item in given if isinstance(given, list | tuple) else [given]:
+        before, _, after = str(item).rpartition("=")
+        for name, values in (item if isinstance(item, dict) else {unquote(before): after}).items():
+            if not name:
+                raise ValueError(f"'{item}' is not NAME=VALUES")
+            listed = values if isinstance(values, list | tuple) else str(values).split(",")
+            found[name] = numbers_in("/".join(str(each).strip() for each in listed))
+    return found
+
+
 class RewriteOptions(Group):
     title = "Rewrites"
 
@@ -108,6 +128,15 @@ class RewriteOptions(Group):
         f"Rewrite the graph before building, with no search: {', '.join(REWRITES)}, or {EXACT} for "
         "all exact ones that match. Repeat it. The result is verified against the original.",
         metavar="NAME",
+    )
+    fix: Annotated[dict[str, str], BeforeValidator(_constants)] = option(
+        "Make an input a constant of the graph: one number for all, or one for each place on its "
+        "last axis. Repeat it.",
+        metavar="NAME=V[,V…]",
+    )
+    as_is: Switch = option(
+        "If TensorRT refuses the graph, fail, and do not lower it to one that builds. bisect "
+        "has this on."
     )
 
 

@@ -14,6 +14,7 @@ from trtq.shared.options.declare import (
     Group,
     PerName,
     Seconds,
+    numbers_in,
     one_of,
     option,
     per_name,
@@ -28,13 +29,6 @@ _EACH = ("gpu", "worker", "toolchain")
 GivenTolerance = Annotated[float | None, Field(ge=0)]
 
 
-def _numbers(text: str) -> str:
-    text = {"true": "1", "false": "0"}.get(text.lower(), text)
-    if not all(re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", n) for n in text.split("/")):
-        raise ValueError(f"'{text}' is not a number, or numbers such as 0.667/1/0.8")
-    return text
-
-
 class VerifyOptions(Group):
     title = "Inputs and verification"
 
@@ -47,7 +41,7 @@ class VerifyOptions(Group):
     raw_inputs: PerName = option(
         "Input values as raw binary files.", "--loadInputs", "NAME:FILE,…", path=True
     )
-    input_values: Annotated[dict[str, str], per_name(_numbers, "=")] = option(
+    input_values: Annotated[dict[str, str], per_name(numbers_in, "=")] = option(
         "Fill an input with this number, or with these, and generate only the others.",
         metavar="NAME=V[/V…]",
     )

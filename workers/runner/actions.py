@@ -40,7 +40,7 @@ def action_of(task: Task) -> Callable[[Work], None]:
         case "benchmark":
             from trtq.workers.runner.onnxruntime.session import benchmark_model as action
         case "check":
-            from trtq.workers.runner.tensorrt.parsing import check as action
+            from trtq.workers.runner.tensorrt.checking import check as action
         case "build":
             from trtq.workers.runner.tensorrt.build import build as action
         case "merge":

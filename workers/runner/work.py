@@ -82,6 +82,11 @@ class Work:
         self._announced: set[str] = set()
         self._published = 0.0
 
+    @property
+    def graph_change(self) -> str:
+        """What trtq does to the model before a runtime gets it, if anything, in a few words."""
+        return " and ".join(filter(None, ["lowering" * self.task.lower, self.spec.graph_change]))
+
     def note(self, text: str) -> None:
         """Tells the user something that is also kept with the result."""
         self.channel.send(TextEvent(event="note", text=text))

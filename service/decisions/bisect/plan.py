@@ -62,6 +62,9 @@ def propose(
             "a bisection needs two or more different toolchains, a good one first.",
             "trtq bisect model.onnx --toolchain 1.3 --toolchain 1.4 --toolchain 1.5",
         )
+    # Lowering would hide that a version refuses what the first one builds.
+    if context.options(given).as_is is None:
+        given = {**given, "as_is": True}
     with nothing_saved(context):
         planner = context.planner()
         requests = [side_request(context, planner, model, name, given) for name in toolchains]

@@ -55,6 +55,8 @@ def bug_report(tried: TriedCut, converting: Job | None, notes: Sequence[str]) ->
         found.append(
             f"The trtexec command has the model as it was before trtq's {spec.graph_change}."
         )
+    if toolchain and not spec.options.as_is:
+        found.append("The failure comes after trtq's lowering, which the trtexec command lacks.")
     if last.error and last.error.kind == "verification_failed":
         found.append("trtexec does not check outputs, so only trtq shows this failure.")
     if toolchain and toolchain.family == "rtx":

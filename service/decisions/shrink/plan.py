@@ -59,7 +59,7 @@ def propose(
         )
     spec = reruns.rebuildable_spec(store, job, "shrink")
     symptom, others = _symptom_to_follow(job, about)
-    request = _with_its_precisions(store, job, _on_what_failed(store, job, spec))
+    request = _converted_alike(store, job, _on_what_failed(store, job, spec))
     place = places_for(request, fleet, patient)[0]
     if place.no_gpu:
         raise BadInput(
@@ -129,12 +129,17 @@ def _at_the_wrong_shape(request: Request, accuracy: Accuracy) -> Request:
     return reruns.with_options(request, ("inputs", "raw_inputs"), use_profile=wrong.profile)
 
 
-def _with_its_precisions(store: Store, job: Job, request: Request) -> Request:
-    """Keeps in FP32 what the job's conversion did. Half of a norm would not be seen as one, and overflow."""
+def _converted_alike(store: Store, job: Job, request: Request) -> Request:
+    """Parts of the model are lowered only if the whole was, and keep in FP32 what it did.
+
+    Half of a norm would not be seen as one, and overflow.
+    """
     snapshots = (store.records.engine(job.engine_id) if job.engine_id else job).snapshots
-    if not (snapshots and (snapshot := snapshots.get("conversion"))):
-        return request
-    in_fp32 = Conversion.model_validate(snapshot).kept_fp32.values()
+    snapshot = (snapshots or {}).get("conversion")
+    conversion = Conversion.model_validate(snapshot) if snapshot else None
+    if job.toolchain and not (conversion and conversion.lowered):
+        request = reruns.with_options(request, as_is=True)
+    in_fp32 = conversion.kept_fp32.values() if conversion else ()
     names = [*request.spec.options.keep_fp32, *(name for each in in_fp32 for name in each if name)]
     return reruns.with_options(request, keep_fp32=list(dict.fromkeys(names)))
 

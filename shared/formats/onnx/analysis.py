@@ -31,6 +31,14 @@ _WORK_ARGUMENTS = {
     "GRU": (4,), "If": (0,), "LSTM": (4,), "Loop": (0,), "RNN": (4,), "Resize": (2,),
     "ReverseSequence": (1,),
 }  # fmt: skip
+_TABLES = {
+    ("Gather", 1): 0, ("GatherElements", 1): 0, ("EmbedLayerNormalization", 0): 2,
+    ("EmbedLayerNormalization", 1): 4, ("EmbedLayerNormalization", 8): 3,
+    ("GroupQueryAttention", 9): 7, ("RotaryEmbedding", 1): 2,
+}  # fmt: skip
+"""For an argument that holds indices, the position of its table."""
+COUNTING = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
+"""Their results have a row for each value that they find."""
 _ARITHMETIC = {"Add", "Ceil", "Div", "Floor", "Max", "Min", "Mul", "ReduceMax", "Sub"}
 _SCORING = {"ArgMax", "Gemm", "LogSoftmax", "MatMul", "Softmax", "TopK"}
 _KEEP_CLASSES = _KEEP_VALUES | {"Add", "Div", "Mul", "Resize", "Sigmoid"}
@@ -74,9 +82,7 @@ def inputs_with_roles(outline: Outline) -> list[Tensor]:
         copies = reached(
             tensor.name, lambda n, p: n.op == "Concat" or (n.op in _KEEP_VALUES and p == 0)
         )
-        limits = [
-            rows for node, position in copies if position == 1 and (rows := _rows(node, outline))
-        ]
+        limits = [rows for node, position in copies if (rows := _rows(node, position, outline))]
         one_a_sample = all(extent == 1 for extent in tensor.shape[1:])
         results = reached(tensor.name, lambda n, _: n.op in _KEEP_VALUES or n.op in _ARITHMETIC)
         # Positions are compared with a length, or a sequence ends there.
@@ -100,11 +106,11 @@ def _decides_work(node: Node, position: int) -> bool:
     return _decides_shape(node, position) or position in _WORK_ARGUMENTS.get(node.op, ())
 
 
-def _rows(node: Node, outline: Outline) -> int | None:
-    """The size of the axis that a Gather indexes, where the file states it."""
-    if node.op not in ("Gather", "GatherElements"):
+def _rows(node: Node, position: int, outline: Outline) -> int | None:
+    """The size of the axis that this argument indexes, where the file states it."""
+    if (at := _TABLES.get((node.op, position), len(node.inputs))) >= len(node.inputs):
         return None
-    table = node.inputs[0]
+    table = node.inputs[at]
     for producer in reversed(outline.nodes if table not in outline.weights else []):
         if table in producer.outputs and producer.op in ("Cast", "DequantizeLinear", "Identity"):
             table = producer.inputs[0] if producer.inputs else ""
@@ -184,4 +190,17 @@ def computed_tensors(outline: Outline) -> dict[str, Node]:
         if reads_data and node.op not in ("Shape", "Size"):
             data.update(filter(None, node.outputs))
             found |= {name: node for name in node.outputs if name and name in used}
+    return found
+
+
+def sized_by_data(outline: Outline) -> list[Node]:
+    """The nodes whose result's size depends on the values of tensors, and not only on shapes."""
+    data = {tensor.name for tensor in inputs_with_roles(outline) if not tensor.holds_shape}
+    found = []
+    for node in outline.nodes:
+        sizes = (name for at, name in enumerate(node.inputs) if _decides_shape(node, at))
+        if node.op in COUNTING or not data.isdisjoint(sizes):
+            found.append(node)
+        if node.op not in ("Shape", "Size") and not data.isdisjoint(node.inputs):
+            data.update(filter(None, node.outputs))
     return found

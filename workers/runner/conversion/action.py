@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trtq.graph.draft import Calibrator, Recipe
-from trtq.graph.errors import CannotRun, InvalidOriginal
+from trtq.graph.errors import CannotRun, InvalidOriginal, NothingToLower
 from trtq.graph.pipeline import run_passes
 from trtq.shared.errors import BadInput, JobFailure, TrtqError
 from trtq.shared.formats.arrays import Array, read_batch
 from trtq.shared.model.conversion import CONVERSION, QUANTIZED, OutOfRange
+from trtq.shared.model.lowerings import NOTHING_TO_LOWER
 from trtq.shared.model.protocol import CONVERTED
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.workers.runner.conversion.result import our_fault
@@ -22,12 +23,15 @@ def convert(work: Work, source: Path | None = None, out_of_range: OutOfRange | N
     spec = work.spec
     assert spec.model
     source = source or work.folder / spec.model.entry
-    with work.phase(f"Converting to {spec.converts_to}" if spec.converts_to else "Rewriting"):
+    phase = f"Converting to {spec.converts_to}" if spec.converts_to else "Rewriting"
+    with work.phase("Lowering" if work.task.lower else phase):
         started = time.monotonic()
         try:
             conversion = run_passes(source, work.folder / CONVERTED, recipe_for(work, out_of_range))
         except (OSError, MemoryError, TrtqError):
             raise
+        except NothingToLower:
+            raise JobFailure(NOTHING_TO_LOWER, "no lowering applies.") from None
         except Exception as error:
             raise _explained(work, source, error) from error
     timed = conversion.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
@@ -56,6 +60,10 @@ def recipe_for(work: Work, out_of_range: OutOfRange | None) -> Recipe:
     shapes = spec.plan.shapes if spec.plan else {}
     return Recipe(
         precision=spec.converts_to,
+        from_fp16=bool(spec.converts_to) and spec.model.precision == "fp16",
+        converted_io=spec.converted_io,
+        lower=work.task.lower,
+        ends=spec.ends,
         rewrites=spec.rewrites,
         fixed_sizes=spec.fixed_sizes,
         named_tensors=options.named_tensors,
@@ -76,11 +84,8 @@ def recipe_for(work: Work, out_of_range: OutOfRange | None) -> Recipe:
 def _explained(work: Work, source: Path, error: Exception) -> JobFailure:
     precision = work.spec.converts_to
     if isinstance(error, InvalidOriginal):
-        done, flag = (
-            (f"converted to {precision}", "--precision")
-            if precision
-            else ("rewritten", "--rewrite")
-        )
+        done = f"converted to {precision}" if precision else "rewritten"
+        flag = "--precision" if precision else "--rewrite"
         return JobFailure(
             "conversion_failed",
             f"the model cannot be {done}, since it is not valid ONNX: {error}",

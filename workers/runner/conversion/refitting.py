@@ -27,7 +27,7 @@ def convert_for_refit(work: Work, source: Path) -> None:
         if difference := first_difference(_outline(graph), _outline(work.folder / CONVERTED)):
             other = " Another version of trtq converted that." * (parent.revision != REVISION)
             raise BadInput(
-                f"after its {work.spec.graph_change}, the model is not the graph that the engine "
+                f"after its {work.graph_change}, the model is not the graph that the engine "
                 "was built from: "
                 f"{difference}.{other}",
                 _REBUILD,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trtq.shared.errors import JobFailure
 from trtq.shared.model.conversion import CONVERSION, Conversion, Kept, Unquantized
+from trtq.shared.model.lowerings import LOWERINGS
 from trtq.shared.model.protocol import CONVERTED
 from trtq.shared.model.rewrites import EXACT, FOLD, REWRITES
 from trtq.shared.text import counted, quoted
@@ -21,6 +22,7 @@ _KEPT = {
     Kept.BETWEEN: "that only move or compare fp32 values",
 }
 _UNQUANTIZED = {
+    Unquantized.OPERATOR: "only Conv, ConvTranspose, Gemm and MatMul can be",
     Unquantized.OUTLIERS: "one huge weight would crowd out the others",
     Unquantized.SLOWER: "TensorRT has no fast 8-bit kernel for their sizes",
     Unquantized.SUBGRAPH: "calibration cannot see into subgraphs",
@@ -28,14 +30,22 @@ _UNQUANTIZED = {
 }
 
 
+def conversion_of(work: Work) -> Conversion:
+    return Conversion.model_validate_json((work.folder / CONVERSION).read_bytes())
+
+
 def model_to_run(work: Work) -> Path:
     """The model in the requested precision. Any conversion has been made by now."""
     assert work.spec.model
-    if not work.spec.graph_change:
+    if not work.graph_change:
         return work.folder / work.spec.model.entry
-    conversion = Conversion.model_validate_json((work.folder / CONVERSION).read_bytes())
+    conversion = conversion_of(work)
     work.snapshot("conversion", conversion.snapshot())
-    for note in (*_notes_on_rewrites(work, conversion), *_notes(work, conversion)):
+    for note in (
+        *_notes_on_lowering(conversion),
+        *_notes_on_rewrites(work, conversion),
+        *_notes(work, conversion),
+    ):
         work.note(note)
     return work.folder / CONVERTED
 
@@ -44,7 +54,7 @@ def our_fault(work: Work, problem: str) -> JobFailure:
     hint = f"--keep-fp32 the nodes in question, or export the model in {work.spec.converts_to}"
     return JobFailure(
         "conversion_failed",
-        f"trtq's {work.spec.graph_change} is at fault, not the model: {problem.rstrip('.')}.",
+        f"trtq's {work.graph_change} is at fault, not the model: {problem.rstrip('.')}.",
         f"{'leave out --rewrite' if work.spec.rewrites else hint}; please report it",
     )
 
@@ -55,10 +65,17 @@ def assigning_blame(work: Work, attempt: Callable[[Path], object]) -> Iterator[N
     try:
         yield
     except JobFailure as failure:
-        if failure.kind != "unsupported_model" or not (work.spec.graph_change and work.spec.model):
+        # The original of a lowered model has been refused already.
+        converted = work.spec.graph_change and not work.task.lower
+        if failure.kind != "unsupported_model" or not (converted and work.spec.model):
             raise
         attempt(work.folder / work.spec.model.entry)
         raise our_fault(work, failure.message) from None
+
+
+def _notes_on_lowering(conversion: Conversion) -> Iterator[str]:
+    for name, nodes in conversion.lowered.items():
+        yield f"Lowered by {name}, so that TensorRT takes it: {LOWERINGS[name]} ({quoted(nodes, 3)})."
 
 
 def _notes_on_rewrites(work: Work, conversion: Conversion) -> Iterator[str]:
@@ -82,7 +99,7 @@ def _notes(work: Work, conversion: Conversion) -> Iterator[str]:
     if conversion.rest == "fp32":
         yield "On a CPU, what is not quantized stays in fp32. On a GPU it would run in fp16."
     if opset := conversion.opset:
-        reason = f"the {work.spec.graph_change}" if work.spec.rewrites else to
+        reason = f"the {work.graph_change}" if work.spec.rewrites or work.task.lower else to
         yield f"The model's opset was raised from {opset['from']} to {opset['to']} for {reason}."
     if kept := conversion.kept_fp32:
         parts = ", ".join(f"{len(kept[why]):,} {_KEPT[why]}" for why in Kept if why in kept)

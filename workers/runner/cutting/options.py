@@ -13,8 +13,8 @@ from trtq.shared.values import Json
 Shapes = Mapping[str, Shape]
 
 _REPLACED = (
-    *ShapeOptions.model_fields, "inputs", "raw_inputs", "input_values", "keep_fp32",
-    "mark_outputs", "unmark_outputs", "dimension_names", "seed", "label", "commit", "tag",
+    *ShapeOptions.model_fields, "inputs", "raw_inputs", "input_values", "keep_fp32", "fix",
+    "convert_io", "mark_outputs", "unmark_outputs", "dimension_names", "seed", "label", "commit", "tag",
 )  # fmt: skip
 _PRIVATE = (
     *AccuracyOptions.model_fields, "plugins", "dynamic_plugins", "serialize_plugins",

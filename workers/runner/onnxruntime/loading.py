@@ -21,6 +21,7 @@ from trtq.workers.runner.work import Work
 
 _NARROW = ("tensor(bfloat16", "tensor(float8", "tensor(float4", "tensor(int4", "tensor(uint4")
 """The types that NumPy lacks. ONNX Runtime takes and gives them only as its own values."""
+_FLOATS = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(bfloat16)": "bfloat16"}
 _NUMBERS = {name: number for number, name in DTYPES.items()}
 _OLDEST_OPSET = 7
 
@@ -78,9 +79,11 @@ class LoadedModel:
                 )
 
     def fed(self, feed: Feed) -> Feed:
-        """A widened model takes FP32 for FP16 and BF16."""
-        wide = [name for name in feed if self._inputs.get(name) == "tensor(float)"]
-        return {**feed, **{name: feed[name].astype(np.float32, copy=False) for name in wide}}
+        """Floats take the model's types, which widening or --convert-io may have changed."""
+        types = {name: _FLOATS.get(self._inputs.get(name, "")) for name in feed}
+        return {
+            n: feed[n].astype(numpy_type(t), copy=False) if t else feed[n] for n, t in types.items()
+        }
 
     def bind(self, feed: Feed) -> Callable[[], list[Any]]:
         """A call that runs the feed and converts nothing, as timing needs."""

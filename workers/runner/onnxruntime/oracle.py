@@ -28,6 +28,8 @@ from trtq.workers.runner.shape_range import write_shape_references
 from trtq.workers.runner.work import Work
 
 _NARROW = ("float16", "bfloat16", "float8", "float4", "int4", "uint4")
+_ROUNDING = "accuracy_level"
+"""It lets MatMulNBits round its activations to 8 bits, which no other runtime does alike."""
 _AS_WRITTEN = {"graph_optimization_level": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL}
 
 
@@ -40,6 +42,7 @@ class Oracle:
         outline = read_outline(path)
         self._names = [tensor.name for tensor in outline.outputs]
         self._analysed = may_choose_or_draw(outline)
+        self._rounds_inputs = any(node.attributes.get(_ROUNDING) for node in outline.nodes)
         self._random: dict[str, str] = {}
         self._replay: Replay | None = None
         try:
@@ -56,11 +59,14 @@ class Oracle:
         return Expected(outputs, ties, self._random)
 
     def _load(self, wide: bool) -> LoadedModel:
-        if not (wide or self._analysed):
+        if not (wide or self._analysed or self._rounds_inputs):
             return LoadedModel(self._path, **_AS_WRITTEN)
         model = onnx.load(self._path, load_external_data=False)
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
+        for attribute in (each for node in model.graph.node for each in node.attribute):
+            if attribute.name == _ROUNDING:
+                attribute.i = 0
         if wide:
             from trtq.workers.runner.onnxruntime.widening import widen  # onnx-ir loads slowly.
 

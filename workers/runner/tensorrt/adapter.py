@@ -9,7 +9,7 @@ from typing import Any
 
 from trtq.shared.errors import JobFailure, suggest
 from trtq.shared.formats.trtexec_names import member_for
-from trtq.shared.model.complaints import Refused, from_tensorrt
+from trtq.shared.model.complaints import Refused, from_tensorrt, plainly
 from trtq.shared.model.protocol import TextEvent
 from trtq.shared.options import DECLARATIONS, flag_of
 from trtq.shared.options.declare import member_name
@@ -34,6 +34,7 @@ class TensorRT:
         warnings.simplefilter("ignore", DeprecationWarning)
         self.trt: Any = import_toolchain(self.toolchain, on_gpu=bool(work.task.gpu))
         self.errors: list[str] = []
+        self.warnings: list[str] = []
         self.muted = False
         self.logger = implement(self.trt.ILogger, log=self._log)
 
@@ -42,6 +43,8 @@ class TensorRT:
             return
         if severity.name.endswith("ERROR"):
             self.errors.append(message.strip())
+        elif severity.name == "WARNING":
+            self.warnings.append(message.strip())
         if severity.name != "VERBOSE" or self.work.options.verbose:
             self.work.channel.send(TextEvent(event="log", text=f"[{severity.name[0]}] {message}"))
 
@@ -50,8 +53,8 @@ class TensorRT:
 
     def failure(self, kind: str, what: str, hint: str) -> JobFailure:
         """An error that carries what TensorRT logged, since its calls only return None or False."""
-        said = " ".join(" ".join(dict.fromkeys(self.errors)).split())[:1500]
-        if OUT_OF_MEMORY.search(said):
+        said = " ".join(dict.fromkeys(map(plainly, self.errors)))[:1500]
+        if any(map(OUT_OF_MEMORY.search, self.errors)):
             kind, hint = "out_of_memory", "use smaller shapes, or a larger GPU"
         failure = JobFailure(kind, f"{what}: {said}" if said else f"{what}.", hint)
         return Refused(failure, from_tensorrt(self.errors))

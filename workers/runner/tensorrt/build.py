@@ -1,10 +1,12 @@
 """Builds an engine."""
 
+import re
 import time
 from typing import Any
 
 from trtq.shared.errors import JobFailure
 from trtq.shared.model.compatibility import Obstacle, refuses_gpu
+from trtq.shared.model.complaints import plainly
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.profiles import ShapePlan, plan_shapes
 from trtq.shared.model.protocol import CACHE_OUT, ENGINE_OUT, RESULT_FILES
@@ -32,6 +34,9 @@ from trtq.workers.runner.tensorrt.parsing import (
 from trtq.workers.runner.work import Work
 
 _DATA_DEPENDENT = ("NON_ZERO", "NMS")
+_CANNOT_RUN = re.compile(
+    r"Profile k(?P<end>MIN|MAX) values are not self-consistent\. (?P<why>.*)", re.S
+)
 
 
 def build(work: Work) -> None:
@@ -62,6 +67,7 @@ def build(work: Work) -> None:
         del monitor
         if serialized is None:
             raise _build_failure(adapter, draft.network, no_lean_runtime)
+        _check_the_ends(adapter)
     with work.phase("Saving the engine"):
         (work.folder / ENGINE_OUT).write_bytes(serialized)
         if cache is not None:
@@ -70,6 +76,21 @@ def build(work: Work) -> None:
         from trtq.workers.runner.tensorrt.engines import describe_built
 
         describe_built(adapter, serialized)
+
+
+def _check_the_ends(adapter: TensorRT) -> None:
+    """TensorRT builds an engine that cannot run at an end of its range, and only warns."""
+    for found in filter(None, map(_CANNOT_RUN.match, adapter.warnings)):
+        end = "largest" if found["end"] == "MAX" else "smallest"
+        problem = f"engine cannot run its {end} shapes: {plainly(found['why'])}"
+        if adapter.work.options.verify_range is not False:
+            raise JobFailure(
+                "build_failed",
+                f"the {problem}",
+                "export the model with that dimension dynamic, or narrow the range; if those shapes "
+                "never occur together, add --no-verify-range",
+            )
+        adapter.work.note(f"The {problem}")
 
 
 def _monitor(trt: Any, work: Work) -> Any:
@@ -136,6 +157,9 @@ def _build_failure(adapter: TensorRT, network: Any, no_lean_runtime: Obstacle | 
         name = spec.precision.upper()
         hint = "TensorRT-RTX 1.7 or later: earlier ones build no 8-bit convolution, and 1.4 needs a GPU"
         return adapter.failure("build_failed", f"the {name} build failed", hint)
+    if adapter.work.task.lower:
+        message = f"the build failed, also after trtq's {adapter.work.graph_change}"
+        return adapter.failure("build_failed", message, "trtq logs has the first failure")
     if spec.graph_change:
         hint = (
             "build without --rewrite: if that works, the model is not at fault"

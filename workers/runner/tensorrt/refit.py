@@ -58,7 +58,7 @@ def _from_onnx(adapter: TensorRT, refitter: Any) -> None:
     assert work.spec.model
     named = work.spec.files_in("weights/")
     path = patch_model(work) if named else work.folder / work.spec.model.entry
-    if work.spec.graph_change:
+    if work.graph_change:
         from trtq.workers.runner.conversion.refitting import convert_for_refit
 
         convert_for_refit(work, path)

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from trtq.shared.errors import JobFailure
-from trtq.shared.formats.onnx.outline import read_outline
+from trtq.shared.formats.onnx.analysis import COUNTING, sized_by_data
+from trtq.shared.formats.onnx.outline import Outline, read_outline
 from trtq.shared.model.compatibility import converting_command
-from trtq.shared.model.complaints import Complaint, Refused, places_in
+from trtq.shared.model.complaints import Complaint, Refused, places_in, plainly
 from trtq.shared.model.results import NodeError
 from trtq.shared.text import quoted
 from trtq.workers.runner.tensorrt.adapter import DTYPES, TensorRT
@@ -21,8 +22,16 @@ _INTEGER_OPERATORS = {
     "QLinearMatMul",
 }  # fmt: skip
 """What ONNX Runtime's quantizer writes for CPUs."""
+_SIZED_BY_DATA = "The size of its result depends on the data, which TensorRT-RTX cannot build."
 # The parser gives the text of the assertion that failed, and some of its assertions are `false`.
 _FALSE = re.compile(r"(Assertion failed: )?\(?false\)?(\s*&&\s*|:\s*|$)")
+_NEXT_STEPS = {
+    _SIZED_BY_DATA: "use TensorRT 10 or 11, or cut the model there and give that size as a shape",
+    "is a shape tensor and must have type": "--fix NAME=VALUES makes that input a constant",
+    "Cannot infer squeeze": "give a range in which no axis is 1 at only some shapes, as with --dim",
+    "zero point": "submit the float model that it was made from, with --precision int8",
+}
+"""By words of a node's error. The first that fits is the hint."""
 
 
 def parser_errors(parser: Any) -> tuple[NodeError, ...]:
@@ -36,10 +45,25 @@ def parser_errors(parser: Any) -> tuple[NodeError, ...]:
 
 
 def _reason(description: str, op: str | None) -> str:
-    if not (found := _FALSE.match(description)):
-        return description
+    found = _FALSE.match(description)
     subject = f"The operator {op}" if op else "An operator"
-    return description[found.end() :].strip('"') or f"{subject} is unsupported."
+    said = plainly(description[found.end() :].strip('"') if found else description)
+    return said or f"{subject} is unsupported."
+
+
+def node_errors(adapter: TensorRT, outline: Outline, parser: Any) -> tuple[NodeError, ...]:
+    """The parser's errors, and those that TensorRT-RTX would show only in a build."""
+    errors = parser_errors(parser)
+    nodes = sized_by_data(outline) if adapter.toolchain.family == "rtx" else []
+    # It may fold a size that only seems to depend on the data, and then has no error.
+    if not (errors or any(node.op in COUNTING for node in nodes)):
+        return ()
+    numbers = {id(node): f"#{number}" for number, node in enumerate(outline.nodes)}
+    sized = {node.name or numbers[id(node)]: node.op for node in nodes}
+    return (
+        *(error for error in errors if error.node not in sized or error.op not in COUNTING),
+        *(NodeError(node=name, op=op, message=_SIZED_BY_DATA) for name, op in sized.items()),
+    )
 
 
 def _complaints(parser: Any) -> Iterator[Complaint]:
@@ -54,13 +78,16 @@ def _complaints(parser: Any) -> Iterator[Complaint]:
 
 
 def unsupported(adapter: TensorRT, path: Path, parser: Any) -> JobFailure:
-    return Refused(_explained(adapter, path, parser_errors(parser)), _complaints(parser))
+    errors = node_errors(adapter, outline := read_outline(path), parser)
+    return Refused(_explained(adapter, outline, errors), _complaints(parser))
 
 
-def _explained(adapter: TensorRT, path: Path, errors: tuple[NodeError, ...]) -> JobFailure:
-    what = f"{adapter.toolchain.name} does not support the model"
-    outline, why = read_outline(path), _listed(errors)
-    hint = "trtq check MODEL lists every node; replace them, or load a plugin with --plugins"
+def _explained(adapter: TensorRT, outline: Outline, errors: tuple[NodeError, ...]) -> JobFailure:
+    what, why = f"{adapter.toolchain.name} does not support the model", _listed(errors)
+    steps = (step for words, step in _NEXT_STEPS.items() if any(words in e.message for e in errors))
+    hint = next(steps, "replace those nodes in the export; trtq check MODEL lists them all")
+    if adapter.work.options.as_is:
+        hint += "; without --as-is, trtq tries to lower them"
     if odd := [tensor for tensor in outline.inputs if tensor.dtype not in _INPUT_TYPES]:
         inputs = ", ".join(f"input '{tensor.name}' is {tensor.dtype}" for tensor in odd)
         why = f"{inputs}, and TensorRT takes no such type."

@@ -1,4 +1,4 @@
-"""Reads the nodes that a rewrite matches, and builds those that replace them."""
+"""Reads the nodes that a pass matches, and builds those that replace them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from trtq.graph.editing import Editor
 from trtq.graph.nodes import constant_of, name_of, op_of
 from trtq.graph.origins import own_name
 
-Operand = ir.Value | ir.TensorProtocol | Sequence[int] | np.ndarray[Any, Any]
+Operand = ir.Value | ir.TensorProtocol | int | Sequence[int] | np.ndarray[Any, Any]
 
 
 class Builder:
@@ -22,17 +22,30 @@ class Builder:
     def __call__(self, op: str, *inputs: Operand, **attributes: Any) -> ir.Value:
         name = f"{self._name}/{op}"
         values = [self._value(name, each) for each in inputs]
-        result = self._editor.node(op, values, name=name, **attributes)
+        result = self._editor.node(op, values, name=name, graph=self._old.graph, **attributes)
         if node := result.producer():
             node.doc_string = self._old.doc_string
             node.metadata_props.update(self._old.metadata_props)
         return result
 
+    def split(self, value: ir.Value, sizes: int | Sequence[int], axis: int) -> Sequence[ir.Value]:
+        """`sizes` is a list of them, or the number of equal parts."""
+        if isinstance(sizes, int):
+            first, count = self("Split", value, axis=axis, num_outputs=sizes), sizes
+        else:
+            first, count = self("Split", value, sizes, axis=axis), len(sizes)
+        node = first.producer()
+        assert node
+        node.resize_outputs(count)
+        for result in node.outputs[1:]:
+            result.name = self._editor.name(name_of(first))
+        return node.outputs
+
     def _value(self, name: str, given: Operand) -> ir.Value:
         if isinstance(given, ir.Value):
             return given
-        tensor = np.array(given, np.int64) if isinstance(given, Sequence) else given
-        return self._editor.constant(f"{name}_constant", tensor)
+        tensor = np.array(given, np.int64) if isinstance(given, int | Sequence) else given
+        return self._editor.constant(f"{name}_constant", tensor, self._old.graph)
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:
         """Gives a new node's result the readers of `old`, and its name."""
