@@ -21,6 +21,7 @@ from grid import MODEL as GRID_MODEL
 from grid import grid
 from harness import Bench, run
 from http_api import followers, transfers
+from lowering import lowered, lowering
 from models import NAMES, write_tiny
 from precisions import precisions
 from server_load import server_load
@@ -35,6 +36,7 @@ WITH_GPU = {
         on_gpu.handover,
         on_gpu.paired,
         grid,
+        lowered,
         precisions,
         one_state,
         added_layer,
@@ -42,7 +44,8 @@ WITH_GPU = {
     )
 }
 ROWS = WITH_GPU | {
-    row.__name__: row for row in (*on_cpu.ROWS, server_load, data_set, followers, transfers)
+    row.__name__: row
+    for row in (*on_cpu.ROWS, lowering, server_load, data_set, followers, transfers)
 }
 REHEARSED = [row.__name__ for row in (on_gpu.submit, grid, *verdicts.ROWS)]
 
@@ -73,7 +76,7 @@ def main() -> None:
         Path(folder).chmod(0o711)
         models = (not arguments.rehearse and arguments.models) or Path(folder, "models")
         bench = Bench(Path(folder), models.absolute(), arguments.repeats, arguments.rehearse)
-        wanted = [GRID_MODEL] if chosen == ["grid"] else NAMES
+        wanted = [GRID_MODEL] if set(chosen) <= {"grid", "lowered"} else NAMES
         exported = all((bench.models / f"{name}.onnx").exists() for name in wanted)
         exported &= (bench.models / "bert-calibration").exists()
         if bench.rehearsal:

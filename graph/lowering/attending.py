@@ -31,6 +31,8 @@ def for_each_query_head(new: Writer, value: ir.Value, heads: int, own_heads: int
 
 
 def as_bias(new: Writer, visible: ir.Value, like: ir.Value, fill: float = -inf) -> ir.Value:
+    if fill == -inf:  # For a Where with that fill, TensorRT-RTX adds six kernels.
+        return new("Log", new("CastLike", visible, like))
     return new("Where", visible, new.number(0, like), new.number(fill, like))
 
 
@@ -53,7 +55,7 @@ def attend(
     if scale:
         factor = new.number(scale, query)
     else:
-        width = new("Cast", new("Squeeze", new.size(query, 3)), to=ir.DataType.FLOAT)
+        width = new("Cast", new("Squeeze", new.size(query, 3), [0]), to=ir.DataType.FLOAT)
         factor = new("CastLike", new("Reciprocal", new("Sqrt", width)), query)
     scores = new("MatMul", new("Mul", query, factor), new("Transpose", key, perm=[0, 1, 3, 2]))
     if softcap:

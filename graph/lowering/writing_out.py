@@ -40,7 +40,7 @@ class Writer(Builder):
         return self("Shape", value, start=axis, end=axis + 1 or None)
 
     def count_to(self, size: ir.Value) -> ir.Value:
-        return self("Range", 0, self("Squeeze", size), 1)
+        return self("Range", 0, self("Squeeze", size, [0]), 1)
 
     def plus(self, value: ir.Value, *terms: ir.Value | None) -> ir.Value:
         for term in filter(None, terms):

@@ -6,6 +6,7 @@ from trtq.graph.building import operands, writer
 from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.nodes import op_of
+from trtq.graph.operators import MEASURING
 from trtq.graph.precision.formats import BF16, FP16, FP32, NumberFormat
 
 
@@ -37,7 +38,7 @@ def take_narrow(value: ir.Value, to: NumberFormat, editor: Editor) -> None:
         if casts_to(node, to):
             node.op_type = "Identity"
             node.attributes.clear()
-        else:
+        elif op_of(node) not in MEASURING:
             wide = wide or editor.node("Cast", [value], graph=value.graph, to=FP32.code)
             node.replace_input_with(at, wide)
 

@@ -122,7 +122,7 @@ def _constants(given: Any) -> dict[str, str]:
 
 
 class RewriteOptions(Group):
-    title = "Rewrites"
+    title = "Changes to the graph"
 
     rewrite: Annotated[tuple[Annotated[str, one_of(EXACT, *REWRITES)], ...], AS_LIST] = option(
         f"Rewrite the graph before building, with no search: {', '.join(REWRITES)}, or {EXACT} for "
