@@ -124,6 +124,8 @@ def build(attempt: Attempt) -> Ending:
     if options.timing_cache_file:
         files = files | {"timing-cache": attempt.keep(CACHE_OUT)}
     outcome = attempt.outcome(report.outcome, engine=_use(engine), files=files, snapshots=None)
+    # A request that does not waive the ends of its range must fail, and so must build.
+    key = None if "cannot_run" in snapshots else key
     return Ending(outcome, new_engine=engine, reuse_key=key, engine_route=_to_measure(engine))
 
 

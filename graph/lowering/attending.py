@@ -36,10 +36,16 @@ def as_bias(new: Writer, visible: ir.Value, like: ir.Value, fill: float = -inf) 
     return new("Where", visible, new.number(0, like), new.number(fill, like))
 
 
-def causal(new: Writer, query: ir.Value, key: ir.Value, past: ir.Value | None) -> ir.Value:
-    """Which keys each query sees: the past, and the new ones up to its own."""
-    steps = new.plus(new.count_to(new.size(query, 2)), past and new.size(past, -2))
-    return new("LessOrEqual", new.count_to(new.size(key, 2)), new("Unsqueeze", steps, [1]))
+def causal(
+    new: Writer, query: ir.Value, past: ir.Value | None, keys: ir.Value | None = None
+) -> ir.Value:
+    """Which keys each query sees: the past, and the new ones up to its own.
+
+    With no number of `keys`, TensorRT refuses all but one new key for each query.
+    """
+    count, before = new.size(query, 2), past and new.size(past, -2)
+    steps = new("Unsqueeze", new.plus(new.count_to(count), before), [1])
+    return new("LessOrEqual", new.count_to(keys or new.plus(count, before)), steps)
 
 
 def attend(

@@ -81,14 +81,9 @@ def multi_head_attention(
     query, key, value = parts[0], after(new, past_key, parts[1]), after(new, past_value, parts[2])
     terms = [scores_bias]
     if mask:
-        terms += [
-            new.once(
-                (mask, mask_filter_value),
-                lambda: as_bias(new, _visible(new, mask, key), query, mask_filter_value),
-            )
-        ]
+        terms += [as_bias(new, _visible(new, mask, key), query, mask_filter_value)]
     if unidirectional:
-        terms += [as_bias(new, causal(new, query, key, past_key), query)]
+        terms += [as_bias(new, causal(new, query, past_key), query)]
     return join_heads(new, attend(new, query, key, value, *terms, scale=scale)), key, value
 
 
@@ -96,7 +91,9 @@ def _visible(new: Writer, mask: ir.Value, key: ir.Value) -> ir.Value:
     """A mask holds each row's length, or a flag for each key, or one for each query and key."""
     mask = new("Cast", given := mask, to=ir.DataType.INT64)
     if rank_of(given) == 1:
-        return new("Less", new.count_to(new.size(key, 2)), new("Unsqueeze", mask, [1, 2, 3]))
+        # TensorRT refuses this Reshape for a mask that also holds where each row starts.
+        lengths = new("Reshape", mask, new("Concat", new.size(key, 0), [1, 1, 1], axis=0))
+        return new("Less", new.count_to(new.size(key, 2)), lengths)
     return new("Greater", new("Unsqueeze", mask, [1, 2] if rank_of(given) == 2 else [1]), 0)
 
 
@@ -116,10 +113,11 @@ def _cache(
 ) -> _Cache:
     count, room = new.size(key, 2), new.size(past, 2)
     last, total = (new("Cast", each, to=ir.DataType.INT64) for each in (last, total))
-    before = new("Max", new("Sub", new("Reshape", last, [-1, 1, 1, 1]), new("Sub", count, 1)), 0)
+    last = new("Reshape", last, [-1, 1, 1, 1])
+    before = new("Max", new("Sub", last, new("Sub", count, 1)), 0)
     places = new.count_to(new("Max", room, total))
     steps = new("Add", before, new("Unsqueeze", new.count_to(count), [1]))
-    visible = new("LessOrEqual", places, steps)
+    visible = new("LessOrEqual", places, new("Min", steps, last))
     if window >= 0:
         visible = new("And", visible, new("Greater", places, new("Sub", steps, window)))
     offsets = new("Sub", rows := new("Unsqueeze", places, [1]), before)
@@ -155,8 +153,13 @@ def group_query_attention(
     local_window_size: int = -1,
     do_rotary: int = 0,
     rotary_interleaved: int = 0,
+    smooth_softmax: int = 0,
 ) -> Results:
     """`last` is the position of each row's last token, and `total` the longest row's length."""
+    if (
+        smooth_softmax > 0 or positions
+    ):  # ONNX Runtime reads only the first of a prompt's positions.
+        return ()
     heads = num_heads, kv_num_heads, kv_num_heads
     if key and value:
         parts = list(map(split_heads, [new] * 3, (query, key, value), heads))
@@ -170,7 +173,7 @@ def group_query_attention(
         lambda: _cache(new, parts[1], pasts[0], last, total, local_window_size),
     )
     if do_rotary and cos and sin:
-        cos, sin = [angles(new, table, positions or cache.positions) for table in (cos, sin)]
+        cos, sin = [angles(new, table, cache.positions) for table in (cos, sin)]
         query, key = (rotated(new, each, cos, sin, rotary_interleaved) for each in (query, key))
     present = []
     for past, own in zip(pasts, (key, value), strict=True):
@@ -193,14 +196,16 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
     scale: float = 1,
 ) -> Results:
-    if scale != 1 or rotary_embedding_dim not in (0, 2 * (size_of(cos, 1) or 0)):
+    if scale != 1 or None in map(rank_of, (value, positions)):
+        return ()
+    if rotary_embedding_dim not in (0, 2 * (size_of(cos, 1) or 0)):
         return ()
     if flat := rank_of(value) != 4:
         width = new("Mul", new.size(cos, 1), [2])
         heads = [[num_heads, -1]] if num_heads else [[-1], width]
         shape = new("Concat", [0, 0], *heads, axis=0)
         value = new("Transpose", new("Reshape", value, shape), perm=[0, 2, 1, 3])
-    if rank_of(positions) == 1:  # It is that of the first token.
+    if rank_of(positions) in (0, 1):  # It is that of the first token.
         steps = new("Add", positions, new.count_to(new.size(value, 2)))
         positions = new("Unsqueeze", steps, [0])
     result = rotated(

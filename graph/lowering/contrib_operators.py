@@ -15,17 +15,20 @@ _DEFINITIONS: dict[str, Definition] = {
     "com.microsoft.FusedMatMul": contrib_layers.fused_product,
     "com.microsoft.Gelu": contrib_layers.gelu,
     "com.microsoft.GroupQueryAttention": contrib_attention.group_query_attention,
-    "com.microsoft.MultiHeadAttention": contrib_attention.multi_head_attention,
     "com.microsoft.QuickGelu": contrib_layers.quick_gelu,
-    "com.microsoft.RotaryEmbedding": contrib_attention.rotary_embedding,
     "com.microsoft.SkipLayerNormalization": contrib_layers.skip_layer_norm,
     "com.microsoft.SkipSimplifiedLayerNormalization": contrib_layers.skip_rms_norm,
     f"{PLUGINS}.SimplifiedLayerNormalization": contrib_layers.rms_norm,
 }
+_BY_RANK: dict[str, Definition] = {
+    "com.microsoft.MultiHeadAttention": contrib_attention.multi_head_attention,
+    "com.microsoft.RotaryEmbedding": contrib_attention.rotary_embedding,
+}
+"""These go by the ranks of their inputs, which ONNX infers only once the others are written out."""
 
 
 def contrib_operators(draft: ModelDraft) -> list[ir.Node]:
-    return write_out(draft, _DEFINITIONS)
+    return write_out(draft, _DEFINITIONS) + write_out(draft, _BY_RANK)
 
 
 def unpacked_weights(draft: ModelDraft) -> list[ir.Node]:

@@ -49,7 +49,8 @@ def _attention(
         heads = [shape[1][0] for shape in shapes if shape and shape[1]]
         heads = heads if len(heads) == 2 else [1, 1]
     present = [attending.after(new, past_key, key), attending.after(new, past_value, value)]
-    visible = [attending.causal(new, query, present[0], past_key)] if is_causal else []
+    keys = new.size(present[0], 2)
+    visible = [attending.causal(new, query, past_key, keys)] if is_causal else []
     biases = [mask] if mask and dtype_of(mask) is not ir.DataType.BOOL else []
     visible += [mask] if mask and not biases else []
     biases += [attending.as_bias(new, each, query) for each in visible]

@@ -205,7 +205,7 @@ def filled(tensor: Tensor, shape: Shape, numbers: str) -> Array:
     exact = "float" in tensor.dtype or np.array_equal(cast, values)
     if not exact or (len(values) > 1 and shape[-1:] != values.shape):
         raise BadInput(
-            f"{numbers} cannot fill {describe([tensor])}.",
+            f"{numbers.replace('/', ',')} cannot fill {describe([tensor])}.",
             "give one number of that type, or one for each place on the last axis",
         )
     return np.resize(cast, shape)

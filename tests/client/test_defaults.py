@@ -73,7 +73,7 @@ def test_a_length_is_asked_for_and_the_result_shows_what_was_made_up(submit):
     with pytest.raises(BadInput, match="depends on the values of 'input_lengths'") as refusal:
         submit(hard.frames_up_to_a_length())
     assert "--input-values input_lengths=N" in refusal.value.hint
-    with pytest.raises(BadInput, match=r"gives 1\.5 for 'input_lengths'"):
+    with pytest.raises(BadInput, match=r"1\.5 cannot fill .*input_lengths"):
         submit(hard.frames_up_to_a_length(), input_values="input_lengths=1.5")
     for frames in (5000, 300):
         [job] = submit(hard.frames_up_to_a_length(), input_values={"input_lengths": frames}).jobs

@@ -72,10 +72,10 @@ def test_check_does_not_vouch_for_nodes_after_the_one_that_stopped_the_parser(cl
 
 
 def test_a_range_that_cannot_run_fails_its_build_unless_its_ends_are_waived(client):
-    [job] = client.build(cases.batch_of_one(), dim="batch=1:1:4").jobs
-    assert "largest shapes" in job.error.message and "flatten" in job.error.message
     [job] = client.build(cases.batch_of_one(), dim="batch=1:1:4", verify_range=False).jobs
     assert job.status == "succeeded" and "flatten" in job.notes[0]
+    [job] = client.build(cases.batch_of_one(), dim="batch=1:1:4").jobs
+    assert "largest shapes" in job.error.message and "flatten" in job.error.message
 
 
 def test_a_fixed_input_is_a_constant_for_the_engine_and_for_its_reference(client):

@@ -203,4 +203,4 @@ def sized_by_data(outline: Outline) -> list[Node]:
             found.append(node)
         if node.op not in ("Shape", "Size") and not data.isdisjoint(node.inputs):
             data.update(filter(None, node.outputs))
-    return found
+    return found + [node for node in outline.nested_nodes if node.op in COUNTING]

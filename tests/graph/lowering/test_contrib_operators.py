@@ -119,3 +119,26 @@ def test_a_node_with_a_feature_that_is_not_written_out_is_left(unknown):
     g.Attention(g.normal(1, 2, 8), g.weight(8, 24), g.weight(24), **how, **MS)
     with pytest.raises(NothingToLower):
         Rewritten(g.proto("y", *["scores"] * ("out" in unknown)), lower=True)
+
+
+def test_a_rank_that_another_such_operator_hides_is_found_first():
+    g = Fed(0)
+    value, tables = g.QuickGelu(g.normal(1, 2, 4, 8), **MS), (g.weight(9, 4), g.weight(9, 4))
+    g.RotaryEmbedding(value, g.given([[0, 1, 2, 3]], "q"), *tables, out="y", **MS)
+    g.lowered("y")
+
+
+def test_one_mask_of_lengths_serves_keys_of_two_lengths():
+    g = Fed(0)
+    query, lengths = g.normal(2, 4, 16), g.given([1, 1], "i")
+    for output, key in (("y", g.normal(2, 1, 16)), ("z", g.normal(2, 5, 16))):
+        g.MultiHeadAttention(query, key, key, "", lengths, out=output, num_heads=2, **MS)
+    g.lowered("y", "z")
+
+
+def test_a_prompt_whose_rows_are_padded():
+    g = Fed(0)
+    inputs = [g.normal(2, 4, 64), *(g.normal(2, 4, 32) for _ in "kv"), "", ""]
+    inputs += [g.given([3, 1], "i"), g.constant(4, "i")]
+    g.GroupQueryAttention(*inputs, out=["y", "k", "v"], num_heads=4, kv_num_heads=2, **MS)
+    g.lowered("y")

@@ -100,3 +100,20 @@ def test_uint8_weights_and_an_int32_bias_keep_their_values():
     bias = g.DequantizeLinear(g.constant(np.arange(5) * 999, "i"), scales, axis=0)
     g.Gemm(x, g.DequantizeLinear(levels, scales, middles, axis=1), bias, out="y")
     assert list(g.lowered("y").record.lowered) == ["int32_biases", "uint8_pairs"]
+
+
+@pytest.mark.parametrize("kind", ["a ratio of two sizes", "a size as a flag"])
+def test_an_if_stays_if_only_the_two_ends_agree(kind):
+    def branch(op):
+        return helper.make_graph([node(op, [x], [op])], op, [], [value(op, T.FLOAT, None)])
+
+    g = Fed(0)
+    x, u = g.normal(4, 4, dynamic=(0,)), g.normal(2, dynamic=(0,))
+    if kind == "a ratio of two sizes":
+        size = g.Shape(g.Reshape(x, g.Concat(g.ints(-1), g.Shape(u), axis=0)), end=1)
+    else:
+        size = g.Cast(g.Cast(g.Shape(x, end=1), to=T.BOOL), to=T.INT64)
+    same = g.Equal(size, g.ints(4 if "ratio" in kind else 9))
+    g.If(same, out="y", then_branch=branch("Neg"), else_branch=branch("Abs"))
+    with pytest.raises(NothingToLower):
+        Rewritten(g.proto("y"), lower=True, ends=[{x: (n, 4), u: (n,)} for n in (1, 8)])

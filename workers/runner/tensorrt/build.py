@@ -85,12 +85,13 @@ def _check_the_ends(adapter: TensorRT) -> None:
         problem = f"engine cannot run its {end} shapes: {plainly(found['why'])}"
         if adapter.work.options.verify_range is not False:
             raise JobFailure(
-                "build_failed",
+                "range_cannot_run",
                 f"the {problem}",
                 "export the model with that dimension dynamic, or narrow the range; if those shapes "
                 "never occur together, add --no-verify-range",
             )
         adapter.work.note(f"The {problem}")
+        adapter.work.snapshot("cannot_run", {"end": end})
 
 
 def _monitor(trt: Any, work: Work) -> Any:

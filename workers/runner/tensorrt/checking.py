@@ -28,8 +28,9 @@ def _report_on(adapter: TensorRT, path: Path) -> None:
     errors = node_errors(adapter, outline, draft.parser)
     faulty = {error.node for error in errors}
     # The parser knows all operators that it lacks at once. At any other fault, it stops.
-    stopped = not parsed and draft.network.num_layers
-    end = draft.parser.get_error(0).node() + 1 if stopped else len(names)
+    first = None if parsed or not draft.parser.num_errors else draft.parser.get_error(0)
+    stopped = first and draft.network.num_layers and first.func() != "parseNodeStaticCheck"
+    end = first.node() + 1 if first and stopped else len(names)
     judged = [name for at, name in enumerate(names) if at < end or name in faulty]
     subgraphs = [
         Subgraph(supported=not bad, nodes=tuple(nodes))

@@ -24,14 +24,14 @@ _INTEGER_OPERATORS = {
 """What ONNX Runtime's quantizer writes for CPUs."""
 _SIZED_BY_DATA = "The size of its result depends on the data, which TensorRT-RTX cannot build."
 # The parser gives the text of the assertion that failed, and some of its assertions are `false`.
-_FALSE = re.compile(r"(Assertion failed: )?\(?false\)?(\s*&&\s*|:\s*|$)")
+_FALSE = re.compile(r'(Assertion failed: )?(\(?false\)?(\s*&&\s*|:\s*|$)|\S+ && (?="))')
 _NEXT_STEPS = {
     _SIZED_BY_DATA: "use TensorRT 10 or 11, or cut the model there and give that size as a shape",
     "is a shape tensor and must have type": "--fix NAME=VALUES makes that input a constant",
     "Cannot infer squeeze": "give a range in which no axis is 1 at only some shapes, as with --dim",
     "zero point": "submit the float model that it was made from, with --precision int8",
 }
-"""By words of a node's error. The first that fits is the hint."""
+"""The hint, by words of the first error."""
 
 
 def parser_errors(parser: Any) -> tuple[NodeError, ...]:
@@ -59,7 +59,7 @@ def node_errors(adapter: TensorRT, outline: Outline, parser: Any) -> tuple[NodeE
     if not (errors or any(node.op in COUNTING for node in nodes)):
         return ()
     numbers = {id(node): f"#{number}" for number, node in enumerate(outline.nodes)}
-    sized = {node.name or numbers[id(node)]: node.op for node in nodes}
+    sized = {node.name or numbers.get(id(node), "nested"): node.op for node in nodes}
     return (
         *(error for error in errors if error.node not in sized or error.op not in COUNTING),
         *(NodeError(node=name, op=op, message=_SIZED_BY_DATA) for name, op in sized.items()),
@@ -84,7 +84,7 @@ def unsupported(adapter: TensorRT, path: Path, parser: Any) -> JobFailure:
 
 def _explained(adapter: TensorRT, outline: Outline, errors: tuple[NodeError, ...]) -> JobFailure:
     what, why = f"{adapter.toolchain.name} does not support the model", _listed(errors)
-    steps = (step for words, step in _NEXT_STEPS.items() if any(words in e.message for e in errors))
+    steps = (step for e in errors[:1] for words, step in _NEXT_STEPS.items() if words in e.message)
     hint = next(steps, "replace those nodes in the export; trtq check MODEL lists them all")
     if adapter.work.options.as_is:
         hint += "; without --as-is, trtq tries to lower them"
