@@ -46,6 +46,7 @@ COMMANDS = {
         "shrink": ("shrink", "Cut a failing model down to a few nodes."),
         "optimize": ("optimize", "Find a faster engine, and prove the gain."),
         "explain": ("explain", "Say why an engine is slow, and what to try."),
+        "capacity": ("capacity", "Find how many requests one GPU can answer."),
         "sweep": ("sweep", "Find the best batch size, precision and options."),
     },
     "Output": {

@@ -7,6 +7,7 @@ from trtq.client.methods.host import HostMethods
 from trtq.client.methods.shipping import ShippingMethods
 from trtq.client.methods.suites import SuiteMethods
 from trtq.service.decisions.bisect.result import Bisection
+from trtq.service.decisions.capacity.result import Capacity
 from trtq.service.decisions.locate.result import Location
 from trtq.service.decisions.optimize.result import Optimization
 from trtq.service.decisions.repair.result import Repair
@@ -44,6 +45,7 @@ __all__ = [
     "Benchmark",
     "Bisection",
     "Cache",
+    "Capacity",
     "CellResult",
     "Client",
     "Collected",

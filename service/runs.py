@@ -114,7 +114,7 @@ def download(context: Context, id: str, output: PathLike, part: str) -> None:
     if store.names.find(id):
         stored_engine(store, id)  # Refuses a name that has one for each kind of GPU.
     if not write_part(store, jobs, part, output):
-        if part == "engine":
+        if part in ("engine", "bundle"):
             refuse_without_engines(run, jobs)
         short = store.records.find(id).id[:8]
         raise NotFound(f"{short} has no {part}.", f"trtq show {short}")

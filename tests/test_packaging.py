@@ -14,7 +14,7 @@ import pytest
 
 pytestmark = pytest.mark.network
 ROOT = Path(__file__).parents[1]
-PACKAGES = ("cli", "client", "graph", "service", "shared", "storage", "web", "workers")
+PACKAGES = ("cli", "client", "graph", "runtime", "service", "shared", "storage", "web", "workers")
 
 
 def run(*command, **options):

@@ -19,7 +19,7 @@ from trtq.shared.text import counted, in_order, printable, redact
 from trtq.shared.tones import TONES
 from trtq.storage.leases import parse_route
 from trtq.storage.lists import MOST_CHOICES
-from trtq.web import charts, diagrams, heat_map, roofline, sweep_page
+from trtq.web import capacity_page, charts, diagrams, heat_map, roofline, sweep_page
 
 STATIC = Path(__file__).parent / "static"
 _NOTHING = "–"
@@ -108,7 +108,9 @@ def environment(served: bool) -> Environment:
     deciding = [kind for kind, entry in ENTRIES.items() if not entry.starts_from_a_failure]
     made.globals["measuring_kinds"] = ["submit", "bench", *deciding]
     made.globals.update(served=served, charts=charts, url=link_to, version=VERSION)
-    made.globals.update(most_choices=MOST_CHOICES, sweep_page=sweep_page)
+    made.globals.update(
+        most_choices=MOST_CHOICES, capacity_page=capacity_page, sweep_page=sweep_page
+    )
     made.globals.update(diagrams=diagrams, heat_map=heat_map, roofline=roofline)
     return made
 

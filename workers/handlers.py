@@ -172,7 +172,8 @@ def benchmark(attempt: Attempt) -> Ending:
         description = f"{toolchain.name} on {gpu.name}, engine file {digest[:12]}"
         shapes = spec.plan.shapes if spec.plan else spec.options.shapes
         points = [point.shapes for point in points_of(spec)]
-        name = CacheName.of("runtime", description, digest, gpu.driver, shapes, *points)
+        load = ["under load"] * bool(spec.load)
+        name = CacheName.of("runtime", description, digest, gpu.driver, shapes, *points, *load)
     # An engine holds its conversion already.
     failed = None if RUNTIMES[spec.options.runtime].builds_engines else lay_out_conversion(attempt)
     report = failed or attempt.run_cached("benchmark", name, describe_engine=describe)

@@ -18,6 +18,7 @@ from trtq.shared.formats.grammar import split_list
 from trtq.shared.model.decisions import Decision
 from trtq.shared.model.results import Run
 from trtq.shared.stats.policy import THRESHOLD, parse_threshold
+from trtq.shared.units import parse_seconds
 from trtq.shared.values import Json
 
 SHOWN_GROUPS = (
@@ -50,6 +51,17 @@ max_rounds_flag = click.option(
 def max_builds_flag(default: int) -> Callable[[Any], Any]:
     help = f"Stop after this many builds, with the best that was found. [default: {default}]"
     return click.option("--max-builds", type=int, metavar="N", default=default, help=help)
+
+
+def latency_limits(text: str) -> list[tuple[str, float]]:
+    pairs = (item.rpartition("=") for item in text.split(","))
+    try:
+        return [
+            (name.strip(" <") or "median", round(1000 * parse_seconds(time, "ms"), 9))
+            for name, _, time in pairs
+        ]
+    except ValueError:
+        raise ValueError(f"'{text}' is not a limit, such as 5ms or p99=8ms") from None
 
 
 def listed(values: Sequence[str]) -> list[str]:

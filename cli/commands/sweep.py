@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude, listed, renderer
+from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude, latency_limits, listed, renderer
 from trtq.cli.common import FILE, Call, Parsed
 from trtq.cli.flags import arguments, option_flags, run_command
 from trtq.cli.render.terminal import Printable, Row, line, ms, notes, size, table, text
@@ -15,18 +15,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.formats.grammar import split_list
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.options import AccuracyOptions
-from trtq.shared.units import format_joules, parse_seconds, parse_size
-
-
-def _latency_limits(text: str) -> list[tuple[str, float]]:
-    pairs = (item.rpartition("=") for item in text.split(","))
-    try:
-        return [
-            (name.strip(" <") or "median", round(1000 * parse_seconds(time, "ms"), 9))
-            for name, _, time in pairs
-        ]
-    except ValueError:
-        raise ValueError(f"'{text}' is not a limit, such as 5ms or p99=8ms") from None
+from trtq.shared.units import format_joules, parse_size
 
 
 def _batch_sizes(text: str) -> list[int]:
@@ -78,7 +67,7 @@ def _variation(text: str) -> tuple[str, list[str]]:
 )
 @click.option(
     "--max-latency",
-    type=Parsed("[statistic=]ms", _latency_limits),
+    type=Parsed("[statistic=]ms", latency_limits),
     multiple=True,
     help="The winner's highest median, or p99=8ms for any percentile, the mean or the max; repeat it.",
 )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from trtq.client.base import ClientBase
 from trtq.client.routes import Answer, decides, route, starts
 from trtq.client.staging import ModelLike, path_of
 from trtq.service.decisions.bisect.result import Bisection
+from trtq.service.decisions.capacity.result import Capacity
 from trtq.service.decisions.locate.result import Location
 from trtq.service.decisions.optimize import OPTIMIZE_BUILDS
 from trtq.service.decisions.optimize.result import Optimization
@@ -21,6 +24,7 @@ from trtq.service.rounds.result import Comparison
 from trtq.shared.api.operations import Use
 from trtq.shared.files import PathLike
 from trtq.shared.model.access import Role
+from trtq.shared.model.load import TRIAL_SECONDS
 from trtq.shared.model.results import Run
 from trtq.shared.stats.policy import THRESHOLD
 
@@ -229,6 +233,40 @@ class DecisionMethods(ClientBase):
         axes = Axes(batches, precisions, vary or {}, dynamic_batch)
         goal = Goal.of(max_latency_ms, max_memory, minimize)
         proposal = propose(self.context, path_of(model), axes, goal, repair, options, detach)
+        return self._decide(proposal, detach)
+
+    @decides("capacity", engine=Use.ENGINE, model=Use.MODEL, arrivals=Use.FILE)
+    def capacity(
+        self,
+        /,
+        engine: PathLike | None = None,
+        *,
+        max_latency_ms: Mapping[str, float],
+        model: ModelLike | None = None,
+        price: float | Mapping[str, float] | None = None,
+        rate: float | None = None,
+        arrivals: PathLike | None = None,
+        trial_seconds: float = TRIAL_SECONDS,
+        detach: bool = False,
+        **options: Any,
+    ) -> Capacity | Run:
+        """Finds the most requests a second that meet a limit such as `{"p99": 10}`.
+
+        It takes an engine's name, id or file, or else builds `model`. `price` is a GPU's for an
+        hour, or one for each kind. `rate` asks how many GPUs answer so many requests a second.
+        """
+        from trtq.service.decisions.capacity.plan import budget_of, limit_of, propose
+        from trtq.service.planning.engines import measuring_requests
+
+        asked, budget = limit_of(max_latency_ms, trial_seconds), budget_of(price, rate)
+        requests_for = partial(
+            measuring_requests, engine, None if model is None else path_of(model)
+        )
+        given = self.context.options({"layer_times": False, **options}, for_engine=model is None)
+        source = None if engine is None else os.fspath(engine)
+        proposal = propose(
+            self.context, source, requests_for, asked, budget, arrivals, given, detach
+        )
         return self._decide(proposal, detach)
 
     @decides("optimize", model=Use.MODEL)

@@ -70,6 +70,7 @@ class ShippingMethods(ClientBase):
     def download(self, id: str, output: PathLike, *, part: str = "engine") -> None:
         """Writes the engine, or: timing-cache, times, profile, layer-info, outputs, debug, network.
 
+        `bundle` is the engine with its manifest and compiled kernels, for `trtq.runtime.load`.
         `onnx` is the graph that the runtime was given. Any external weights go to OUTPUT.data.
         An engine that a check has found wrong is written only as the part `wrong-engine`.
         A decision may have files of its own, which its method names.

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from trtq.service.decisions.bisect.plan import BisectEntry
+from trtq.service.decisions.capacity.plan import CapacityEntry
 from trtq.service.decisions.compare.plan import CompareEntry
 from trtq.service.decisions.entry import DecisionEntry
 from trtq.service.decisions.locate.plan import LocateEntry
@@ -22,6 +23,7 @@ from trtq.shared.values import Json
 
 _ALL: tuple[DecisionEntry[Any], ...] = (
     BisectEntry(),
+    CapacityEntry(),
     CompareEntry(),
     LocateEntry(),
     OptimizeEntry(),

@@ -5,12 +5,13 @@ from array import array
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
+from trtq.service.exports.bundles import export_bundle
 from trtq.service.exports.onnx_graph import StoredGraph, graph_of, write_graph
 from trtq.service.targets import refuse_wrong
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, replacing
 from trtq.shared.model.measurements import Benchmark
-from trtq.shared.model.results import Job
+from trtq.shared.model.results import Engine, Job
 from trtq.shared.values import Json
 from trtq.storage.store import Store
 
@@ -22,6 +23,7 @@ PARTS = {
     "layer-info": "export_layer_info",
     "outputs": "save_outputs",
     "debug": "save_debug_tensors",
+    "bundle": "",
     "network": "",
     "onnx": "",
     "wrong-engine": "",
@@ -62,12 +64,12 @@ def trtexec_profile(benchmark: Benchmark) -> list[Json]:
 
 
 def _content(store: Store, job: Job, part: str) -> object:
-    """An artifact's hash, a graph, a JSON document, or None if the job has no such part."""
+    """An artifact's hash, a graph, an engine, a JSON document, or None if the job has no such part."""
     if part == "times":
         return trtexec_times(read_samples(store, job.id)) if job.benchmark else None
     if part == "profile":
         return trtexec_profile(job.benchmark) if job.benchmark and job.benchmark.layers else None
-    if part not in ("engine", "wrong-engine", "layer-info", "onnx"):
+    if part not in ("engine", "bundle", "wrong-engine", "layer-info", "onnx"):
         return job.files.get(part)
     engine_id = job.engine.id if job.engine else job.engine_id if job.kind == "benchmark" else None
     engine = store.records.engine(engine_id) if engine_id else None
@@ -77,9 +79,9 @@ def _content(store: Store, job: Job, part: str) -> object:
         return None
     if part == "layer-info":
         return (engine.snapshots["engine"] or {}).get("layer_information")
-    if part == "engine":
+    if part != "wrong-engine":
         refuse_wrong(engine)
-    return engine.sha256
+    return engine if part == "bundle" else engine.sha256
 
 
 def write_part(store: Store, jobs: Sequence[Job], part: str, target: PathLike) -> bool:
@@ -94,6 +96,8 @@ def write_part(store: Store, jobs: Sequence[Job], part: str, target: PathLike) -
         store.artifacts.export(content, target, part)
     elif isinstance(content, StoredGraph):
         write_graph(store.artifacts, content, target)
+    elif isinstance(content, Engine):
+        export_bundle(store, content, target)
     else:
         with replacing(target) as draft:
             draft.write_text(json.dumps(content, indent=1) + "\n")

@@ -7,7 +7,14 @@ from pathlib import PurePath
 from trtq.service.targets import meant_by, refuse_wrong, stored_engines
 from trtq.shared import VERSION
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.triton import EngineTensor, PlanManifest, TritonModel, configure
+from trtq.shared.formats.triton import (
+    EngineTensor,
+    PlanManifest,
+    TritonConfig,
+    TritonModel,
+    configure,
+)
+from trtq.shared.model.load import LoadTest
 from trtq.shared.model.profiles import Profile
 from trtq.shared.model.results import Engine, Job
 from trtq.shared.options import BUILD_GROUPS
@@ -28,7 +35,7 @@ def describe_for_triton(
             f"'{model_name:.120}' cannot name a model.", "letters, digits, '.', '-' and '_'"
         )
     engines, move = stored_engines(store, id), store.names.find(id)
-    run, _, chosen = meant_by(store, id)
+    run, jobs, chosen = meant_by(store, id)
     for engine in engines:
         refuse_wrong(engine)
         if not engine.has_weights:
@@ -48,9 +55,15 @@ def describe_for_triton(
         )
     files = _files_by_capability(engines) if others else {}
     plans, notes = [], [chosen] if chosen else []
+    tested = [
+        job for job in (*jobs, *store.records.jobs_on(engines[0].id)) if job.load and job.load.best
+    ]
+    if tested and (load := tested[0].load) and not others:
+        config = config.with_settings(load)
+        notes += _about_settings(tested[0].run_id, load, config)
     for engine in engines:
         file = files.get(engine.compute_capability or "", "model.plan")
-        plans.append(plan := _manifest(engine, file, store.records.jobs_on(engine.id)))
+        plans.append(plan := plan_manifest(engine, file, store.records.jobs_on(engine.id)))
         notes += _cautions(engine, plan)
     name = model_name or (move.name if move else _name_from_file(engines[0]))
     return TritonModel(
@@ -63,6 +76,14 @@ def describe_for_triton(
         plans=tuple(plans),
         notes=tuple(dict.fromkeys(notes + about_config)),
     )
+
+
+def _about_settings(run_id: str, load: LoadTest, config: TritonConfig) -> Iterator[str]:
+    yield f"The batcher's settings are those that run {run_id[:8]} found for {load.limit}."
+    if max(config.max_batch_size, 1) < load.max_batch:
+        yield f"That run had batches of {load.max_batch}, so Triton will answer fewer requests."
+    if load.pads:
+        yield "Triton joins only requests of one length, so its clients must pad them."
 
 
 def _name_from_file(engine: Engine) -> str:
@@ -127,7 +148,7 @@ def _tensors(engine: Engine) -> list[EngineTensor]:
                 shape=tuple(facts["shape"]),
                 is_input=facts["mode"] == "INPUT",
                 is_shape_tensor=facts.get("is_shape_tensor", False),
-                linear="LINEAR" in formats,
+                format="LINEAR" if "LINEAR" in formats else formats[0],
                 dynamic_first_axis=(before or facts)["shape"][:1] == [-1],
                 first_axis_names=frozenset(axis for axis in axes if isinstance(axis, str)),
             )
@@ -135,7 +156,7 @@ def _tensors(engine: Engine) -> list[EngineTensor]:
     return sorted(tensors, key=lambda tensor: not tensor.is_input)
 
 
-def _manifest(engine: Engine, file: str, jobs: Sequence[Job]) -> PlanManifest:
+def plan_manifest(engine: Engine, file: str, jobs: Sequence[Job]) -> PlanManifest:
     """`jobs` are all that ran the engine, the newest first."""
     checks = [(job.accuracy, job.id) for job in jobs if job.accuracy]
     checks.sort(key=lambda check: not check[0].passed)
@@ -179,10 +200,17 @@ def _cautions(engine: Engine, plan: PlanManifest) -> Iterator[str]:
         )
     elif options.holds_host_code:
         yield "It holds host code: start Triton with --backend-config=tensorrt,version-compatible=true"
-    if libraries := [*options.plugins, *options.dynamic_plugins]:
+    if names := [PurePath(each).name for each in options.plugins]:
         yield (
-            f"It needs the plugins {quoted(PurePath(each).name for each in libraries)}: start "
-            "Triton with --backend-config=tensorrt,plugins=PATH"
+            f"It needs the plugins {quoted(names)}: start Triton with "
+            "--backend-config=tensorrt,plugins=PATH"
+        )
+    if names := [
+        PurePath(p).name for p in options.dynamic_plugins if p not in options.serialize_plugins
+    ]:
+        yield (
+            f"Triton never registers a library such as {quoted(names)}, so it cannot load this "
+            "engine. Build it with --serialize-plugins."
         )
     if options.runtime_platform == "windows_amd64":
         yield "It was built for Windows."

@@ -8,7 +8,7 @@ from pathlib import Path
 from trtq.service.planning.checks import refuse_given
 from trtq.service.planning.draft import Shaping, attach_files
 from trtq.service.planning.requests import Planner, Request
-from trtq.service.targets import stored_engines
+from trtq.service.targets import meant_by, stored_engines
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
 from trtq.shared.formats.grammar import format_shape
@@ -18,6 +18,7 @@ from trtq.shared.model.names import NameQuery, is_id
 from trtq.shared.model.profiles import ShapePlan, plan_for_engine, plan_shapes
 from trtq.shared.model.results import Engine
 from trtq.shared.model.routing import Route
+from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.model.specs import ENGINE_FILE, Kind, Model
 from trtq.shared.options import BUILD_GROUPS, TENSORRT_GROUPS, Options, declared
 from trtq.shared.text import counted, printable, quoted
@@ -72,6 +73,36 @@ def engine_requests(
         route = request.route.narrowed(Route(gpu_name=engine.gpu))
         requests[engine.gpu or ""] = replace(request, route=route)
     return requests
+
+
+def measuring_requests(
+    given: PathLike | None, onnx: PathLike | None, planner: Planner, options: Options
+) -> dict[str, Request]:
+    """Measures what `bench` takes, or a run of a runtime that has no engines, or else a model."""
+    if given is None and onnx is not None:
+        return {"": planner.model_request("submit", onnx, options)}
+    if given is None or onnx is not None:
+        raise BadInput("give either an engine or a model.", "an id, a name, or MODEL.onnx")
+    store, text = planner.store, os.fspath(given)
+    jobs = meant_by(store, text).jobs if is_id(text) and not Path(text).is_file() else ()
+    if not jobs or RUNTIMES[jobs[0].runtime].builds_engines:
+        return engine_requests(planner, "bench", given, None, options)
+    if len({job.cell for job in jobs}) > 1:
+        raise BadInput(f"{text} measured several variants.", f"name a job: trtq jobs --run {text}")
+    refuse_given(options, dict(declared(*BUILD_GROUPS)), "cannot change what was run")
+    ran = store.records.spec(jobs[0].id)
+    model, plan = ran.model, ran.plan
+    assert model and plan
+    options = options.replace(runtime=ran.options.runtime, **ran.options.given(*BUILD_GROUPS))
+    within = partial(plan_for_engine, model.inputs, plan.profiles, formulas=plan.formulas)
+    draft = planner.draft(options, model, Shaping(model.inputs, within, plan))
+    draft.files |= ran.files_in("calibration/")
+    attach_files(draft, planner.put, model.inputs, calibrate=False)
+    store.artifacts.touch((draft.files | model.files).values())
+    route = Route(on=options.on, tensorrt=False, code=bool(options.metric))
+    return {
+        "": Request(model.name, draft.spec("benchmark", model), ("benchmark",), route, draft.notes)
+    }
 
 
 def _request(

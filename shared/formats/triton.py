@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from trtq.shared.errors import BadInput
+from trtq.shared.model.load import BatcherSettings
 from trtq.shared.model.measurements import Accuracy
 from trtq.shared.model.profiles import Profile
 from trtq.shared.values import Json, Value
@@ -13,6 +14,8 @@ _TYPES = {
     "uint8": "TYPE_UINT8", "int32": "TYPE_INT32", "int64": "TYPE_INT64", "bool": "TYPE_BOOL",
 }  # fmt: skip
 ANY_SIZE = -1
+_NOT_VECTORIZED = ("DHWC", "DLA_LINEAR", "HWC")
+"""The backend takes a format other than the linear one only if it has a vectorized axis."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,15 @@ class EngineTensor:
     shape: tuple[int, ...]
     is_input: bool
     is_shape_tensor: bool = False
-    linear: bool = True
+    format: str = "LINEAR"
     dynamic_first_axis: bool = False
     """As the model declares it. A profile may still fix its size."""
     first_axis_names: frozenset[str] = frozenset()
     """What the model and TensorRT call that axis."""
+
+    @property
+    def linear(self) -> bool:
+        return self.format == "LINEAR"
 
     @property
     def title(self) -> str:
@@ -52,6 +59,16 @@ class TritonConfig(Value):
     inputs: tuple[TritonTensor, ...]
     outputs: tuple[TritonTensor, ...]
     profiles: int
+    smallest_batches: tuple[int, ...] = ()
+    """Of each profile, where Triton batches."""
+    max_delay_ms: float = 0
+    instances: int = 1
+
+    def with_settings(self, found: BatcherSettings) -> "TritonConfig":
+        limits = {"max_batch_size": min(self.max_batch_size, found.max_batch)}
+        return self.model_copy(
+            update=limits | found.model_dump(include={"max_delay_ms", "instances"})
+        )
 
     def text(self, name: str, files_by_capability: Mapping[str, str]) -> str:
         """With no `files_by_capability`, every GPU loads model.plan."""
@@ -64,11 +81,18 @@ class TritonConfig(Value):
             for tensor in tensors:
                 lines += [f"{role} {{", *(f"  {field}" for field in _fields(tensor)), "}"]
         if self.max_batch_size > 1:
-            lines.append("dynamic_batching { }")
+            delay = round(1000 * self.max_delay_ms)
+            lines.append(
+                f"dynamic_batching {{ {f'max_queue_delay_microseconds: {delay} ' * bool(delay)}}}"
+            )
+        group = [f"count: {self.instances}"] * (self.instances > 1)
+        # Triton otherwise uses the first profile alone. It fails on one that no batch can reach.
         if self.profiles > 1:
-            # Triton otherwise uses the first profile alone.
-            numbers = ", ".join(f'"{index}"' for index in range(self.profiles))
-            lines.append(f"instance_group {{ profile: [ {numbers} ] }}")
+            lows = self.smallest_batches or [0] * self.profiles
+            usable = (f'"{at}"' for at, low in enumerate(lows) if low <= self.max_batch_size)
+            group.append(f"profile: [ {', '.join(usable)} ]")
+        if group:
+            lines.append(f"instance_group {{ {' '.join(group)} }}")
         for capability, file in sorted(files_by_capability.items()):
             pair = f"key: {_quoted(capability)} value: {_quoted(file)}"
             lines.append(f"cc_model_filenames {{ {pair} }}")
@@ -119,6 +143,7 @@ def configure(
         inputs=tuple(entry for tensor, entry in described if tensor.is_input),
         outputs=tuple(entry for tensor, entry in described if not tensor.is_input),
         profiles=max(len(profiles), 1),
+        smallest_batches=[_batches(each)[0] for each in profiles] if limit else (),
     )
     return config, notes
 
@@ -195,6 +220,8 @@ def _describe(tensor: EngineTensor, profiles: Sequence[Profile], batched: bool) 
 
     if tensor.dtype not in _TYPES:
         raise refuse(f"is {tensor.dtype}", "cast it in the model, to a type such as float16")
+    if tensor.format in _NOT_VECTORIZED:
+        raise refuse(f"has the format {tensor.format.lower()}", "build it with chw, or with hwc8")
     if not tensor.shape:
         raise refuse("is a scalar", "export the model with that tensor of shape [1]")
     dims = tensor.shape

@@ -7,6 +7,7 @@ from typing import Literal
 from trtq.shared.errors import Exit
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.complaints import Complaint
+from trtq.shared.model.load import LoadTest
 from trtq.shared.model.measurements import Accuracy, Benchmark, Cause
 from trtq.shared.model.points import Point
 from trtq.shared.model.routing import Offer, Toolchain
@@ -113,6 +114,7 @@ class Outcome(Value):
     """Those of --at."""
     shape_change_ms: float | None = None
     """How much longer a request takes, with no CUDA graph, if the one before had other shapes."""
+    load: LoadTest | None = None
     generated_inputs: tuple[str, ...] = ()
     """The inputs whose values came from --seed."""
     output_shapes: dict[str, Shape] = {}

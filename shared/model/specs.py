@@ -7,6 +7,7 @@ from typing import Literal
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.conversion import QUANTIZED, REVISION
 from trtq.shared.model.cuts import Cut
+from trtq.shared.model.load import LoadRequest
 from trtq.shared.model.profiles import Profile, ShapePlan
 from trtq.shared.model.rewrites import expanded
 from trtq.shared.model.routing import AMPERE, Gpu, Route, Toolchain
@@ -66,6 +67,8 @@ class Spec(Value):
     alone: bool = False
     """Its benchmark shares the GPU with no other job, and so can measure memory and both states."""
     cut: Cut | None = None
+    load: LoadRequest | None = None
+    """A benchmark with this also finds the highest rate of requests that meets it."""
     series: str | None = None
     """A worker measures a run's jobs of one series in the order in which they were queued.
 

@@ -51,8 +51,8 @@ def in_runner(client, cases, tmp_path):
 
 def test_an_output_allocator_gives_the_same_output_as_a_fixed_buffer(in_runner):
     printed = in_runner("""
-        from trtq.workers.runner.tensorrt.session import Execution, LoadedEngine, feed_for
-        loaded = LoadedEngine.from_file(TensorRT(work), "engine.plan")
+        from trtq.workers.runner.tensorrt.session import Execution, JobEngine, feed_for
+        loaded = JobEngine.from_file(TensorRT(work), "engine.plan")
         execution = Execution(loaded, feed_for(work, loaded)[1])
         fixed = execution.infer()["y"]
         del execution.outputs["y"]

@@ -17,7 +17,7 @@ QUICK = {"warmup_ms": 10, "duration": 0.1}
 
 _STRANGER = """
 import sys
-from trtq.workers.runner.tensorrt import cuda
+from trtq.runtime import cuda
 cuda.start()
 if left := int(sys.argv[1]):
     cuda.device_memory(cuda.free_bytes() - left)

@@ -16,7 +16,7 @@ def preload(package: str, on_gpu: bool) -> Iterator[None]:
     if package == "onnxruntime":
         import trtq.workers.runner.onnxruntime.session
     elif on_gpu:
-        from trtq.workers.runner.tensorrt import cuda
+        from trtq.runtime import cuda
 
         yield
         with ThreadPoolExecutor(1) as thread:

@@ -39,6 +39,11 @@ def benchmark(work: Work, session: Session) -> None:
         with work.phase("Measuring energy"):
             window = work.options.energy_window
             energy = measure_energy(session, counter, window, timing.throughput_qps)
+    if work.spec.load:
+        from trtq.workers.runner.load.search import measure_load  # SciPy loads slowly.
+
+        work.set_alone(True)
+        work.found["load"] = measure_load(work, session, work.spec.load)
     if work.options.layer_times:
         work.set_alone(True)
         with work.phase("Timing layers"):

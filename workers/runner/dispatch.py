@@ -75,7 +75,7 @@ def _offer_to_pause(channel: Channel, on_gpu: bool) -> None:
     """A measurement counts the paused runners among the GPU's processes, so each must be one."""
     with suppress(TrtqError, ImportError, RuntimeError):
         if on_gpu:
-            from trtq.workers.runner.tensorrt import cuda
+            from trtq.runtime import cuda
 
             cuda.primary_context()
         channel.send(StageEvent(event="pausable"))

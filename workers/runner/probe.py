@@ -11,9 +11,10 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from trtq.runtime.library import create, implement
 from trtq.shared.errors import TrtqError
 from trtq.shared.model.routing import Toolchain
-from trtq.workers.runner.tensorrt.loading import create, device_uuids, implement, import_toolchain
+from trtq.workers.runner.tensorrt.loading import device_uuids, import_toolchain
 
 
 def _try_toolchain(toolchain: Toolchain) -> None:
@@ -32,7 +33,7 @@ def _try_toolchain(toolchain: Toolchain) -> None:
 
 def _try(subject: str, version: str | None = None) -> None:
     if subject == "gpu":
-        from trtq.workers.runner.tensorrt import cuda
+        from trtq.runtime import cuda
 
         cuda.start()
     elif subject == "devices":

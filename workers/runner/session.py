@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from trtq.runtime.batching import Servable
 from trtq.shared.formats.arrays import Array
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.measurements import LayerTime, Memory, Mode, TwoSpeeds
@@ -83,6 +84,10 @@ class Session(ABC):
     @abstractmethod
     def time_requests(self, feed: Feed, profile: int) -> tuple[float, float]:
         """The milliseconds of two plain requests in a row, by the wall clock, with no copies."""
+
+    @abstractmethod
+    def serve(self, instances: int, most_shapes: int) -> Servable:
+        """What a service would call, from so many threads at once."""
 
     def run_back_to_back(self, inferences: int) -> int:
         """Runs `feed` at least that often, as fast as it can, and returns how often."""

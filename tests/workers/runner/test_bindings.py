@@ -15,10 +15,11 @@ from pathlib import Path
 import pytest
 
 from support.placeholders import install_bindings
+from trtq import runtime
+from trtq.runtime.library import DTYPES
 from trtq.shared.formats.trtexec_names import WORDS
 from trtq.shared.options import BuilderFlags, BuilderSettings, ParserOptions, declared
 from trtq.workers import runner
-from trtq.workers.runner.tensorrt.adapter import DTYPES
 from trtq.workers.runner.tensorrt.network import _MARKS
 
 pytestmark = pytest.mark.network
@@ -100,7 +101,9 @@ def bindings(family, folder):
 
 def uses():
     """(the name that the object is held under, the attribute, how many arguments if it is called)"""
-    for path in (Path(runner.__file__).parent / "tensorrt").glob("*.py"):
+    names = "execution", "library", "loaded"
+    shared = [Path(runtime.__file__).with_name(f"{name}.py") for name in names]
+    for path in (*(Path(runner.__file__).parent / "tensorrt").glob("*.py"), *shared):
         nodes = list(ast.walk(ast.parse(path.read_text())))
         calls = {id(n.func): n.args for n in nodes if isinstance(n, ast.Call)}
         for node in (n for n in nodes if isinstance(n, ast.Attribute) and n.attr[0] != "_"):

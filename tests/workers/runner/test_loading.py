@@ -1,7 +1,7 @@
 import pytest
 
+from trtq.runtime.library import create
 from trtq.shared.errors import JobFailure
-from trtq.workers.runner.tensorrt.loading import create
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 from cuda.bindings import driver as real
 
+from trtq.runtime import cuda
 from trtq.shared.options import Options
-from trtq.workers.runner.tensorrt import cuda, sampling
+from trtq.workers.runner.tensorrt import sampling
 
 OK = real.CUresult.CUDA_SUCCESS
 

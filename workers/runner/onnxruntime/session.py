@@ -3,16 +3,18 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, median
 
 import onnxruntime
 
+from trtq.runtime.batching import Servable
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.measurements import LayerTime, Mode
 from trtq.shared.model.points import PlannedPoint
+from trtq.shared.model.profiles import Profile
 from trtq.shared.options import Options
 from trtq.shared.stats.latency import StoppingRule
 from trtq.shared.values import Json
@@ -70,6 +72,10 @@ class CpuSession(Session):
     def time_requests(self, feed: Feed, profile: int) -> tuple[float, float]:
         return _request_ms(self._model, feed), _request_ms(self._model, feed)
 
+    def serve(self, instances: int, most_shapes: int) -> Servable:
+        assert self._work.spec.plan
+        return _ServedModel(self._model, self._work.spec.plan.profiles)
+
     def time_layers(self, timing: Timing) -> LayerTimes:
         del self._model  # Two copies of a large model may not fit.
         prefix = str(self._work.folder / "profile")
@@ -91,6 +97,19 @@ class CpuSession(Session):
             LayerTime(name=name, ms=median(ms), mean_ms=fmean(ms)) for name, ms in warm.items()
         )
         return LayerTimes(layers, passes if layers else 0)
+
+
+@dataclass
+class _ServedModel:
+    model: LoadedModel
+    profiles: Sequence[Profile]
+
+    def __call__(self, feed: Feed, /) -> Outputs:
+        return self.model.run(feed)
+
+    def prepare(self, *feeds: Feed) -> None:
+        for feed in feeds:
+            self.model.run(feed)
 
 
 class CpuPoint(PreparedPoint):

@@ -1,63 +1,52 @@
 """One way to load and talk to TensorRT 10, TensorRT 11 and TensorRT-RTX."""
 
 import ctypes
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from trtq.runtime.library import Library, create
 from trtq.shared.errors import JobFailure, suggest
 from trtq.shared.formats.trtexec_names import member_for
-from trtq.shared.model.complaints import Refused, from_tensorrt, plainly
+from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.protocol import TextEvent
 from trtq.shared.options import DECLARATIONS, flag_of
 from trtq.shared.options.declare import member_name
 from trtq.shared.text import quoted
-from trtq.workers.runner.tensorrt.loading import OUT_OF_MEMORY, create, implement, import_toolchain
+from trtq.workers.runner.tensorrt.loading import import_toolchain
 from trtq.workers.runner.work import Work
 
-DTYPES = {
-    "FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "INT8": "int8", "INT32": "int32",
-    "INT64": "int64", "BOOL": "bool", "UINT8": "uint8", "FP8": "float8_e4m3fn", "INT4": "int4",
-    "FP4": "float4_e2m1fn", "E8M0": "float8_e8m0fnu",
-}  # fmt: skip
-# With no driver, TensorRT-RTX follows each real error with these.
-_NOISE = re.compile("catchCudaError|Thread context has not been set")
 _FAMILY_NAMES = {"10": "TensorRT 10", "11": "TensorRT 11", "rtx": "TensorRT-RTX"}
 
 
-class TensorRT:
+class TensorRT(Library):
     def __init__(self, work: Work) -> None:
         assert work.task.toolchain
-        self.work, self.toolchain = work, work.task.toolchain
-        warnings.simplefilter("ignore", DeprecationWarning)
-        self.trt: Any = import_toolchain(self.toolchain, on_gpu=bool(work.task.gpu))
-        self.errors: list[str] = []
+        self.work = work
         self.warnings: list[str] = []
-        self.muted = False
-        self.logger = implement(self.trt.ILogger, log=self._log)
+        warnings.simplefilter("ignore", DeprecationWarning)
+        trt = import_toolchain(work.task.toolchain, on_gpu=bool(work.task.gpu))
+        super().__init__(trt, work.task.toolchain)
 
-    def _log(self, severity: Any, message: str) -> None:
-        if self.muted or _NOISE.search(message):
-            return
-        if severity.name.endswith("ERROR"):
-            self.errors.append(message.strip())
-        elif severity.name == "WARNING":
+    def heard(self, severity: str, message: str) -> None:
+        super().heard(severity, message)
+        if severity == "WARNING":
             self.warnings.append(message.strip())
-        if severity.name != "VERBOSE" or self.work.options.verbose:
-            self.work.channel.send(TextEvent(event="log", text=f"[{severity.name[0]}] {message}"))
+        if severity != "VERBOSE" or self.work.options.verbose:
+            self.work.channel.send(TextEvent(event="log", text=f"[{severity[0]}] {message}"))
+
+    def rejection(self, what: str) -> JobFailure:
+        if obstacle := refuses_gpu(self.toolchain, self.work.task.gpu):
+            return self.failure("engine_rejected", f"{what}, as {obstacle.cause}", obstacle.hint)
+        hint = (
+            "use the TensorRT version and GPU that it was built for (--on toolchain=VERSION); "
+            "an engine with host code needs a worker started with --allow-code"
+        )
+        return self.failure("engine_rejected", what, hint)
 
     def new_builder(self) -> Any:
         return create(self.trt.Builder, self.logger, self.errors)
-
-    def failure(self, kind: str, what: str, hint: str) -> JobFailure:
-        """An error that carries what TensorRT logged, since its calls only return None or False."""
-        said = " ".join(dict.fromkeys(map(plainly, self.errors)))[:1500]
-        if any(map(OUT_OF_MEMORY.search, self.errors)):
-            kind, hint = "out_of_memory", "use smaller shapes, or a larger GPU"
-        failure = JobFailure(kind, f"{what}: {said}" if said else f"{what}.", hint)
-        return Refused(failure, from_tensorrt(self.errors))
 
     def refuse(self, option: str, reason: str, hint: str = "") -> JobFailure:
         return JobFailure(
@@ -107,10 +96,8 @@ class TensorRT:
         return [name for name, value in members.items() if mask >> int(value) & 1]
 
     def load_plugins(self, owner: Any) -> None:
-        """`owner` is the builder or the runtime, whose registry the plugins join."""
+        super().load_plugins(owner)
         options = self.work.options
-        if hasattr(self.trt, "init_libnvinfer_plugins"):
-            self.trt.init_libnvinfer_plugins(self.logger, "")
         for path in options.plugins:
             try:
                 ctypes.CDLL(str(self.work.folder / path), ctypes.RTLD_GLOBAL)  # Never unloaded.

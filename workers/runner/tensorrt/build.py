@@ -4,6 +4,7 @@ import re
 import time
 from typing import Any
 
+from trtq.runtime.library import implement
 from trtq.shared.errors import JobFailure
 from trtq.shared.model.compatibility import Obstacle, refuses_gpu
 from trtq.shared.model.complaints import plainly
@@ -16,7 +17,7 @@ from trtq.workers.runner.conversion.result import assigning_blame, model_to_run
 from trtq.workers.runner.tensorrt import timing_cache
 from trtq.workers.runner.tensorrt.adapter import TensorRT
 from trtq.workers.runner.tensorrt.config import build_knobs, configure, read_back
-from trtq.workers.runner.tensorrt.loading import implement, load_lean_runtime
+from trtq.workers.runner.tensorrt.loading import load_lean_runtime
 from trtq.workers.runner.tensorrt.network import (
     describe_network,
     edit_network,

@@ -138,7 +138,7 @@ def _set_tables(
             folder = adapter.work.folder
             config.plugins_to_serialize = [str(folder / p) for p in options.serialize_plugins]
     if options.profile_stream:
-        from trtq.workers.runner.tensorrt import cuda
+        from trtq.runtime import cuda
 
         with adapter.applying("profile_stream"):
             cuda.start()

@@ -1,10 +1,8 @@
 """Imports a toolchain and starts it, or says what is wrong with it or with the driver."""
 
 import ctypes
-import re
 import shlex
 import sys
-from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,11 +12,6 @@ from trtq.shared.errors import JobFailure, TrtqError
 from trtq.shared.formats.distributions import Distribution, distributions_in
 from trtq.shared.model.compatibility import OLDEST_DRIVER, Obstacle, old_driver
 from trtq.shared.model.routing import Toolchain, without_suffix
-
-# Where TensorRT cannot create its CUDA context, it gives only the number of CUDA's error.
-OUT_OF_MEMORY = re.compile(
-    r"out.?of.?memory|initialization failure with error:? 2\b", re.IGNORECASE
-)
 
 
 def _folder_of(trt: Any) -> Path:
@@ -54,32 +47,6 @@ def import_toolchain(toolchain: Toolchain, on_gpu: bool) -> Any:
     ):
         raise JobFailure("toolchain", f"{obstacle.cause}.", obstacle.hint)
     return trt
-
-
-def implement(interface: Any, **methods: Callable[..., object]) -> Any:
-    """An object of one of TensorRT's callback interfaces, with these functions as its methods."""
-    members = {name: staticmethod(method) for name, method in methods.items()}
-    return type(f"Own{interface.__name__}", (interface,), members)()
-
-
-def create(factory: Any, logger: Any, errors: Sequence[str]) -> Any:
-    """A builder or a runtime. `errors` is where the logger puts them."""
-    before = len(errors)
-    try:
-        return factory(logger)
-    except TypeError:  # "factory function returned nullptr": the reason is only logged.
-        said = " ".join(" ".join(errors[before:]).split())[:600].rstrip(".")
-        what = factory.__name__.lower()
-        message = f"TensorRT cannot create a {what}: {said or 'it gave no reason'}."
-        if OUT_OF_MEMORY.search(said):
-            hint = "nvidia-smi, on that worker, shows what holds the GPU's memory"
-            raise JobFailure("out_of_memory", message, hint) from None
-        raise JobFailure(
-            "toolchain",
-            message,
-            f"nvidia-smi, on that worker: the tensorrt extra needs driver {OLDEST_DRIVER[13]} or "
-            f"later, and tensorrt-cu12 needs {OLDEST_DRIVER[12]}",
-        ) from None
 
 
 def load_lean_runtime(trt: Any) -> Obstacle | None:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from trtq.runtime.library import DTYPES
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.formats.grammar import format_shape
 from trtq.shared.model.tensors import Tensor
 from trtq.shared.options import Options, flag_of
 from trtq.shared.text import one_line, quoted
 from trtq.shared.values import Json
-from trtq.workers.runner.tensorrt.adapter import DTYPES, TensorRT
+from trtq.workers.runner.tensorrt.adapter import TensorRT
 
 _MARKS = {
     "mark_outputs": "mark_output",

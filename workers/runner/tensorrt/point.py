@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from trtq.runtime.execution import Execution
 from trtq.shared.errors import JobFailure
 from trtq.shared.model.measurements import Mode
 from trtq.shared.nvml import read_state
 from trtq.shared.values import Json
 from trtq.workers.runner.session import Feed, Outputs, PreparedPoint, Timing
-from trtq.workers.runner.tensorrt.execution import Execution
 from trtq.workers.runner.tensorrt.sampling import sample
 from trtq.workers.runner.work import Work
 

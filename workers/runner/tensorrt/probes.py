@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from trtq.runtime.execution import Execution, read_device
+from trtq.runtime.library import DTYPES, implement
 from trtq.shared.formats.arrays import Array, numpy_type
 from trtq.shared.model.measurements import LayerTime
 from trtq.shared.stats.kernels import TracedKernel, Untraceable
-from trtq.workers.runner.tensorrt.adapter import DTYPES
-from trtq.workers.runner.tensorrt.execution import Execution, read_device
-from trtq.workers.runner.tensorrt.loading import implement
 
 _PASS_SECONDS = 0.05
 _MOST_REPLAYS = 200
@@ -37,7 +36,7 @@ def layer_times(
     def report(name: str, ms: float) -> None:
         passes[-1][name] += ms
 
-    profiler = implement(execution.adapter.trt.IProfiler, report_layer_time=report)
+    profiler = implement(execution.library.trt.IProfiler, report_layer_time=report)
     execution.context.profiler = profiler
     execution.context.enqueue_emits_profile = False
     enqueue_ms: list[float] = []
@@ -63,7 +62,7 @@ def layer_times(
     return layers, len(passes)
 
 
-def debug_tensors(execution: Execution) -> dict[str, Array]:
+def debug_tensors(execution: Execution, unfused: bool) -> dict[str, Array]:
     values: dict[str, Array] = {}
 
     def read(address: int, location: Any, kind: Any, shape: Any, name: str, stream: int) -> bool:
@@ -76,12 +75,12 @@ def debug_tensors(execution: Execution) -> dict[str, Array]:
         values[name] = data.view(dtype).reshape(tuple(shape))
         return True
 
-    listener = implement(execution.adapter.trt.IDebugListener, process_debug_tensor=read)
+    listener = implement(execution.library.trt.IDebugListener, process_debug_tensor=read)
     execution.context.set_debug_listener(listener)
 
     def listen(on: bool) -> None:
         execution.context.set_all_tensors_debug_state(on)
-        if execution.adapter.work.options.mark_unfused_debug:
+        if unfused:
             execution.context.unfused_tensors_debug_state = on
 
     listen(True)

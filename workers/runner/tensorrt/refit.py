@@ -12,7 +12,7 @@ from trtq.shared.text import quoted
 from trtq.workers.runner.conversion.result import model_to_run
 from trtq.workers.runner.inputs import named_weights, patch_model
 from trtq.workers.runner.tensorrt.adapter import TensorRT
-from trtq.workers.runner.tensorrt.engines import LoadedEngine
+from trtq.workers.runner.tensorrt.engines import JobEngine
 from trtq.workers.runner.tensorrt.refusals import parser_errors
 from trtq.workers.runner.tensorrt.session import EngineSession
 from trtq.workers.runner.verification import Verification
@@ -22,7 +22,7 @@ from trtq.workers.runner.work import Work
 def refit(work: Work) -> None:
     adapter = TensorRT(work)
     with work.phase("Loading the engine"):
-        loaded = LoadedEngine.from_file(adapter, ENGINE_FILE)
+        loaded = JobEngine.from_file(adapter, ENGINE_FILE)
     with work.phase("Refitting"):
         refitter = _refitter(adapter, loaded.engine)
         model = work.spec.model
@@ -34,7 +34,7 @@ def refit(work: Work) -> None:
         (work.folder / ENGINE_OUT).write_bytes(_serialize(adapter, loaded.engine))
     with work.phase("Reloading the engine"):
         del refitter, loaded
-        session = EngineSession(LoadedEngine.from_file(adapter, ENGINE_OUT))
+        session = EngineSession(JobEngine.from_file(adapter, ENGINE_OUT))
         work.snapshot("engine", session.describe())
     Verification(work, session).finish()
 

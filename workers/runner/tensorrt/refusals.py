@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from trtq.runtime.library import DTYPES
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.onnx.analysis import COUNTING, sized_by_data
 from trtq.shared.formats.onnx.outline import Outline, read_outline
@@ -12,7 +13,7 @@ from trtq.shared.model.compatibility import converting_command
 from trtq.shared.model.complaints import Complaint, Refused, places_in, plainly
 from trtq.shared.model.results import NodeError
 from trtq.shared.text import quoted
-from trtq.workers.runner.tensorrt.adapter import DTYPES, TensorRT
+from trtq.workers.runner.tensorrt.adapter import TensorRT
 
 _OLDEST_OPSET = 7
 _INPUT_TYPES = {*DTYPES.values(), "float64"} - {"float8_e8m0fnu"}

@@ -10,12 +10,12 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from trtq.runtime import cuda
+from trtq.runtime.cuda import call, driver
+from trtq.runtime.execution import Execution, pinned_memory
 from trtq.shared.model.measurements import TwoSpeeds
 from trtq.shared.options import Options
 from trtq.shared.stats.latency import StoppingRule, warm_up
-from trtq.workers.runner.tensorrt import cuda
-from trtq.workers.runner.tensorrt.cuda import call, driver
-from trtq.workers.runner.tensorrt.execution import Execution, pinned_memory
 
 _BATCH_MS = 10.0
 _MOST_PER_BATCH = 128

@@ -3,6 +3,10 @@
 import math
 from importlib.util import find_spec
 
+from trtq.runtime import cuda
+from trtq.runtime.batching import Servable
+from trtq.runtime.engine import Engine
+from trtq.runtime.execution import Execution, ExecutionMemory
 from trtq.shared.formats.arrays import Array, read_batch, shapes_of, write_arrays
 from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.measurements import Memory, Mode
@@ -17,17 +21,16 @@ from trtq.shared.values import Json
 from trtq.workers.runner.benchmark import benchmark
 from trtq.workers.runner.inputs import make_feed
 from trtq.workers.runner.session import Feed, LayerTimes, Outputs, PreparedPoint, Session, Timing
-from trtq.workers.runner.tensorrt import cuda, probes
+from trtq.workers.runner.tensorrt import probes
 from trtq.workers.runner.tensorrt.adapter import TensorRT
-from trtq.workers.runner.tensorrt.engines import LoadedEngine, layers_by_name
-from trtq.workers.runner.tensorrt.execution import Execution, ExecutionMemory
+from trtq.workers.runner.tensorrt.engines import JobEngine, layers_by_name
 from trtq.workers.runner.tensorrt.network import debug_names
 from trtq.workers.runner.tensorrt.point import EnginePoint
 from trtq.workers.runner.tensorrt.sampling import back_to_back, sample
 from trtq.workers.runner.work import Work
 
 
-def feed_for(work: Work, loaded: LoadedEngine) -> tuple[dict[str, Shape], dict[str, Array]]:
+def feed_for(work: Work, loaded: JobEngine) -> tuple[dict[str, Shape], dict[str, Array]]:
     spec, options = work.spec, work.options
     if spec.model and spec.plan:
         return spec.plan.shapes, make_feed(work, spec.model.inputs, spec.plan.shapes)
@@ -48,26 +51,28 @@ def benchmark_engine(work: Work) -> None:
     with work.phase("Loading the engine"):
         cuda.start()
         free_before = cuda.free_bytes()
-        loaded = LoadedEngine.from_file(adapter, ENGINE_FILE)
+        loaded = JobEngine.from_file(adapter, ENGINE_FILE)
         if work.spec.engine_id is None and ENGINE_FILE in work.spec.files:
             loaded.refuse_missing_weights()
     with work.phase("Preparing kernels"):
         session = EngineSession(loaded)
         session.prepare_to_measure(free_before)
     benchmark(work, session)
-    if points_of(work.spec) or ends_to_verify(work.spec):
+    if points_of(work.spec) or ends_to_verify(work.spec) or work.spec.load:
         loaded.save_runtime_cache()  # It now has their kernels too.
 
 
 class EngineSession(Session):
-    def __init__(self, loaded: LoadedEngine) -> None:
+    def __init__(self, loaded: JobEngine) -> None:
         work = loaded.adapter.work
         self._work, self._loaded = work, loaded
         spec, options = work.spec, work.options
         self.inputs = spec.model.inputs if spec.model and spec.plan else loaded.inputs()
         self.shapes, self.feed = feed_for(work, loaded)
         self.profile = spec.profile if spec.plan else loaded.profiles()[options.use_profile]
-        self._executions = [Execution(loaded, self.feed) for _ in range(options.streams)]
+        self._executions = [
+            Execution(loaded, self.feed, options.use_profile) for _ in range(options.streams)
+        ]
         for execution in self._executions:
             # The first inference allocates and compiles, which a graph cannot capture.
             execution.run_plainly()
@@ -138,6 +143,9 @@ class EngineSession(Session):
         execution = self._spare(feed, profile)
         return execution.run_plainly(), execution.run_plainly()
 
+    def serve(self, instances: int, most_shapes: int) -> Servable:
+        return Engine(self._loaded, instances, most_shapes)
+
     def measure(self) -> Timing:
         work, options, gpu = self._work, self._work.options, self._work.task.gpu
         assert gpu
@@ -207,7 +215,8 @@ class EngineSession(Session):
 
     def _save_debug_tensors(self) -> None:
         work = self._work
-        reported = [probes.debug_tensors(execution) for execution in self._executions][-1]
+        unfused = bool(work.options.mark_unfused_debug)
+        reported = [probes.debug_tensors(execution, unfused) for execution in self._executions][-1]
         at_hand = {**self.feed, **self._executions[0].infer()}
         marked = {name: at_hand[name] for name in debug_names(work.options) if name in at_hand}
         write_arrays(work.folder / RESULT_FILES["debug"], reported | marked)

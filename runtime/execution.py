@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from trtq.runtime import cuda
+from trtq.runtime.cuda import call, driver
+from trtq.runtime.loaded import LoadedEngine
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, numpy_type, pack, stored_size, unpack
 from trtq.shared.formats.grammar import Shape
-from trtq.workers.runner.tensorrt import cuda
-from trtq.workers.runner.tensorrt.cuda import call, driver
-from trtq.workers.runner.tensorrt.engines import LoadedEngine
+
+_CHECK_SHAPES = "check that the inputs' sizes agree with each other"
 
 
 @dataclass
@@ -113,10 +115,10 @@ class Execution:
         self,
         loaded: LoadedEngine,
         feed: Mapping[str, Array],
-        profile: int | None = None,
+        profile: int = 0,
         memory: ExecutionMemory | None = None,
     ) -> None:
-        self.loaded, self.adapter, memory = loaded, loaded.adapter, memory or ExecutionMemory()
+        self.loaded, self.library, memory = loaded, loaded.library, memory or ExecutionMemory()
         self.context = context = loaded.new_context(memory.activations)
         self.stream = cuda.new_stream()
         self.inputs: dict[str, Buffer] = {}
@@ -124,10 +126,11 @@ class Execution:
         self.allocators: dict[str, Any] = {}
         self.launch: Callable[[], object] = partial(context.execute_async_v3, int(self.stream))
         """Queues one inference. It is called in the timed loop, so it checks nothing."""
-        self.profile = self.adapter.work.options.use_profile if profile is None else profile
+        self.profile = profile
         self._memory = memory.tensors
         self._graph: Any = None
-        self.adapter.errors.clear()
+        self._executable: Any = None
+        self.library.errors.clear()
         if self.profile:
             self._accept(context.set_optimization_profile_async(self.profile, int(self.stream)))
         self.bind(feed)
@@ -135,7 +138,7 @@ class Execution:
     def bind(self, feed: Mapping[str, Array]) -> None:
         """Takes inputs of other shapes, which an execution cannot once it has a graph."""
         context, loaded = self.context, self.loaded
-        self.adapter.errors.clear()
+        self.library.errors.clear()
         for name, values in feed.items():
             if not loaded.engine.is_shape_inference_io(name):
                 self._accept(context.set_input_shape(name, values.shape))
@@ -170,13 +173,13 @@ class Execution:
             raise self._refusal()
 
     def _refusal(self) -> JobFailure:
-        return self.adapter.failure("run_failed", "TensorRT cannot run these inputs", "trtq logs")
+        return self.library.failure("run_failed", "TensorRT cannot run these inputs", _CHECK_SHAPES)
 
     def bind_output(self, name: str, shape: Shape) -> None:
         if min(shape, default=0) >= 0:
             self.outputs[name] = self._bind(name, shape)
         else:
-            self.allocators[name] = make_allocator(self.adapter.trt)
+            self.allocators[name] = make_allocator(self.library.trt)
             self._accept(self.context.set_output_allocator(name, self.allocators[name]))
 
     def _bind(self, name: str, shape: Shape) -> Buffer:
@@ -257,17 +260,52 @@ class Execution:
         """Makes `launch` replay a CUDA graph. Returns why not, if it cannot."""
         if self.allocators:
             return f"the size of '{next(iter(self.allocators))}' depends on the data"
+        problem, self._graph = self._record()
+        if not problem:
+            self.instantiate()
+        return problem
+
+    def _record(self) -> tuple[str | None, Any]:
+        """What went wrong, and a graph of one inference."""
         mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-        self.adapter.errors.clear()
+        self.library.errors.clear()
         call(driver.cuStreamBeginCapture(self.stream, mode))
         queued = self.context.execute_async_v3(int(self.stream))
         status, graph = driver.cuStreamEndCapture(self.stream)
         if status or not queued:
-            return next(iter(self.adapter.errors), status.name)
-        self._graph = graph
-        self.instantiate()
-        return None
+            return next(iter(self.library.errors), status.name), None
+        return None, graph
 
     def instantiate(self) -> None:
-        executable = call(driver.cuGraphInstantiate(self._graph, 0))
-        self.launch = partial(driver.cuGraphLaunch, executable, self.stream)
+        self._executable = call(driver.cuGraphInstantiate(self._graph, 0))
+        self.launch = partial(driver.cuGraphLaunch, self._executable, self.stream)
+
+    def graph_at(self, addresses: Mapping[str, int]) -> Any:
+        """Another executable graph, for tensors at these addresses. The caller destroys it."""
+        try:
+            for name, address in addresses.items():
+                self._accept(self.context.set_tensor_address(name, address))
+            problem, graph = self._record()
+        finally:
+            for name, buffer in (self.inputs | self.outputs).items():
+                self.context.set_tensor_address(name, buffer.device or buffer.host.ctypes.data)
+        if problem:
+            raise JobFailure("run_failed", f"no CUDA graph could be captured: {problem}")
+        executable = call(driver.cuGraphInstantiate(graph, 0))
+        call(driver.cuGraphDestroy(graph))
+        return executable
+
+    def run(self, feed: Mapping[str, Array]) -> dict[str, Array]:
+        """One request, with its copies."""
+        self.write(feed)
+        self.upload()
+        self._accept(self.launch() is not False)
+        self.download()
+        return self.finish()
+
+    def close(self) -> None:
+        """Frees all but its `ExecutionMemory`."""
+        if self._graph is not None:
+            call(driver.cuGraphExecDestroy(self._executable))
+            call(driver.cuGraphDestroy(self._graph))
+        call(driver.cuStreamDestroy(self.stream))

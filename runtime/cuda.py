@@ -1,4 +1,4 @@
-"""The CUDA driver calls that trtq makes. Nothing is freed: the process ends with its task.
+"""The CUDA driver calls that trtq makes.
 
 It imports no NumPy, so that the driver can start while that is imported.
 """
@@ -18,7 +18,7 @@ def call(result: tuple[Any, ...]) -> Any:
     if status := result[0]:
         if "OUT_OF_MEMORY" in status.name:
             raise JobFailure("out_of_memory", "the GPU is out of memory.", "use smaller shapes")
-        raise JobFailure("cuda", f"CUDA failed with {status.name}.", "trtq logs; then trtq doctor")
+        raise JobFailure("cuda", f"CUDA failed with {status.name}.", "trtq doctor, on that host")
     return result[1] if len(result) == 2 else result[1:]
 
 
@@ -27,14 +27,15 @@ def start_driver() -> None:
     call(driver.cuInit(0))
 
 
+@cache
 def primary_context() -> Any:
-    """The one that TensorRT uses too. The worker leaves one GPU visible."""
+    """The one that TensorRT uses too. It is on the first GPU that is visible."""
     start_driver()
     return call(driver.cuDevicePrimaryCtxRetain(call(driver.cuDeviceGet(0))))
 
 
-@cache
 def start() -> None:
+    """Lets this thread use the GPU."""
     call(driver.cuCtxSetCurrent(primary_context()))
 
 
@@ -54,8 +55,22 @@ def switch_context() -> str | None:
     return str(status.name) if status else None
 
 
-def new_stream() -> Any:
-    return call(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+def describe_gpu() -> tuple[str, str]:
+    """Its name and its compute capability."""
+    start_driver()
+    device, asked = call(driver.cuDeviceGet(0)), driver.CUdevice_attribute
+    major = asked.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+    minor = asked.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+    parts = (str(call(driver.cuDeviceGetAttribute(each, device))) for each in (major, minor))
+    name = call(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
+    return name, ".".join(parts)
+
+
+def new_stream(after_default: bool = False) -> Any:
+    """With `after_default`, its work waits for what was queued on CUDA's default stream."""
+    flags = driver.CUstream_flags
+    kind = flags.CU_STREAM_DEFAULT if after_default else flags.CU_STREAM_NON_BLOCKING
+    return call(driver.cuStreamCreate(kind))
 
 
 def new_event() -> Any:

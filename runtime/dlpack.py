@@ -1,0 +1,83 @@
+"""Reads and writes DLPack's description of an array on the GPU."""
+
+import ctypes
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trtq.shared.errors import BadInput
+from trtq.shared.formats.arrays import numpy_type
+from trtq.shared.formats.grammar import Shape
+
+ON_THE_GPU = 2, 0
+"""DLPack's number for CUDA, and the device's."""
+_DEFAULT_STREAM = 1
+_CODES = {
+    "int8": 0, "int32": 0, "int64": 0, "uint8": 1, "float16": 2, "float32": 2, "float64": 2,
+    "bfloat16": 4, "bool": 6, "float8_e4m3fn": 10,
+}  # fmt: skip
+_DTYPES = {(code, 8 * (t := numpy_type(name)).itemsize): t for name, code in _CODES.items()}
+_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class DeviceView(NamedTuple):
+    address: int
+    shape: Shape
+    dtype: np.dtype[Any]
+
+
+def view_of(name: str, array: Any) -> DeviceView:
+    """Work that is queued for the array comes before later work on CUDA's default stream."""
+    try:
+        capsule = array.__dlpack__(stream=_DEFAULT_STREAM)
+    except (AttributeError, AssertionError, BufferError, RuntimeError) as error:
+        problem = f"'{name}' is neither a NumPy array nor one on the GPU: {error}."
+        raise BadInput(problem, "give numpy.asarray(…) of it, or move it to the GPU") from None
+    tensor = _DLTensor.from_address(_pointer_in(capsule, b"dltensor"))
+    dtype, shape = _DTYPES.get((tensor.code, tensor.bits)), tuple(tensor.shape[: tensor.ndim])
+    if (tensor.device_type, tensor.device_id) != ON_THE_GPU or dtype is None:
+        raise BadInput(
+            f"'{name}' is not on the first GPU, or has a type that TensorRT lacks.",
+            "move or cast it, or give a NumPy array",
+        )
+    if tensor.strides and not _is_dense(shape, tensor.strides[: tensor.ndim]):
+        raise BadInput(f"'{name}' is not contiguous.", "give a contiguous copy")
+    return DeviceView(tensor.data + tensor.byte_offset, shape, dtype)
+
+
+def _is_dense(shape: Shape, strides: list[int]) -> bool:
+    step = 1
+    for size, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if size > 1 and stride != step:
+            return 0 in shape
+        step *= size
+    return True
+
+
+def capsule_of(view: DeviceView, owner: object) -> object:
+    """It keeps `owner` alive. NumPy makes the capsule, and never reads the memory."""
+    kind, data = f"<u{view.dtype.itemsize}", (view.address, False)
+    interface = {"version": 3, "data": data, "shape": view.shape, "typestr": kind}
+    capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).__dlpack__()
+    tensor = _DLTensor.from_address(_pointer_in(capsule, b"dltensor"))
+    tensor.device_type, tensor.device_id = ON_THE_GPU
+    tensor.code = _CODES[view.dtype.name]
+    return capsule

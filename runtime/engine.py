@@ -1,0 +1,73 @@
+"""An engine that is called with arrays by name, from any thread."""
+
+import threading
+from collections.abc import Mapping
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from trtq.runtime import cuda
+from trtq.runtime.instance import Instance
+from trtq.runtime.loaded import LoadedEngine
+from trtq.runtime.signature import Signature
+from trtq.shared.formats.arrays import Array, numpy_type
+from trtq.shared.formats.bundle import Manifest
+
+
+class Engine:
+    def __init__(
+        self,
+        loaded: LoadedEngine,
+        instances: int,
+        max_graphs: int,
+        manifest: Manifest | None = None,
+    ) -> None:
+        self.manifest = manifest
+        """What trtq recorded about the engine. None for a bare plan."""
+        signature = Signature.of(loaded.inputs(), loaded.profiles())
+        self.inputs, self.profiles = signature
+        self.outputs = [name for name in loaded.names if not loaded.is_input(name)]
+        # TensorRT-RTX's contexts share their compiled kernels, and a switch breaks a capture.
+        self._preparing = threading.Lock()
+        self._count, self._idle = instances, SimpleQueue[Instance]()
+        self._claiming = threading.Lock()
+        for _ in range(instances):
+            self._idle.put(Instance(loaded, signature, max_graphs, self._preparing))
+
+    def __call__(self, arrays: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
+        """NumPy arrays give NumPy arrays. GPU arrays give GPU arrays, and nothing is copied."""
+        cuda.start()
+        instance = self._idle.get()
+        try:
+            return instance.run({**arrays, **named} if arrays else named)
+        finally:
+            self._idle.put(instance)
+
+    def prepare(self, *feeds: Mapping[str, Any]) -> None:
+        """Does now what would slow the first call at these arrays' shapes.
+
+        It then puts the GPU in the state in which trtq measures, which takes about 0.2 s.
+        """
+        cuda.start()
+        with self._claiming:
+            every = [self._idle.get() for _ in range(self._count)]
+        try:
+            for instance in every:
+                for feed in feeds:
+                    instance.run(feed)
+            cuda.switch_context()
+        finally:
+            for instance in every:
+                self._idle.put(instance)
+
+    def tuned_feed(self) -> dict[str, Array]:
+        """Zeros, in the shapes that the first profile was tuned for."""
+        feed = {}
+        for tensor in self.inputs:
+            sizes, dtype = self.profiles[0][tensor.name][1], numpy_type(tensor.dtype)
+            if tensor.holds_shape:
+                feed[tensor.name] = np.array(sizes, dtype).reshape(tensor.fixed_shape)
+            else:
+                feed[tensor.name] = np.zeros(sizes, dtype)
+        return feed

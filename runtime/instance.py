@@ -1,0 +1,114 @@
+"""Runs one call at a time, each as a CUDA graph. Its graphs share one set of buffers."""
+
+import threading
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from trtq.runtime import cuda
+from trtq.runtime.cuda import call, driver
+from trtq.runtime.dlpack import DeviceView, view_of
+from trtq.runtime.execution import Execution, ExecutionMemory
+from trtq.runtime.gpu_arrays import GpuArray, OutputPool
+from trtq.runtime.loaded import LoadedEngine
+from trtq.runtime.signature import Signature
+from trtq.shared.errors import BadInput
+from trtq.shared.formats.arrays import Array
+
+T = TypeVar("T")
+
+
+class _Recent(Generic[T]):
+    """Holds what was used last, and frees the rest."""
+
+    def __init__(self, most: int, free: Callable[[T], object]) -> None:
+        self._most, self._free, self._held = most, free, OrderedDict[Hashable, T]()
+
+    def get(self, key: Hashable) -> T | None:
+        if (found := self._held.get(key)) is not None:
+            self._held.move_to_end(key)
+        return found
+
+    def add(self, key: Hashable, value: T) -> T:
+        if len(self._held) >= self._most:
+            self._free(self._held.popitem(last=False)[1])
+        self._held[key] = value
+        return value
+
+
+class _AtShapes(NamedTuple):
+    execution: Execution
+    outputs: OutputPool
+
+
+class Instance:
+    def __init__(
+        self, loaded: LoadedEngine, signature: Signature, max_graphs: int, preparing: threading.Lock
+    ) -> None:
+        self._loaded, self._signature, self._preparing = loaded, signature, preparing
+        self._names = {tensor.name: tensor.holds_shape for tensor in signature.inputs}
+        self._memory = ExecutionMemory(cuda.device_memory(loaded.engine.device_memory_size_v2))
+        self._stream = cuda.new_stream(after_default=True)
+        self._by_shapes = _Recent[_AtShapes](max_graphs, lambda each: each.execution.close())
+        self._by_addresses = _Recent[Any](max_graphs, driver.cuGraphExecDestroy)
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        if feed.keys() != self._names.keys():
+            self._signature.check_names(feed)
+        views, key = dict[str, DeviceView](), list[Hashable]()
+        for name, holds_shape in self._names.items():
+            if isinstance(array := feed[name], np.ndarray | np.generic):
+                key += array.dtype, array.shape, holds_shape and array.tobytes()
+            else:
+                view = views[name] = view_of(name, array)
+                key += view.dtype, view.shape, False
+        if (ready := self._by_shapes.get(shapes := tuple(key))) is None:
+            with self._preparing:
+                ready = self._by_shapes.add(shapes, self._prepare(feed, views))
+        return self._run_in_place(ready, views) if views else ready.execution.run(feed)
+
+    def _prepare(self, feed: Mapping[str, Any], views: Mapping[str, DeviceView]) -> _AtShapes:
+        if any(self._names[name] for name in views):
+            raise BadInput("an input that is a shape cannot be on the GPU.", "give it by NumPy")
+        arrays: dict[str, Array] = {
+            **feed,
+            **{name: np.zeros(view.shape, view.dtype) for name, view in views.items()},
+        }
+        shapes = {
+            name: tuple(array.ravel().tolist()) if self._names[name] else array.shape
+            for name, array in arrays.items()
+        }
+        profile = self._signature.profile_for({n: a.dtype.name for n, a in arrays.items()}, shapes)
+        execution = Execution(self._loaded, arrays, profile, self._memory)
+        # The first inference allocates and compiles, which a graph cannot capture.
+        execution.run_plainly()
+        if reason := execution.capture():
+            warnings.warn(f"These shapes run without a CUDA graph: {reason}", stacklevel=4)
+        return _AtShapes(execution, OutputPool(execution.outputs))
+
+    def _run_in_place(
+        self, ready: _AtShapes, views: Mapping[str, DeviceView]
+    ) -> dict[str, GpuArray]:
+        execution, outputs = ready.execution, ready.outputs.take()
+        places = {name: view.address for name, view in views.items()}
+        places |= {name: array.address for name, array in outputs.items()}
+        if (graph := self._by_addresses.get(key := (execution, *places.items()))) is None:
+            self._check_in_place(execution, views)
+            with self._preparing:
+                graph = self._by_addresses.add(key, execution.graph_at(places))
+        call(driver.cuGraphLaunch(graph, self._stream))
+        call(driver.cuStreamSynchronize(self._stream))
+        return outputs
+
+    def _check_in_place(self, execution: Execution, views: Mapping[str, DeviceView]) -> None:
+        if any(not holds_shape and name not in views for name, holds_shape in self._names.items()):
+            raise BadInput("some inputs are on the GPU, and some are not.", "put all on one side")
+        buffers = (execution.inputs | execution.outputs).values()
+        if execution.allocators or any(each.offsets is not None for each in buffers):
+            raise BadInput(
+                "this engine's tensors have a layout of their own, or sizes that depend on the data.",
+                "call it with NumPy arrays",
+            )

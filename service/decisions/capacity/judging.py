@@ -1,0 +1,87 @@
+"""Turns the jobs of one GPU into its answer."""
+
+import math
+from collections.abc import Sequence
+
+from trtq.service.decisions.capacity.result import DeviceCapacity
+from trtq.shared.model.load import LoadTest
+from trtq.shared.model.results import Job
+from trtq.shared.model.routing import as_words
+from trtq.shared.model.runtimes import RUNTIMES
+from trtq.shared.units import format_ms
+from trtq.shared.values import Json, Value
+
+EVERY_GPU = ""
+_LEFT_OUT = "The network and preprocessing are not included."
+
+
+class Budget(Value):
+    prices: dict[str, float] = {}
+    """For an hour, by words of a GPU's name, or under `EVERY_GPU`."""
+    rate: float | None = None
+    """The requests a second that all GPUs together must answer."""
+
+    def price_of(self, device: str) -> float | None:
+        named = (price for key, price in self.prices.items() if as_words(key) in as_words(device))
+        return next(named, self.prices.get(EVERY_GPU))
+
+
+def answer_for(label: str, jobs: Sequence[Job], budget: Budget) -> DeviceCapacity:
+    job = next((each for each in jobs if each.status != "succeeded"), jobs[-1])
+    device = job.gpu if job.gpu and RUNTIMES[job.runtime].on_gpu else "CPU"
+    known: Json = {"label": label, "device": device, "job_id": job.id, "notes": job.notes}
+    if job.error or not (load := job.load):
+        why = job.error.message if job.error else "it ran no load."
+        return DeviceCapacity(**known, reason=f"The {job.kind} failed: {why}", failed=True)
+    known |= {"curve": load.curve, "simulated_per_second": load.simulated_per_second}
+    if doubt := _doubt(job, load):
+        return DeviceCapacity(**known, reason=doubt)
+    best = load.best
+    assert best
+    rate, price = best.requests_per_second, budget.price_of(device)
+    notes = [*job.notes, *_cautions(load)]
+    if budget.prices and price is None:
+        notes.append(f"No --price names {device}.")
+    return DeviceCapacity(
+        **known | {"notes": (*notes, _LEFT_OUT)},
+        **load.model_dump(include={"max_batch", "max_delay_ms", "instances", "pads"}),
+        reason=f"One {device} answers {rate:,.0f} requests a second within {load.limit}.",
+        requests_per_second=rate,
+        waiting_ms=best.waiting_ms,
+        computing_ms=best.computing_ms,
+        price_per_hour=price,
+        cost_per_million=None if price is None else price * 1e6 / (rate * 3600),
+        gpus=budget.rate and math.ceil(budget.rate / rate),
+    )
+
+
+def _doubt(job: Job, load: LoadTest) -> str | None:
+    """Why no rate can be claimed."""
+    if not (job.accuracy and job.accuracy.passed):
+        return f"The engine was not verified: {job.accuracy and job.accuracy.reason}"
+    if job.benchmark and (disturbed := job.benchmark.disturbed):
+        return f"The measurement was disturbed ({disturbed}), so it does not count."
+    if load.best:
+        return None
+    if (failure := load.lowest_failure) and failure.generator_late:
+        return (
+            f"The load generator fell behind at {failure.requests_per_second:,.0f} requests a "
+            "second, so the engine's own limit is unknown. Give the worker idle cores."
+        )
+    lightest = load.curve[0]
+    return (
+        f"No rate meets {load.limit}. Even at {lightest.requests_per_second:,.0f} requests a "
+        f"second, that percentile is {format_ms(lightest.percentile_ms)} ms."
+    )
+
+
+def _cautions(load: LoadTest) -> list[str]:
+    cautions = []
+    if not load.lowest_failure:
+        cautions.append("No rate that was tried failed, so the limit is higher still.")
+    if load.max_batch == load.largest_batch:
+        cautions.append(
+            f"The engine takes no batch above {load.max_batch}. One that is built for a wider "
+            "range of batches may answer more."
+        )
+    return cautions

@@ -1,0 +1,1 @@
+"""Finds the highest rate of requests that a session answers within a limit."""
