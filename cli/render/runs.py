@@ -217,6 +217,8 @@ def _support(support: Support, hint: str | None) -> None:
     for (op, message), nodes in support.by_cause.items():
         rows.append(("unsupported", f"{', '.join(nodes)}{f' ({op})' * bool(op)}: {message}"))
     rows.append(("supported", counted(fine, "node")))
+    parts = support.supported_subgraphs, support.unsupported_subgraphs
+    rows.append(("subgraphs", "{} supported and {} unsupported".format(*parts)))
     if rest := support.not_reached:
         rows.append(("not reached", f"{counted(len(rest), 'node')}, from {rest[0]} on"))
     facts([*rows, ("try", hint)])

@@ -73,7 +73,8 @@ def test_an_array_passes_through_dlpack_and_its_owner_lives_as_long_as_the_capsu
         def __dlpack__(self, stream):
             return capsule_of(view, self)
 
-    assert view_of("x", owner := Owner()) == view
+    owner = Owner()
+    assert view_of("x", owner) == view
     capsule, alive = owner.__dlpack__(None), weakref.ref(owner)
     del owner
     gc.collect()
