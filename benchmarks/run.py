@@ -25,6 +25,7 @@ from lowering import lowered, lowering
 from models import NAMES, write_tiny
 from precisions import precisions
 from server_load import server_load
+from serving import calls, capacity
 
 from trtq.workers.host.gpus import visible_gpus
 
@@ -37,6 +38,8 @@ WITH_GPU = {
         on_gpu.paired,
         grid,
         lowered,
+        capacity,
+        calls,
         precisions,
         one_state,
         added_layer,
@@ -76,13 +79,14 @@ def main() -> None:
         Path(folder).chmod(0o711)
         models = (not arguments.rehearse and arguments.models) or Path(folder, "models")
         bench = Bench(Path(folder), models.absolute(), arguments.repeats, arguments.rehearse)
-        wanted = [GRID_MODEL] if set(chosen) <= {"grid", "lowered"} else NAMES
+        with_models = WITH_GPU.keys() & set(chosen) - {"capacity", "calls"}
+        wanted = [GRID_MODEL] if with_models <= {"grid", "lowered"} else NAMES
         exported = all((bench.models / f"{name}.onnx").exists() for name in wanted)
         exported &= (bench.models / "bert-calibration").exists()
         if bench.rehearsal:
             print("A rehearsal: these figures mean nothing.\n")
             write_tiny(bench.models)
-        elif WITH_GPU.keys() & set(chosen) and not exported:
+        elif with_models and not exported:
             run(sys.executable, Path(__file__).with_name("models.py"), bench.models, *wanted)
         print("| What | trtq | Reference | Result | Target | Met |\n|---|---|---|---|---|---|")
         if failed := [name for name in chosen if not _measure(name, bench)]:
@@ -102,7 +106,7 @@ def _measure(name: str, bench: Bench) -> bool:
 
 def _compile_trtq() -> None:
     """As pip does. With PYTHONDONTWRITEBYTECODE, every process of a checkout would do it again."""
-    for package in ("cli", "client", "graph", "service", "shared", "storage", "workers"):
+    for package in ("cli", "client", "graph", "runtime", "service", "shared", "storage", "workers"):
         compileall.compile_dir(Path(find_spec(f"trtq.{package}").origin).parent, quiet=2)
 
 

@@ -11,13 +11,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trtq.runtime.engine import Engine
+    from trtq.runtime.engine import CallableEngine
     from trtq.shared.files import PathLike
 
 
 def load(
     source: PathLike, *, instances: int = 1, max_graphs: int = 64, allow_code: bool = False
-) -> Engine:
+) -> CallableEngine:
     """Takes a bundle or a plan file, or else an engine's name or id.
 
     `instances` calls can run at once, and each instance keeps up to `max_graphs` CUDA graphs.

@@ -28,7 +28,7 @@ class Servable(Protocol):
     def prepare(self, *feeds: Arrays) -> None: ...
 
 
-class Answer(Future[dict[str, Array]]):
+class Ticket(Future[dict[str, Array]]):
     """One request's outputs. Its times are by `time.perf_counter`."""
 
     def __init__(self, feed: Arrays) -> None:
@@ -57,9 +57,9 @@ class Batcher:
     ) -> None:
         self._engine, self._max_batch, self._pad = engine, max_batch, pad
         self._delay = max_delay_ms / 1000
-        self._queue, self._taking = SimpleQueue[Answer | None](), threading.Lock()
+        self._queue, self._taking = SimpleQueue[Ticket | None](), threading.Lock()
         self._closed = False
-        self._next: list[Answer | None] = []
+        self._next: list[Ticket | None] = []
         """The request that closed the last batch."""
         self._threads = [
             threading.Thread(target=self._serve, daemon=True) for _ in range(instances)
@@ -67,17 +67,17 @@ class Batcher:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, feed: Arrays) -> Answer:
+    def submit(self, feed: Arrays) -> Ticket:
         """`feed` has NumPy arrays with the batch as their first axis, usually of one row."""
         if self._closed:
             raise BadInput("the batcher is closed.", "make a new one")
-        self._queue.put(answer := Answer(feed))
+        self._queue.put(answer := Ticket(feed))
         return answer
 
     def prepare(self, *examples: Arrays, sizes: Sequence[int] = ()) -> None:
         """Prepares the engine for batches of requests like these: by default, of every size."""
         sizes = sizes or batch_sizes(self._engine.profiles, self._max_batch)
-        batches = ([Answer(each)] * size for each in examples for size in sizes)
+        batches = ([Ticket(each)] * size for each in examples for size in sizes)
         self._engine.prepare(*(self._joined(batch, {}) for batch in batches))
 
     def close(self) -> None:
@@ -109,7 +109,7 @@ class Batcher:
                 for each in batch:
                     each.set_exception(error)
 
-    def _take(self) -> list[Answer]:
+    def _take(self) -> list[Ticket]:
         with self._taking:
             if (first := self._next.pop() if self._next else self._queue.get()) is None:
                 return []
@@ -127,14 +127,14 @@ class Batcher:
                 rows += more.rows
             return batch
 
-    def _kind(self, request: Answer) -> object:
+    def _kind(self, request: Ticket) -> object:
         """Equal for requests that can share a batch. One that is malformed thus fails alone."""
         return {
             name: (a.dtype, a.shape[:1] == (request.rows,), a.ndim if self._pad else a.shape[1:])
             for name, a in request.feed.items()
         }
 
-    def _run(self, batch: Sequence[Answer], buffers: dict[object, Array]) -> list[dict[str, Array]]:
+    def _run(self, batch: Sequence[Ticket], buffers: dict[object, Array]) -> list[dict[str, Array]]:
         outputs = self._engine(feed := self._joined(batch, buffers))
         if feed is batch[0].feed:
             return [outputs]
@@ -148,7 +148,7 @@ class Batcher:
             for each, end in zip(batch, ends, strict=True)
         ]
 
-    def _joined(self, batch: Sequence[Answer], buffers: dict[object, Array]) -> Arrays:
+    def _joined(self, batch: Sequence[Ticket], buffers: dict[object, Array]) -> Arrays:
         first = batch[0].feed
         if len(batch) == 1:
             shapes: dict[str, Shape] = {name: array.shape for name, array in first.items()}

@@ -15,7 +15,7 @@ from trtq.shared.formats.arrays import Array, numpy_type
 from trtq.shared.formats.bundle import Manifest
 
 
-class Engine:
+class CallableEngine:
     def __init__(
         self,
         loaded: LoadedEngine,

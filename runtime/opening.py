@@ -16,16 +16,18 @@ from trtq.shared.model.names import NameQuery, is_id
 from trtq.shared.model.routing import Toolchain, without_suffix
 
 if TYPE_CHECKING:
-    from trtq.runtime.engine import Engine
+    from trtq.runtime.engine import CallableEngine
 
 _FLAVOURS = ("tensorrt", "tensorrt_rtx")
 
 
-def open_engine(source: PathLike, instances: int, max_graphs: int, allow_code: bool) -> "Engine":
+def open_engine(
+    source: PathLike, instances: int, max_graphs: int, allow_code: bool
+) -> "CallableEngine":
     if min(instances, max_graphs) < 1:
         raise BadInput("instances and max_graphs must be at least 1.", "leave them out")
     bundle = _read(source)
-    library = _library_for(bundle.manifest)
+    library = library_for(bundle.manifest)
     try:
         from trtq.runtime import cuda
 
@@ -56,7 +58,7 @@ def _read(source: PathLike) -> Bundle:
         return read_bundle(path)
 
 
-def _library_for(manifest: Manifest | None) -> Library:
+def library_for(manifest: Manifest | None) -> Library:
     wanted = [manifest.toolchain.flavour] if manifest else _FLAVOURS
     if len(installed := [name for name in wanted if find_spec(name)]) > 1:
         raise BadInput(
@@ -75,13 +77,13 @@ def _library_for(manifest: Manifest | None) -> Library:
 
 def _started(
     library: Library, bundle: Bundle, instances: int, max_graphs: int, allow_code: bool
-) -> "Engine":
-    from trtq.runtime.engine import Engine
+) -> "CallableEngine":
+    from trtq.runtime.engine import CallableEngine
     from trtq.runtime.loaded import LoadedEngine
 
     cache = bundle.cache
     loaded = LoadedEngine(library, bundle.plan, (lambda: cache) if cache else None, allow_code)
     loaded.refuse_missing_weights()
-    engine = Engine(loaded, instances, max_graphs, bundle.manifest)
+    engine = CallableEngine(loaded, instances, max_graphs, bundle.manifest)
     engine.prepare(engine.tuned_feed())
     return engine

@@ -38,7 +38,7 @@ def test_the_commands_print_and_exit_as_the_tutorial_shows(tmp_path):
     assert "Traceback" not in shell.stderr
 
     statuses = {n - 1: shown for n, (command, shown) in enumerate(STEPS) if command == STATUS}
-    assert sum(command.startswith("trtq ") for command, _ in STEPS) == 11
+    assert sum(command.startswith("trtq ") for command, _ in STEPS) == 13
     for number, (command, shown) in enumerate(STEPS):
         if command == STATUS:
             continue

@@ -212,13 +212,13 @@ def _support(support: Support, hint: str | None) -> None:
     verdict = text("supported", "green") if support.supported else text("not supported", "bold red")
     fine = sum(len(subgraph.nodes) for subgraph in support.subgraphs if subgraph.supported)
     after = ", after lowering" * bool(support.lowered)
-    rows: list[Fact] = [("model", Text.assemble(verdict, after))]
+    good, bad = support.supported_subgraphs, support.unsupported_subgraphs
+    parts = f": {good} supported and {bad} unsupported subgraphs"
+    rows: list[Fact] = [("model", Text.assemble(verdict, after, parts))]
     rows += [("lowered", f"{', '.join(nodes)} ({name})") for name, nodes in support.lowered.items()]
     for (op, message), nodes in support.by_cause.items():
         rows.append(("unsupported", f"{', '.join(nodes)}{f' ({op})' * bool(op)}: {message}"))
     rows.append(("supported", counted(fine, "node")))
-    parts = support.supported_subgraphs, support.unsupported_subgraphs
-    rows.append(("subgraphs", "{} supported and {} unsupported".format(*parts)))
     if rest := support.not_reached:
         rows.append(("not reached", f"{counted(len(rest), 'node')}, from {rest[0]} on"))
     facts([*rows, ("try", hint)])

@@ -255,17 +255,17 @@ class DecisionMethods(ClientBase):
         It takes an engine's name, id or file, or else builds `model`. `price` is a GPU's for an
         hour, or one for each kind. `rate` asks how many GPUs answer so many requests a second.
         """
-        from trtq.service.decisions.capacity.plan import budget_of, limit_of, propose
+        from trtq.service.decisions.capacity.plan import costing_of, limit_of, propose
         from trtq.service.planning.engines import measuring_requests
 
-        asked, budget = limit_of(max_latency_ms, trial_seconds), budget_of(price, rate)
+        asked, costing = limit_of(max_latency_ms, trial_seconds), costing_of(price, rate)
         requests_for = partial(
             measuring_requests, engine, None if model is None else path_of(model)
         )
         given = self.context.options({"layer_times": False, **options}, for_engine=model is None)
         source = None if engine is None else os.fspath(engine)
         proposal = propose(
-            self.context, source, requests_for, asked, budget, arrivals, given, detach
+            self.context, source, requests_for, asked, costing, arrivals, given, detach
         )
         return self._decide(proposal, detach)
 

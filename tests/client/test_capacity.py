@@ -8,7 +8,7 @@ import pytest
 from support import fused_models
 from trtq.client import BadInput
 from trtq.service.decisions.capacity.arrivals import read_gaps
-from trtq.service.decisions.capacity.judging import Budget, answer_for
+from trtq.service.decisions.capacity.judging import Costing, answer_for
 from trtq.shared.model.load import LoadPoint
 
 ON_CPU = {"runtime": "onnxruntime", "iterations": 2, "warmup_ms": 0}
@@ -29,7 +29,7 @@ def test_a_run_is_loaded_with_the_lengths_of_its_inputs_and_has_a_page(client):
     assert found.exit_code == (0 if job.load.best else 4)
     assert "Latency against load" in client.report(found.id, "report.html").read_text()
 
-    def answer(*passes, late=False, **budget):
+    def answer(*passes, late=False, **costing):
         times = dict.fromkeys(["median_ms", "percentile_ms", "waiting_ms", "computing_ms"], 1)
         curve = [
             LoadPoint(
@@ -39,7 +39,7 @@ def test_a_run_is_loaded_with_the_lengths_of_its_inputs_and_has_a_page(client):
             for number, passed in enumerate(passes, 1)
         ]  # fmt: skip
         load = job.load.model_copy(update={"curve": curve})
-        return answer_for("", [job.model_copy(update={"load": load})], Budget(**budget))
+        return answer_for("", [job.model_copy(update={"load": load})], Costing(**costing))
 
     priced = answer(None, True, False, prices={"H200": 9, "cpu": 3.6}, rate=4001)
     assert (priced.requests_per_second, priced.cost_per_million, priced.gpus) == (2000, 0.5, 3)

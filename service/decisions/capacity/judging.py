@@ -15,7 +15,7 @@ EVERY_GPU = ""
 _LEFT_OUT = "The network and preprocessing are not included."
 
 
-class Budget(Value):
+class Costing(Value):
     prices: dict[str, float] = {}
     """For an hour, by words of a GPU's name, or under `EVERY_GPU`."""
     rate: float | None = None
@@ -26,7 +26,7 @@ class Budget(Value):
         return next(named, self.prices.get(EVERY_GPU))
 
 
-def answer_for(label: str, jobs: Sequence[Job], budget: Budget) -> DeviceCapacity:
+def answer_for(label: str, jobs: Sequence[Job], costing: Costing) -> DeviceCapacity:
     job = next((each for each in jobs if each.status != "succeeded"), jobs[-1])
     device = job.gpu if job.gpu and RUNTIMES[job.runtime].on_gpu else "CPU"
     known: Json = {"label": label, "device": device, "job_id": job.id, "notes": job.notes}
@@ -38,9 +38,9 @@ def answer_for(label: str, jobs: Sequence[Job], budget: Budget) -> DeviceCapacit
         return DeviceCapacity(**known, reason=doubt)
     best = load.best
     assert best
-    rate, price = best.requests_per_second, budget.price_of(device)
+    rate, price = best.requests_per_second, costing.price_of(device)
     notes = [*job.notes, *_cautions(load)]
-    if budget.prices and price is None:
+    if costing.prices and price is None:
         notes.append(f"No --price names {device}.")
     return DeviceCapacity(
         **known | {"notes": (*notes, _LEFT_OUT)},
@@ -51,7 +51,7 @@ def answer_for(label: str, jobs: Sequence[Job], budget: Budget) -> DeviceCapacit
         computing_ms=best.computing_ms,
         price_per_hour=price,
         cost_per_million=None if price is None else price * 1e6 / (rate * 3600),
-        gpus=budget.rate and math.ceil(budget.rate / rate),
+        gpus=costing.rate and math.ceil(costing.rate / rate),
     )
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from trtq.service.context import Context
-from trtq.service.decisions.capacity.judging import EVERY_GPU, Budget, answer_for
+from trtq.service.decisions.capacity.judging import EVERY_GPU, Costing, answer_for
 from trtq.service.decisions.capacity.result import Capacity, DeviceCapacity
 from trtq.service.decisions.entry import DecisionEntry
 from trtq.service.decisions.plan import Plan, Proposal
@@ -39,7 +39,7 @@ class CapacityPlan(Plan):
 
     source: str
     asked: LoadRequest
-    budget: Budget
+    costing: Costing
     devices: tuple[LoadedDevice, ...]
 
     def step(self, results: Results) -> MoreJobs | Decided:
@@ -48,7 +48,7 @@ class CapacityPlan(Plan):
         if not results.ended:
             jobs = (round_jobs(each.request, each.place, each.label) for each in self.devices)
             return MoreJobs([job for own in jobs for job in own])
-        answers = [answer_for(d.label, results.cell(d.label), self.budget) for d in self.devices]
+        answers = [answer_for(d.label, results.cell(d.label), self.costing) for d in self.devices]
         best = min(answers, key=_rank)
         several = len(answers) > 1
         priced = all(a.cost_per_million is not None for a in answers if a.requests_per_second)
@@ -88,11 +88,11 @@ def limit_of(max_latency_ms: Mapping[str, float], trial_seconds: float) -> LoadR
     return LoadRequest(percent=percent, limit_ms=ms, trial_seconds=trial_seconds)
 
 
-def budget_of(price: float | Mapping[str, float] | None, rate: float | None) -> Budget:
+def costing_of(price: float | Mapping[str, float] | None, rate: float | None) -> Costing:
     prices = price if isinstance(price, Mapping) else {} if price is None else {EVERY_GPU: price}
     if not all(0 < each < math.inf for each in (*prices.values(), 1 if rate is None else rate)):
         raise BadInput("--price and --rate take numbers above 0.", "--price 3.50 --rate 20000")
-    return Budget(prices=prices, rate=rate)
+    return Costing(prices=prices, rate=rate)
 
 
 def propose(
@@ -100,7 +100,7 @@ def propose(
     engine: str | None,
     requests_for: Callable[[Planner, Options], Mapping[str, Request]],
     asked: LoadRequest,
-    budget: Budget,
+    costing: Costing,
     arrivals: PathLike | None,
     options: Options,
     patient: bool,
@@ -130,7 +130,7 @@ def propose(
             raise BadInput(f"capacity has to measure, but {skipped.message}", skipped.hint or "")
     first = devices[0].request
     source = first.spec.engine_id or (engine if engine and is_id(engine) else first.name)
-    plan = CapacityPlan(source=source, asked=asked, budget=budget, devices=devices)
+    plan = CapacityPlan(source=source, asked=asked, costing=costing, devices=devices)
     return Proposal(
         context.new_run(plan.kind, first.name, options, options.given(), first.notes), plan
     )
@@ -150,11 +150,11 @@ class CapacityEntry(DecisionEntry[Capacity]):
     def repeat(self, store: Store, run: Run) -> Repetition | None:
         plan = CapacityPlan.of_run(store, run.id)
         assert plan
-        asked, budget = plan.asked, plan.budget
+        asked, costing = plan.asked, plan.costing
         words = ["capacity", plan.source, "--max-latency", asked.limit]
-        for gpu, price in budget.prices.items():
+        for gpu, price in costing.prices.items():
             words += ["--price", f"{gpu}={price:g}".removeprefix("=")]
-        words += ["--rate", f"{budget.rate:g}"] if budget.rate else []
+        words += ["--rate", f"{costing.rate:g}"] if costing.rate else []
         words += ["--trial-seconds", f"{asked.trial_seconds:g}"] * (
             asked.trial_seconds != TRIAL_SECONDS
         )

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support.triton import config_parser, loaded_by_triton
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.triton import EngineTensor, batch_limit, configure
+from trtq.shared.model.load import BatcherSettings
 
 
 def tensor(name, *shape, dtype="float32", first="batch", **more):
@@ -41,7 +42,7 @@ CASES = {
         ([X, Y], [{"x": span((1, 1), (32, 128))}, {"x": span((1, 1), (8, 512))}]), 8, [[-1], [10]], "not 32",
     ),
     "channels_last": (
-        ([tensor("x", -1, 3, 8, 8, linear=False), Y], [{"x": span((1, 3, 8, 8), (2, 3, 8, 8))}]),
+        ([tensor("x", -1, 3, 8, 8, format="HWC8"), Y], [{"x": span((1, 3, 8, 8), (2, 3, 8, 8))}]),
         2, [[3, 8, 8], [10]], None,
     ),
     "every_type": (
@@ -75,6 +76,21 @@ def test_tritons_protobuf_reads_each_configuration_as_it_was_meant(parse):
 
 
 @pytest.mark.network
+def test_only_profiles_that_a_batch_can_reach_are_listed_beside_capacitys_settings(parse):
+    def profiles(*ranges):
+        return [{"x": span((low, 16), (high, 16))} for low, high in ranges]
+
+    gaps = parse(configure([X, Y], profiles((1, 1), (8, 8), (32, 32)))[0].text("m", {}))
+    assert (gaps.max_batch_size, list(gaps.instance_group[0].profile)) == (1, ["0"])
+    config = configure([X, Y], profiles((1, 4), (5, 8), (9, 32)))[0]
+    settings = BatcherSettings(max_batch=6, max_delay_ms=2.5, instances=2)
+    read = parse(config.with_settings(settings).text("m", {}))
+    [group] = read.instance_group
+    assert (read.max_batch_size, group.count, list(group.profile)) == (6, 2, ["0", "1"])
+    assert read.dynamic_batching.max_queue_delay_microseconds == 2500
+
+
+@pytest.mark.network
 @given(st.text("a0 \"'\\\n\x00}#:é名😀", min_size=1))
 def test_any_tensor_name_stays_that_name(parse, name):
     config, _ = configure([tensor("x" + name, 1), tensor("y", 1)], [])
@@ -100,7 +116,8 @@ def test_every_batch_that_triton_may_make_fits_some_profile(ranges):
     [
         (([tensor("x"), Y], []), "input 'x' is a scalar"),
         (([tensor("x", 2, dtype="float8_e4m3fn"), Y], []), "is float8_e4m3fn"),
-        (([tensor("x", 1, 3, 8, 8, linear=False), Y], []), "non-linear format and 4 axes"),
+        (([tensor("x", 1, 3, 8, 8, format="HWC8"), Y], []), "non-linear format and 4 axes"),
+        (([tensor("x", 3, 8, 8, format="HWC"), Y], []), "has the format hwc"),
         (([X, tensor("y", 10)], UP_TO_8, True), "cannot batch"),
         (([X, tensor("z", -1), Y], [UP_TO_8[0] | {"z": span((1,), (4,))}], True), "ranges"),
     ],

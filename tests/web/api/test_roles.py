@@ -17,7 +17,7 @@ NOT_FOR_READERS = {
         POST /api/v1/runs/bench, POST /api/v1/runs/refit, POST /api/v1/runs/compare,
         POST /api/v1/runs/compare-paired, POST /api/v1/runs/bisect, POST /api/v1/runs/locate,
         POST /api/v1/runs/sweep, POST /api/v1/runs/repair, POST /api/v1/runs/shrink,
-        POST /api/v1/explanations,
+        POST /api/v1/explanations, POST /api/v1/runs/capacity,
         POST /api/v1/runs/optimize, POST /api/v1/runs/remeasure, POST /api/v1/suites/estimate,
         POST /api/v1/names/<name>, POST /api/v1/names/<name>/rollback, DELETE /api/v1/names/<name>,
         POST /api/v1/runs/<id>/cancel, POST /api/v1/runs/<id>/retry,

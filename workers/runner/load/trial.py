@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trtq.runtime.batching import Answer, Batcher
+from trtq.runtime.batching import Batcher, Ticket
 from trtq.shared.formats.arrays import Array
 from trtq.shared.model.load import LoadPoint, LoadRequest
 from trtq.shared.stats.latency import percentile
@@ -32,7 +32,7 @@ def run_trial(
     hopeless = 2 * asked.limit_ms / 1000 + _HOPELESS_SECONDS
 
     def record(number: int, answer: Future[Any]) -> None:
-        assert isinstance(answer, Answer)
+        assert isinstance(answer, Ticket)
         answered[number] = answer.arrived, answer.started, clock(), answer.batch
         errors.extend(filter(None, [answer.exception()]))
 

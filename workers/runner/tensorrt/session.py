@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from trtq.runtime import cuda
 from trtq.runtime.batching import Servable
-from trtq.runtime.engine import Engine
+from trtq.runtime.engine import CallableEngine
 from trtq.runtime.execution import Execution, ExecutionMemory
 from trtq.shared.formats.arrays import Array, read_batch, shapes_of, write_arrays
 from trtq.shared.formats.grammar import Shape
@@ -144,7 +144,7 @@ class EngineSession(Session):
         return execution.run_plainly(), execution.run_plainly()
 
     def serve(self, instances: int, most_shapes: int) -> Servable:
-        return Engine(self._loaded, instances, most_shapes)
+        return CallableEngine(self._loaded, instances, most_shapes)
 
     def measure(self) -> Timing:
         work, options, gpu = self._work, self._work.options, self._work.task.gpu

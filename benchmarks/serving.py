@@ -1,0 +1,128 @@
+"""What a call through trtq.runtime costs, and whether MLPerf's LoadGen agrees with `capacity`."""
+
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import onnx
+import psutil
+from harness import Bench, Row, run
+
+from support.models import convnet
+from trtq import runtime
+from trtq.client import Client
+from trtq.runtime.batching import Batcher
+
+_LIMIT_MS = {"bert": 10, "vit": 20}
+_LOADGEN_SECONDS, _CALLS = 5, 100_000
+
+
+def loadgen_passes(batcher: Batcher, request: dict, rate: float, ms: float, logs: Path) -> bool:
+    """LoadGen's server scenario, for a limit on p99."""
+    import mlperf_loadgen as loadgen
+
+    def complete(id: int, _: object) -> None:
+        loadgen.QuerySamplesComplete([loadgen.QuerySampleResponse(id, 0, 0)])
+
+    def issue(samples: list) -> None:
+        for sample in samples:
+            batcher.submit(request).add_done_callback(partial(complete, sample.id))
+
+    test, log = loadgen.TestSettings(), loadgen.LogSettings()
+    test.scenario, test.mode = loadgen.TestScenario.Server, loadgen.TestMode.PerformanceOnly
+    test.server_target_qps, test.server_target_latency_ns = rate, int(ms * 1e6)
+    test.min_duration_ms, test.min_query_count = 1000 * _LOADGEN_SECONDS, 2000
+    log.log_output.outdir, log.enable_trace = str(logs), False
+    system = loadgen.ConstructSUT(issue, lambda: None)
+    samples = loadgen.ConstructQSL(1, 1, lambda _: None, lambda _: None)
+    loadgen.StartTestWithLogSettings(system, samples, test, log)
+    loadgen.DestroyQSL(samples)
+    loadgen.DestroySUT(system)
+    return "Result is : VALID" in (logs / "mlperf_log_summary.txt").read_text()
+
+
+def capacity(bench: Bench) -> Iterator[Row]:
+    sys.setswitchinterval(1e-4)  # As the runner does under load.
+    for name, ms in _LIMIT_MS.items():
+        if not (model := bench.models / f"base/{name}.onnx").exists():
+            model.parent.mkdir(parents=True, exist_ok=True)
+            run(sys.executable, Path(__file__).with_name("architectures.py"), model.parent, name)
+        with Client(home=bench.new_home()) as client:
+            built = client.build(model, precision="fp16", dim="batch=1:16:64")
+            started = time.perf_counter()
+            found = client.capacity(built.id, max_latency_ms={"p99": ms})
+            seconds = time.perf_counter() - started
+            client.download(found.id, bundle := bench.new_folder() / "bundle.zip", part="bundle")
+        yield Row(f"The search, {name}", f"{seconds:.0f} s", "", "", "≤ 90 s", seconds <= 90)
+        if not (rate := found.requests_per_second):
+            raise SystemExit(found.reason)
+        gap = found.simulated_per_second / rate - 1
+        rates = f"{found.simulated_per_second:,.0f}/s", f"{rate:,.0f}/s"
+        yield Row("Simulated against confirmed", *rates, f"{gap:+.0%}", "10%", abs(gap) <= 0.1)
+        engine = runtime.load(bundle, instances=found.instances)
+        request = {input: array[:1] for input, array in engine.tuned_feed().items()}
+        with Batcher(engine, found.max_batch, found.max_delay_ms, found.instances) as batcher:
+            batcher.prepare(request)
+            for share, wanted in ((0.9, "passes"), (1.15, "fails")):
+                passed = loadgen_passes(batcher, request, share * rate, ms, bench.new_folder())
+                word = "passes" if passed else "fails"
+                yield Row(f"LoadGen at {share}× of that", "", "", word, wanted, word == wanted)
+
+
+def calls(bench: Bench) -> Iterator[Row]:
+    """The reference launches a graph of the same engine, and waits for it."""
+    import torch
+
+    from trtq.runtime.execution import Execution
+    from trtq.runtime.loaded import LoadedEngine
+    from trtq.runtime.opening import library_for
+
+    folder = bench.new_folder()
+    onnx.save(convnet(0), folder / "model.onnx")
+    with Client(home=bench.new_home()) as client:
+        client.download(client.build(folder / "model.onnx").id, plan := folder / "model.plan")
+    engine = runtime.load(plan)
+    raw = Execution(
+        LoadedEngine(library_for(None), plan.read_bytes(), None, False), feed := engine.tuned_feed()
+    )
+    raw.run_plainly()
+    assert not raw.capture()
+    tensors = {name: torch.from_numpy(array).cuda() for name, array in feed.items()}
+
+    def microseconds(call: object, times: int = 2000) -> float:
+        spans = []
+        for _ in range(times):
+            started = time.perf_counter()
+            call()
+            spans.append(time.perf_counter() - started)
+        return 1e6 * median(spans)
+
+    ours, theirs = bench.alternate(
+        partial(microseconds, partial(engine, tensors)),
+        partial(microseconds, lambda: (raw.launch(), raw.wait())),
+        times=3,
+    )
+    figures = f"{ours:.1f} µs", f"{theirs:.1f} µs", f"{ours - theirs:+.1f} µs"
+    yield Row(
+        "A call with GPU arrays, against a raw launch", *figures, "≤ 30 µs", ours - theirs <= 30
+    )
+
+    def memory() -> tuple[int, int]:
+        return psutil.Process().memory_info().rss, -torch.cuda.mem_get_info()[0]
+
+    before = memory()
+    for _ in range(_CALLS):
+        engine(tensors)
+    for where, was, now in zip(("host", "GPU"), before, memory(), strict=True):
+        grown = (now - was) / 2**20
+        yield Row(
+            f"Growth on the {where} over {_CALLS:,} calls",
+            f"{grown:.1f} MiB",
+            "",
+            "",
+            "flat",
+            grown < 2,
+        )
