@@ -2,8 +2,10 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
@@ -13,11 +15,21 @@ from harness import Bench, Row, run
 
 from support.models import convnet
 from trtq import runtime
-from trtq.client import Client
+from trtq.client import Capacity, Client
 from trtq.runtime.batching import Batcher
 
 _LIMIT_MS = {"bert": 10, "vit": 20}
 _LOADGEN_SECONDS, _CALLS = 5, 100_000
+
+
+def _listed(rows: Callable[..., Iterator[Row]], *arguments: object) -> list[Row]:
+    return list(rows(*arguments))
+
+
+def _in_a_child(rows: Callable[..., Iterator[Row]], *arguments: object) -> list[Row]:
+    """A process that has loaded an engine stays on the GPU, and would disturb the later rows."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        return child.submit(_listed, rows, *arguments).result()
 
 
 def loadgen_passes(batcher: Batcher, request: dict, rate: float, ms: float, logs: Path) -> bool:
@@ -45,7 +57,8 @@ def loadgen_passes(batcher: Batcher, request: dict, rate: float, ms: float, logs
 
 
 def capacity(bench: Bench) -> Iterator[Row]:
-    sys.setswitchinterval(1e-4)  # As the runner does under load.
+    import mlperf_loadgen  # noqa: F401  If it is missing, say so before the search.
+
     for name, ms in _LIMIT_MS.items():
         if not (model := bench.models / f"base/{name}.onnx").exists():
             model.parent.mkdir(parents=True, exist_ok=True)
@@ -62,17 +75,27 @@ def capacity(bench: Bench) -> Iterator[Row]:
         gap = found.simulated_per_second / rate - 1
         rates = f"{found.simulated_per_second:,.0f}/s", f"{rate:,.0f}/s"
         yield Row("Simulated against confirmed", *rates, f"{gap:+.0%}", "10%", abs(gap) <= 0.1)
-        engine = runtime.load(bundle, instances=found.instances)
-        request = {input: array[:1] for input, array in engine.tuned_feed().items()}
-        with Batcher(engine, found.max_batch, found.max_delay_ms, found.instances) as batcher:
-            batcher.prepare(request)
-            for share, wanted in ((0.9, "passes"), (1.15, "fails")):
-                passed = loadgen_passes(batcher, request, share * rate, ms, bench.new_folder())
-                word = "passes" if passed else "fails"
-                yield Row(f"LoadGen at {share}× of that", "", "", word, wanted, word == wanted)
+        yield from _in_a_child(_against_loadgen, bench, bundle, found)
+
+
+def _against_loadgen(bench: Bench, bundle: Path, found: Capacity) -> Iterator[Row]:
+    sys.setswitchinterval(1e-4)  # As the runner does under load.
+    engine = runtime.load(bundle, instances=found.instances)
+    request = {name: array[:1] for name, array in engine.tuned_feed().items()}
+    with Batcher(engine, found.max_batch, found.max_delay_ms, found.instances) as batcher:
+        batcher.prepare(request)
+        for share, wanted in ((0.9, "passes"), (1.15, "fails")):
+            rate = share * found.requests_per_second
+            passed = loadgen_passes(batcher, request, rate, found.limit_ms, bench.new_folder())
+            word = "passes" if passed else "fails"
+            yield Row(f"LoadGen at {share}× of that", "", "", word, wanted, word == wanted)
 
 
 def calls(bench: Bench) -> Iterator[Row]:
+    yield from _in_a_child(_calls, bench)
+
+
+def _calls(bench: Bench) -> Iterator[Row]:
     """The reference launches a graph of the same engine, and waits for it."""
     import torch
 

@@ -55,6 +55,12 @@ class Batcher:
         instances: int = 1,
         pad: bool = False,
     ) -> None:
+        highs = [min(high[:1] for _, _, high in each.values()) for each in engine.profiles if each]
+        if min(max_batch, instances) < 1 or (max_batch > 1 and highs and (max_batch,) > max(highs)):
+            raise BadInput(
+                f"a batcher cannot have max_batch={max_batch} and instances={instances}.",
+                "at least 1 of each, and no larger batch than the engine takes",
+            )
         self._engine, self._max_batch, self._pad = engine, max_batch, pad
         self._delay = max_delay_ms / 1000
         self._queue, self._taking = SimpleQueue[Ticket | None](), threading.Lock()

@@ -39,6 +39,16 @@ def start() -> None:
     call(driver.cuCtxSetCurrent(primary_context()))
 
 
+class InContext:
+    """Lets this thread use the GPU for a while, and gives it back the one that it had."""
+
+    def __enter__(self) -> None:
+        call(driver.cuCtxPushCurrent(primary_context()))
+
+    def __exit__(self, *_: object) -> None:
+        driver.cuCtxPopCurrent()
+
+
 def switch_context() -> str | None:
     """Creates another context and destroys it. Returns why not, if it cannot.
 

@@ -13,11 +13,13 @@ from trtq.shared.formats.grammar import Shape
 ON_THE_GPU = 2, 0
 """DLPack's number for CUDA, and the device's."""
 _DEFAULT_STREAM = 1
-_CODES = {
-    "int8": 0, "int32": 0, "int64": 0, "uint8": 1, "float16": 2, "float32": 2, "float64": 2,
-    "bfloat16": 4, "bool": 6, "float8_e4m3fn": 10,
+_TYPES = {
+    (0, 8): "int8", (0, 32): "int32", (0, 64): "int64", (1, 8): "uint8", (2, 16): "float16",
+    (2, 32): "float32", (2, 64): "float64", (4, 16): "bfloat16", (6, 8): "bool",
+    (10, 8): "float8_e4m3fn",
 }  # fmt: skip
-_DTYPES = {(code, 8 * (t := numpy_type(name)).itemsize): t for name, code in _CODES.items()}
+"""By DLPack's code and bits."""
+_CODES = {name: code for (code, _), name in _TYPES.items()}
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -52,7 +54,7 @@ def view_of(name: str, array: Any) -> DeviceView:
         problem = f"'{name}' is neither a NumPy array nor one on the GPU: {error}."
         raise BadInput(problem, "give numpy.asarray(…) of it, or move it to the GPU") from None
     tensor = _DLTensor.from_address(_pointer_in(capsule, b"dltensor"))
-    dtype, shape = _DTYPES.get((tensor.code, tensor.bits)), tuple(tensor.shape[: tensor.ndim])
+    dtype, shape = _TYPES.get((tensor.code, tensor.bits)), tuple(tensor.shape[: tensor.ndim])
     if (tensor.device_type, tensor.device_id) != ON_THE_GPU or dtype is None:
         raise BadInput(
             f"'{name}' is not on the first GPU, or has a type that TensorRT lacks.",
@@ -60,7 +62,7 @@ def view_of(name: str, array: Any) -> DeviceView:
         )
     if tensor.strides and not _is_dense(shape, tensor.strides[: tensor.ndim]):
         raise BadInput(f"'{name}' is not contiguous.", "give a contiguous copy")
-    return DeviceView(tensor.data + tensor.byte_offset, shape, dtype)
+    return DeviceView(tensor.data + tensor.byte_offset, shape, numpy_type(dtype))
 
 
 def _is_dense(shape: Shape, strides: list[int]) -> bool:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from itertools import product
 from queue import SimpleQueue
 from typing import Any
 
@@ -37,10 +38,10 @@ class CallableEngine:
 
     def __call__(self, arrays: Mapping[str, Any] | None = None, /, **named: Any) -> dict[str, Any]:
         """NumPy arrays give NumPy arrays. GPU arrays give GPU arrays, and nothing is copied."""
-        cuda.start()
         instance = self._idle.get()
         try:
-            return instance.run({**arrays, **named} if arrays else named)
+            with cuda.InContext():
+                return instance.run({**arrays, **named} if arrays else named)
         finally:
             self._idle.put(instance)
 
@@ -49,14 +50,13 @@ class CallableEngine:
 
         It then puts the GPU in the state in which trtq measures, which takes about 0.2 s.
         """
-        cuda.start()
         with self._claiming:
             every = [self._idle.get() for _ in range(self._count)]
         try:
-            for instance in every:
-                for feed in feeds:
+            with cuda.InContext():
+                for instance, feed in product(every, feeds):
                     instance.run(feed)
-            cuda.switch_context()
+                cuda.switch_context()
         finally:
             for instance in every:
                 self._idle.put(instance)

@@ -108,6 +108,14 @@ class ExecutionMemory:
     """Their address on the GPU. With None, each context has its own."""
     tensors: dict[str, tuple[Array, int | None]] = field(default_factory=dict)
     """Each input's and output's memory on the host, and its address on the GPU."""
+    outgrown: list[tuple[Array, int | None]] = field(default_factory=list)
+    """Graphs of smaller shapes still use these."""
+
+    def free(self) -> None:
+        for host, device in (*self.tensors.values(), *self.outgrown):
+            driver.cuMemFreeHost(host.ctypes.data)
+            driver.cuMemFree(device or 0)
+        driver.cuMemFree(self.activations or 0)
 
 
 class Execution:
@@ -127,7 +135,7 @@ class Execution:
         self.launch: Callable[[], object] = partial(context.execute_async_v3, int(self.stream))
         """Queues one inference. It is called in the timed loop, so it checks nothing."""
         self.profile = profile
-        self._memory = memory.tensors
+        self._memory = memory
         self._graph: Any = None
         self._executable: Any = None
         self.library.errors.clear()
@@ -198,12 +206,16 @@ class Execution:
         return Buffer(dtype, shape, offsets, host, device)
 
     def _room(self, name: str, size: int) -> tuple[Array, int | None]:
-        """Memory is never freed, so a tensor keeps what it has, and at least doubles it to grow."""
-        held = self._memory.get(name)
+        """A tensor keeps the memory that it has, and at least doubles it to grow."""
+        held = self._memory.tensors.get(name)
         if held is None or held[0].size < size:
+            self._memory.outgrown += [held] if held else []
             host = pinned_memory(max(size, 2 * held[0].size) if held else size)
             on_host = self.loaded.engine.get_tensor_location(name).name == "HOST"
-            held = self._memory[name] = host, None if on_host else cuda.device_memory(host.size)
+            held = self._memory.tensors[name] = (
+                host,
+                None if on_host else cuda.device_memory(host.size),
+            )
         return held[0][:size], held[1]
 
     @property
@@ -243,8 +255,15 @@ class Execution:
         for buffer in _on_device(self.outputs):
             call(driver.cuMemsetD8Async(buffer.device, 0xFF, buffer.host.size, self.stream))
         self.upload()
-        self._accept(self.launch() is not False)
+        self._launch_checked()
         self.download()
+
+    def _launch_checked(self) -> None:
+        """A graph's launch returns CUDA's status, and a plain one whether TensorRT took it."""
+        if isinstance(result := self.launch(), tuple):
+            call(result)
+        else:
+            self._accept(bool(result))
 
     def finish(self) -> dict[str, Array]:
         self.wait()
@@ -299,7 +318,7 @@ class Execution:
         """One request, with its copies."""
         self.write(feed)
         self.upload()
-        self._accept(self.launch() is not False)
+        self._launch_checked()
         self.download()
         return self.finish()
 

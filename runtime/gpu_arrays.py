@@ -38,8 +38,8 @@ class GpuArray:
 
     def numpy(self) -> Array:
         """A copy on the host."""
-        cuda.start()
-        return unpack(read_device(self.address, self._block.size, 0), self.dtype, self.shape)
+        with cuda.InContext():
+            return unpack(read_device(self.address, self._block.size, 0), self.dtype, self.shape)
 
     def __del__(self) -> None:
         if len(self._idle) < _MOST_IDLE:

@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -38,6 +39,18 @@ class _Recent(Generic[T]):
         self._held[key] = value
         return value
 
+    def clear(self) -> None:
+        while self._held:
+            self._free(self._held.popitem()[1])
+
+
+def _release(stream: Any, memory: ExecutionMemory, *graphs: _Recent[Any]) -> None:
+    with cuda.InContext():
+        for each in graphs:
+            each.clear()
+        memory.free()
+        driver.cuStreamDestroy(stream)
+
 
 class _AtShapes(NamedTuple):
     execution: Execution
@@ -54,6 +67,8 @@ class Instance:
         self._stream = cuda.new_stream(after_default=True)
         self._by_shapes = _Recent[_AtShapes](max_graphs, lambda each: each.execution.close())
         self._by_addresses = _Recent[Any](max_graphs, driver.cuGraphExecDestroy)
+        held = self._stream, self._memory, self._by_addresses, self._by_shapes
+        weakref.finalize(self, _release, *held).atexit = False
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         if feed.keys() != self._names.keys():
@@ -68,7 +83,7 @@ class Instance:
         if (ready := self._by_shapes.get(shapes := tuple(key))) is None:
             with self._preparing:
                 ready = self._by_shapes.add(shapes, self._prepare(feed, views))
-        return self._run_in_place(ready, views) if views else ready.execution.run(feed)
+        return self._run_in_place(ready, feed, views) if views else ready.execution.run(feed)
 
     def _prepare(self, feed: Mapping[str, Any], views: Mapping[str, DeviceView]) -> _AtShapes:
         if any(self._names[name] for name in views):
@@ -90,13 +105,15 @@ class Instance:
         return _AtShapes(execution, OutputPool(execution.outputs))
 
     def _run_in_place(
-        self, ready: _AtShapes, views: Mapping[str, DeviceView]
+        self, ready: _AtShapes, feed: Mapping[str, Any], views: Mapping[str, DeviceView]
     ) -> dict[str, GpuArray]:
         execution, outputs = ready.execution, ready.outputs.take()
         places = {name: view.address for name, view in views.items()}
         places |= {name: array.address for name, array in outputs.items()}
         if (graph := self._by_addresses.get(key := (execution, *places.items()))) is None:
             self._check_in_place(execution, views)
+            # The inputs that are shapes. Another execution may have written their buffers since.
+            execution.write({name: feed[name] for name in feed.keys() - views.keys()})
             with self._preparing:
                 graph = self._by_addresses.add(key, execution.graph_at(places))
         call(driver.cuGraphLaunch(graph, self._stream))

@@ -78,12 +78,14 @@ def library_for(manifest: Manifest | None) -> Library:
 def _started(
     library: Library, bundle: Bundle, instances: int, max_graphs: int, allow_code: bool
 ) -> "CallableEngine":
+    from trtq.runtime import cuda
     from trtq.runtime.engine import CallableEngine
     from trtq.runtime.loaded import LoadedEngine
 
     cache = bundle.cache
-    loaded = LoadedEngine(library, bundle.plan, (lambda: cache) if cache else None, allow_code)
-    loaded.refuse_missing_weights()
-    engine = CallableEngine(loaded, instances, max_graphs, bundle.manifest)
+    with cuda.InContext():
+        loaded = LoadedEngine(library, bundle.plan, (lambda: cache) if cache else None, allow_code)
+        loaded.refuse_missing_weights()
+        engine = CallableEngine(loaded, instances, max_graphs, bundle.manifest)
     engine.prepare(engine.tuned_feed())
     return engine

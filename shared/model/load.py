@@ -44,6 +44,7 @@ class LoadPoint(Value):
 
 class LoadTest(BatcherSettings):
     limit: str
+    limit_ms: float
     largest_batch: int | None
     """That the engine takes. None if requests cannot be batched."""
     pads: bool

@@ -72,6 +72,16 @@ def highest_rate(
     return low if low > to_beat else 0
 
 
+def burstiest(gaps: Array, count: int) -> Array:
+    """The `count` gaps in a row that vary most around their own mean. Too few are repeated."""
+    if len(gaps) <= count:
+        return np.resize(gaps, count)
+    totals, squares = (np.cumsum(np.r_[0, each]) for each in (gaps, gaps**2))
+    spans, spreads = totals[count:] - totals[:-count], squares[count:] - squares[:-count]
+    start = np.argmax(np.divide(spreads, spans**2, out=np.zeros(len(spans)), where=spans > 0))
+    return gaps[start : start + count]
+
+
 def passes(latencies: Array, asked: LoadRequest) -> bool:
     """With 99% confidence, the share of late requests is below the one that is allowed."""
     late = int(np.sum(latencies > asked.limit_ms))

@@ -70,7 +70,8 @@ def test_bad_requests_are_refused(client, cases, given, words):
 
 
 @pytest.mark.parametrize(
-    "text", [b"1\n2\n5\n", b"\xef\xbb\xbftime\r\n5.0\r\n1\r\n\r\n2e0", b" 1\r 2\r 5"]
+    "text",
+    [b"1\n2\n5\n", b"\xef\xbb\xbftime\r\n5.0\r\n1\r\n\r\n2e0", b" 1\r 2\r 5", b't0\n"1"\n"2"\n"5"'],
 )
 def test_arrivals_are_read_however_they_were_saved(text):
     Path("times.csv").write_bytes(text)

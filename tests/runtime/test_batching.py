@@ -5,6 +5,7 @@ from pathlib import Path
 
 import httpx2
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,6 +58,12 @@ def test_another_length_closes_a_batch_unless_it_may_be_padded():
     answers = queued(engine := Doubling(profile(1, 8, (1, 16))), rows, max_batch=8, pad=True)
     assert engine.shapes == [(1, 2), (3, 8)]
     assert answers[-1].result()["y"].tolist() == [[2] * 5 + [0] * 3]
+
+
+@pytest.mark.parametrize("settings", [{"max_batch": 9}, {"max_batch": 2, "instances": 0}])
+def test_settings_that_cannot_work_are_refused(settings):
+    with pytest.raises(BadInput, match="a batcher cannot have"):
+        Batcher(Doubling(profile(1, 8)), **settings)
 
 
 def test_a_bad_request_fails_alone():

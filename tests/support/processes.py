@@ -1,6 +1,7 @@
 """Runs the real command line, and waits for conditions."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -24,6 +25,13 @@ def peak_mib(command, env=None):
     done = subprocess.run([*starter, *command], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return int(done.stdout.split()[-1]) / 1024
+
+
+def in_a_child(check):
+    """A process that has used CUDA stays on the GPU, and would disturb the later tests."""
+    (child := multiprocessing.get_context("fork").Process(target=check)).start()
+    child.join()
+    assert child.exitcode == 0, "see the child's traceback"
 
 
 def wait_until(condition, what="the condition", seconds=90):

@@ -1,6 +1,7 @@
 """Reads a file of recorded arrivals: one time in seconds on each line."""
 
 import math
+import re
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from trtq.shared.formats.arrays import Array
 from trtq.shared.units import format_size
 
 _MOST_BYTES = 32 << 20
-_HINT = "write one time in seconds on each line, such as 1767225600.013, under at most one heading"
+_HINT = "a UTF-8 file with one time in seconds on each line, such as 1767225600.013, and at most one heading"
 
 
 def read_gaps(name: PathLike) -> Array:
@@ -19,8 +20,8 @@ def read_gaps(name: PathLike) -> Array:
         raise BadInput(f"'{path}' holds over {format_size(_MOST_BYTES)}.", "give a part of it")
     times = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        is_heading = number == 1 and not any(map(str.isdigit, line))
-        if (text := line.strip()) and not is_heading:
+        is_heading = number == 1 and not re.search(r"^\W*\d", line)
+        if (text := line.strip(' \t"')) and not is_heading:
             try:
                 times.append(float(text))
             except ValueError:

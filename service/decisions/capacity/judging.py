@@ -79,6 +79,8 @@ def _cautions(load: LoadTest) -> list[str]:
     cautions = []
     if not load.lowest_failure:
         cautions.append("No rate that was tried failed, so the limit is higher still.")
+    if any(point.passed is None and point.percentile_ms > load.limit_ms for point in load.curve):
+        cautions.append("A short run at a lower rate missed the limit, so light loads may too.")
     if load.max_batch == load.largest_batch:
         cautions.append(
             f"The engine takes no batch above {load.max_batch}. One that is built for a wider "

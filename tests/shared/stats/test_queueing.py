@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from trtq.shared.model.load import BatcherSettings, LoadRequest
-from trtq.shared.stats.queueing import fewest_requests, highest_rate, passes, simulate
+from trtq.shared.stats.queueing import burstiest, fewest_requests, highest_rate, passes, simulate
 
 COUNT = 100_000
 
@@ -58,3 +58,9 @@ def test_a_run_passes_from_as_many_requests_on_as_loadgen_needs(late, fewest):
     asked = LoadRequest(percent=99, limit_ms=1)
     found = [passes(2.0 * (np.arange(count) < late), asked) for count in (fewest - 1, fewest)]
     assert found == [False, True] and fewest_requests(99) == 459
+
+
+def test_a_long_recording_is_replayed_where_its_bursts_are():
+    gaps = np.r_[np.ones(500), np.tile([0] * 9 + [10], 5), np.ones(500)]
+    assert np.sum(burstiest(gaps, 50) == 0) == 45
+    assert burstiest(gaps[:2], 5).tolist() == [1] * 5

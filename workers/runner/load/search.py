@@ -59,6 +59,7 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
     return LoadTest(
         **settings.model_dump(),
         limit=asked.limit,
+        limit_ms=asked.limit_ms,
         largest_batch=_largest_batch(engine, traffic) if traffic.can_batch else None,
         pads=traffic.pads,
         simulated_per_second=simulated,

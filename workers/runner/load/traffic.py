@@ -10,6 +10,7 @@ from trtq.shared.formats.arrays import Array, as_batch, unmasked_value
 from trtq.shared.formats.batches import read_pack
 from trtq.shared.model.load import ARRIVALS_FILE
 from trtq.shared.model.specs import BATCHES_FILE
+from trtq.shared.stats.queueing import burstiest
 from trtq.workers.runner.session import Feed, Session
 from trtq.workers.runner.work import Work
 
@@ -31,7 +32,10 @@ class Traffic:
         self.requests = (
             list(islice(self._rows(), _MOST_DISTINCT)) if self.can_batch else [session.feed]
         )
-        self.pads = len({tuple(a.shape for a in each.values()) for each in self.requests}) > 1
+        feeds = *self.requests, session.feed
+        self.pads = (
+            len({tuple(each[t.name].shape[1:] for t in session.inputs) for each in feeds}) > 1
+        )
         by_size = {_padded_size(each): each for each in self.requests}
         self.examples = [by_size[size] for size in sorted(by_size)]
         """A request for each length that batches are padded to, the shortest first."""
@@ -41,7 +45,7 @@ class Traffic:
         """The times between so many arrivals, with a mean of 1, and each one's request."""
         rng = np.random.default_rng([self._work.options.seed, seed])
         if ARRIVALS_FILE in self._work.spec.files:
-            gaps = np.resize(np.fromfile(self._work.folder / ARRIVALS_FILE), count)
+            gaps = burstiest(np.fromfile(self._work.folder / ARRIVALS_FILE), count)
         else:
             gaps = rng.exponential(size=count)
         return gaps / (gaps.mean() or 1), rng.integers(len(self.requests), size=count).tolist()
