@@ -35,6 +35,9 @@ def stored_peaks(records: Records, job: Job, precisions: list[str]) -> tuple[Pea
         probes = records.jobs(_MOST_JOBS, kind="benchmark", tag=f"{PEAK_TAG}={name}")
         fitting = (each for each in probes if each.benchmark and device_of(each) == device_of(job))
         found |= next(({name: peak} for each in fitting if (peak := _peak(name, each))), {})
+    # This copy is so short that its launch is a fifth of its time.
+    if CACHE in found and (share := found.get(LAUNCH, 0) / 1000 * found[CACHE] / CACHED_BYTES) < 1:
+        found[CACHE] /= 1 - share
     peaks = Peaks(
         flops_per_second={name: found[name] for name in precisions if name in found},
         bytes_per_second=found.get(COPY),

@@ -30,13 +30,19 @@ def conversion_of(client, job):
 def test_a_refused_graph_is_lowered_and_the_pass_is_named(client, make):
     name, options = cases.LOWERED[make]
     # With no GPU, TensorRT-RTX builds no Q/DQ model.
-    action = client.check if name in ("int32_biases", "uint8_pairs") else client.build
+    has_pairs = name in ("int32_biases", "uint8_pairs") or "precision" in options
+    action = client.check if has_pairs else client.build
     [job] = action(make(), **options).jobs
     assert job.status == "succeeded", job.error
-    assert list(conversion_of(client, job)["passes"]) == [name]
+    assert list(conversion_of(client, job)["passes"])[:1] == [name]
     assert [note for note in job.notes if note.startswith(f"Lowered by {name}")]
     client.download(job.id, "lowered.onnx", part="onnx")
     assert onnx.load("lowered.onnx").producer_name == "trtq"
+
+
+def test_a_norm_that_tensorrt_parses_as_another_is_lowered_too(client):
+    [job] = client.build(cases.simplified_norm()).jobs
+    assert list(conversion_of(client, job)["passes"]) == ["contrib_operators"]
 
 
 def test_a_graph_that_builds_is_not_lowered(client):

@@ -287,6 +287,10 @@ def scan_over_input():
     return tokens(nodes, [const("start", np.zeros((8, 32)))])
 
 
+_INT8 = {
+    "precision": "int8",
+    "calibration_data": {"x": np.random.default_rng(0).uniform(-1, 1, (2, 8, 32)).astype("f")},
+}
 LOWERED = {
     attention_fp32: ("standard_attention", {}),
     attention_with_cache: ("standard_attention", {}),
@@ -294,6 +298,7 @@ LOWERED = {
     norm_with_statistics: ("unread_outputs", {}),
     norm_of_mixed_types: ("mixed_norms", {}),
     fused_encoder: ("contrib_operators", {}),
+    simplified_norm: ("contrib_operators", _INT8),
     chunks_as_sequence: ("sequences", {}),
     size_through_half: ("size_casts", {"dim": "length=1:8:16"}),
     squeeze_if_one: ("decided_branches", {"dim": "length=2:4:8"}),
@@ -302,15 +307,10 @@ LOWERED = {
     uint8_activations: ("uint8_pairs", {}),
 }
 """The pass that each needs, and its options."""
-_INT8 = {
-    "precision": "int8",
-    "calibration_data": {"x": np.random.default_rng(0).uniform(-1, 1, (2, 8, 32)).astype("f")},
-}
 NOT_LOWERED = {
     upsampling: {"precision": "bf16"},
     scan_over_input: {"precision": "fp16"},
     rounded_dimension: {"dim": "s1=8:16:32"},
-    simplified_norm: _INT8,
     einsum_layer: _INT8,
     half_export: _INT8,
 }

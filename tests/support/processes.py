@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 
 import psutil
@@ -27,11 +28,10 @@ def peak_mib(command, env=None):
     return int(done.stdout.split()[-1]) / 1024
 
 
-def in_a_child(check):
+def in_a_child(check, *arguments):
     """A process that has used CUDA stays on the GPU, and would disturb the later tests."""
-    (child := multiprocessing.get_context("fork").Process(target=check)).start()
-    child.join()
-    assert child.exitcode == 0, "see the child's traceback"
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        child.submit(check, *arguments).result()
 
 
 def wait_until(condition, what="the condition", seconds=90):

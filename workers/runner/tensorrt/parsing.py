@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from trtq.shared.errors import JobFailure, suggest
+from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.options import ParserOptions, declared
 from trtq.workers.runner.tensorrt.adapter import TensorRT
-from trtq.workers.runner.tensorrt.refusals import unsupported
+from trtq.workers.runner.tensorrt.refusals import miscomputed, unsupported
 
 
 @dataclass
@@ -62,7 +63,7 @@ def attach_parser(adapter: TensorRT, draft: NetworkDraft) -> None:
 
 def parse_onnx(adapter: TensorRT, draft: NetworkDraft, path: Path) -> None:
     attach_parser(adapter, draft)
-    if not draft.parser.parse_from_file(str(path)):
+    if not draft.parser.parse_from_file(str(path)) or miscomputed(adapter, read_outline(path)):
         raise unsupported(adapter, path, draft.parser)
 
 

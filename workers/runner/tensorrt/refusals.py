@@ -24,6 +24,9 @@ _INTEGER_OPERATORS = {
 }  # fmt: skip
 """What ONNX Runtime's quantizer writes for CPUs."""
 _SIZED_BY_DATA = "The size of its result depends on the data, which TensorRT-RTX cannot build."
+_MISCOMPUTED = {
+    "SimplifiedLayerNormalization": "TensorRT-RTX subtracts the mean, which this norm must not."
+}
 # The parser gives the text of the assertion that failed, and some of its assertions are `false`.
 _FALSE = re.compile(r'(Assertion failed: )?(\(?false\)?(\s*&&\s*|:\s*|$)|\S+ && (?="))')
 _NEXT_STEPS = {
@@ -52,9 +55,20 @@ def _reason(description: str, op: str | None) -> str:
     return said or f"{subject} is unsupported."
 
 
+def miscomputed(adapter: TensorRT, outline: Outline) -> tuple[NodeError, ...]:
+    """The nodes that TensorRT-RTX parses as another operator. With --as-is, they are built."""
+    return tuple(
+        NodeError(node=node.name or f"#{number}", op=node.op, message=_MISCOMPUTED[node.op])
+        for number, node in enumerate(outline.nodes + outline.nested_nodes)
+        if node.op in _MISCOMPUTED
+        and adapter.toolchain.family == "rtx"
+        and not adapter.work.options.as_is
+    )
+
+
 def node_errors(adapter: TensorRT, outline: Outline, parser: Any) -> tuple[NodeError, ...]:
     """The parser's errors, and those that TensorRT-RTX would show only in a build."""
-    errors = parser_errors(parser)
+    errors = parser_errors(parser) + miscomputed(adapter, outline)
     nodes = sized_by_data(outline) if adapter.toolchain.family == "rtx" else []
     # It may fold a size that only seems to depend on the data, and then has no error.
     if not (errors or any(node.op in COUNTING for node in nodes)):

@@ -1,0 +1,47 @@
+"""Checks that load the test convnet's engine on a GPU, each for a process of its own."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import psutil
+import pytest
+
+from support.converting import run as on_cpu
+from trtq import runtime
+from trtq.client import BadInput
+
+
+def images(rows, seed=0):
+    return np.random.default_rng(seed).uniform(-1, 1, (rows, 3, 32, 32)).astype("f")
+
+
+def from_eight_threads(name, model, feed, verified):
+    engine = runtime.load(name, instances=2, max_graphs=3)
+    assert engine.manifest.plan.verified
+    assert np.array_equal(engine(feed)["logits"], verified)
+    feeds = [images((1, 2, 3, 8)[seed % 4], seed) for seed in range(24)]
+    with ThreadPoolExecutor(8) as threads:
+        answers = list(threads.map(lambda x: engine(image=x)["logits"], feeds))
+    for ours, image in zip(answers, feeds, strict=True):
+        np.testing.assert_allclose(ours, on_cpu(model, {"image": image}), atol=5e-3)
+    with pytest.raises(BadInput, match="does not take image:5x3x32x32"):
+        engine(image=images(5))
+    engine = None
+    gc.collect()
+    np.testing.assert_allclose(runtime.load(name)(feed)["logits"], verified, atol=5e-3)
+
+
+def with_gpu_arrays(bundle):
+    import torch
+
+    engine, arrays = runtime.load(bundle), [images(2, seed) for seed in range(3)]
+    tensors = [torch.from_numpy(each).cuda() for each in arrays]
+    held = [torch.from_dlpack(engine(image=each)["logits"]) for each in tensors * 2]
+    for found, array in zip(held, arrays * 2, strict=True):
+        assert np.array_equal(found.cpu().numpy(), engine(image=array)["logits"])
+    with pytest.raises(BadInput, match="not contiguous"):
+        engine(image=tensors[0].transpose(2, 3))
+    before = psutil.Process().memory_info().rss
+    addresses = {engine(image=tensors[call % 3])["logits"].address for call in range(1000)}
+    assert len(addresses) == 1 and psutil.Process().memory_info().rss - before < 4 << 20
