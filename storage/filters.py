@@ -44,7 +44,9 @@ def runs_with(name: str, given: str) -> list[Any]:
         try:
             tags = parse_pairs(value, "=")
         except ValueError as error:
-            raise BadInput(f"--tag: {error}.", "--tag branch=main") from None
+            raise BadInput(
+                f"cannot filter by that tag: {error}.", "a tag such as branch=main"
+            ) from None
         return [select(TagRow.run_id).filter_by(name=k, value=v) for k, v in tags.items()]
     commit, start = col(RunRow.commit_sha), value.strip().lower()
     # The range is for the index, which LIKE does not use.

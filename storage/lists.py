@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, get_args
 
-from sqlalchemy import String, and_, case, cast, false, func, or_, select, text
+from sqlalchemy import String, and_, case, false, func, literal_column, or_, select, text
 from sqlmodel import col
 
 from trtq.shared.model.results import LIVE, Error, Status
@@ -15,6 +15,7 @@ from trtq.storage.database import AnyRow, Queries
 from trtq.storage.filters import JOB_COLUMNS, runs_with
 from trtq.storage.overview import FOUND_WRONG_BY, JOBS, LISTED, PAGE, RUN_STATES, RUNS
 from trtq.storage.tables import NameMoveRow, PlanRow, PointRow, TagRow
+from trtq.storage.views import Postgres, Sqlite
 
 SEARCHED = 500
 """How many matches of its rarest indexed filter one page looks through, when it has other filters."""
@@ -27,6 +28,11 @@ STATUSES: tuple[str, ...] = get_args(Status)
 
 _RUNS = select(
     *RUNS.c["seq", "id", "kind", "name", "submitter", "created_at", "commit_sha", "trial"]
+)
+_RESULT = (
+    select(func.coalesce(RUN_STATES.c.verdict, RUN_STATES.c.status))
+    .where(RUN_STATES.c.seq == RUNS.c.seq)
+    .scalar_subquery()
 )
 _UNENDED = 3
 """How many of a suite's runs may be under way before its last night is given up on."""
@@ -56,13 +62,13 @@ class Listings(Queries):
     """Both lists filter by their own columns, and by `commit`, `tag` and the words of `q`."""
 
     def jobs(self, asked: Mapping[str, str], before: int | None = None) -> Page:
-        filters = [_Filter(_job_has(word)) for word in _words(asked)]
+        filters = [_Filter(self._job_has(word)) for word in _words(asked)]
         filters += self._by_values(asked, JOBS.c[JOB_COLUMNS], JOBS.c.run_id)
         return self._page(select(*LISTED), filters, before, PAGE)
 
     def runs(self, asked: Mapping[str, str], before: int | None = None) -> Page:
         """A run's `result` is its verdict, or where it has none its status."""
-        filters = [_Filter(_run_has(word)) for word in _words(asked)]
+        filters = [_Filter(self._run_has(word)) for word in _words(asked)]
         filters += self._by_values(asked, RUNS.c[RUN_COLUMNS], RUNS.c.id)
         if "result" in asked:
             filters += self._by_result([printable(asked["result"])])
@@ -74,6 +80,15 @@ class Listings(Queries):
         """The newest runs with one of these results, of any kind but `kinds`."""
         recent = _Filter((RUNS.c.created_at > since) & RUNS.c.kind.not_in(kinds))
         return self._page(_RUNS, [recent, *self._by_result(results)], None, most).rows
+
+    def started_from(self, run_id: str, kinds: Sequence[str]) -> Sequence[AnyRow]:
+        """The runs of these kinds whose request names a job of this run, the newest first."""
+        job_id = self._text_in("runs.request", "job")
+        first = select(RUNS.c.seq).where(RUNS.c.id == run_id).correlate(None).scalar_subquery()
+        query = _RUNS.add_columns(job_id.label("job_id"), _RESULT.label("result"))
+        query = query.where(RUNS.c.kind.in_(kinds), RUNS.c.seq > first)
+        query = query.where(job_id.in_(select(JOBS.c.id).where(JOBS.c.run_id == run_id)))
+        return self._rows(query.order_by(RUNS.c.seq.desc()).limit(PAGE))
 
     def nights(self) -> list[Night]:
         nights = []
@@ -118,6 +133,29 @@ class Listings(Queries):
         like = "%" + re.sub("[%_!]", r"!\g<0>", printable(holding)) + "%"
         return [row.value for row in self._rows(text(query).params(like=like))]
 
+    def _job_has(self, word: str) -> Any:
+        texts = JOBS.c[
+            "model", "cell", "kind", "worker", "gpu", "toolchain", "runtime", "precision"
+        ]
+        error = (self._text_in("jobs.error", part) for part in ("kind", "message"))
+        return _holds(word, [*texts, *error], [JOBS.c.id, JOBS.c.run_id])
+
+    def _run_has(self, word: str) -> Any:
+        """A run has its own words, and those of its jobs."""
+        run = RUNS.c
+        in_a_job = select(JOBS.c.id).where(JOBS.c.run_id == run.id, self._job_has(word)).exists()
+        texts = [run.name, run.kind, run.submitter]
+        tag = (col(TagRow.name) + "=" + col(TagRow.value)).icontains(word, autoescape=True)
+        tagged = select(col(TagRow.name)).where(col(TagRow.run_id) == run.id, tag).exists()
+        in_name = col(NameMoveRow.name).icontains(word, autoescape=True)
+        named = select(col(NameMoveRow.run_id)).where(in_name)
+        return _holds(word, texts, [run.id, run.commit_sha]) | tagged | run.id.in_(named) | in_a_job
+
+    def _text_in(self, document: str, key: str) -> Any:
+        """A text in a JSON column, read as the views do. Neither argument may be a user's."""
+        sql = Sqlite() if self._database.dialect == "sqlite" else Postgres()
+        return literal_column(sql.value(sql.readable(document), key), String)
+
     def _by_values(self, asked: Mapping[str, str], own: Any, run_id: Any) -> Iterator[_Filter]:
         """The filters on the list's `own` columns, and on the commit and tags of a row's run."""
         for name, value in asked.items():
@@ -144,8 +182,7 @@ class Listings(Queries):
         either = possible.union_all(planned.where(col(PlanRow.state) == state))
         if status != "succeeded" and (few := self._among(either, RUNS.c.id)).indexed:
             yield few
-        result = select(func.coalesce(RUN_STATES.c.verdict, RUN_STATES.c.status))
-        yield _Filter(result.where(RUN_STATES.c.seq == RUNS.c.seq).scalar_subquery() == status)
+        yield _Filter(status == _RESULT)
 
     def _page(self, listed: Any, filters: list[_Filter], before: int | None, most: int) -> Page:
         seq = listed.selected_columns.seq
@@ -183,22 +220,6 @@ def _holds(word: str, texts: Sequence[Any], ids: Sequence[Any]) -> Any:
     # A shorter word, such as 16, would begin ids by chance.
     is_id = re.fullmatch("[0-9a-fA-F]{4,}", word)
     return or_(found, *(id.startswith(word.lower()) for id in ids if is_id))
-
-
-def _job_has(word: str) -> Any:
-    texts = JOBS.c["model", "cell", "kind", "worker", "gpu", "toolchain", "runtime", "precision"]
-    return _holds(word, [*texts, cast(JOBS.c.error, String)], [JOBS.c.id, JOBS.c.run_id])
-
-
-def _run_has(word: str) -> Any:
-    run = RUNS.c
-    first = select(JOBS.c.model).where(JOBS.c.run_id == run.id).order_by(JOBS.c.seq).limit(1)
-    texts = [run.name, run.kind, run.submitter, first.scalar_subquery()]
-    tag = (col(TagRow.name) + "=" + col(TagRow.value)).icontains(word, autoescape=True)
-    tagged = select(col(TagRow.name)).where(col(TagRow.run_id) == run.id, tag).exists()
-    in_name = col(NameMoveRow.name).icontains(word, autoescape=True)
-    named = select(col(NameMoveRow.run_id)).where(in_name)
-    return _holds(word, texts, [run.id, run.commit_sha]) | tagged | run.id.in_(named)
 
 
 def _newest_runs(suite: str) -> Any:

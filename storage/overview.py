@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import column, func, select, table
-from sqlmodel import SQLModel
+from sqlmodel import SQLModel, col
 
 from trtq.shared.model.results import LIVE
 from trtq.storage.database import AnyRow, Queries
@@ -70,9 +70,10 @@ class Overview(Queries):
         [(depth,)] = self._rows(select(func.count()).where(waiting))
         return QueueState(self._rows(queued), depth, self._rows(ended))
 
-    def keeps(self, sha256: str) -> bool:
-        """False once gc has deleted the artifact."""
-        return bool(self._rows(select(ArtifactRow).filter_by(sha256=sha256)))
+    def keeps(self, *hashes: str) -> bool:
+        """False once gc has deleted any of these artifacts."""
+        stored = col(ArtifactRow.sha256)
+        return set(self._all(select(stored).where(stored.in_(hashes)))) == set(hashes)
 
     def live_jobs(self) -> Sequence[AnyRow]:
         """How many jobs there are of each live status, kind and readiness, and their oldest."""

@@ -1,6 +1,7 @@
 """What can be done to a run or job from its page: a button for those who may, else the command."""
 
 import shlex
+import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,16 +11,21 @@ from werkzeug import Response
 from trtq.service import control
 from trtq.service.context import Context
 from trtq.service.decisions import running
-from trtq.service.decisions.registry import ENTRIES, entry_of, next_steps
+from trtq.service.decisions.failures import FILES_ARE_GONE, files_are_stored
+from trtq.service.decisions.registry import ENTRIES, jobs_standing_for, next_steps
 from trtq.shared.errors import NotFound
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import LIVE, Job, Run
+from trtq.storage.database import AnyRow
 from trtq.storage.records import Target
 from trtq.web.access import acting, needs
 from trtq.web.rendering import link_to
 
 routes = Blueprint("actions", __name__)
 """Each takes a POST, and leads on to the page that shows what it did."""
+_SEARCHES = [kind for kind, entry in ENTRIES.items() if entry.starts_from_a_failure]
+_STARTING = threading.Lock()
+"""A button whose work is under way only leads to it. The second of two clicks waits here to see that."""
 
 
 class Button(NamedTuple):
@@ -39,13 +45,38 @@ class Button(NamedTuple):
         return shlex.join(["trtq", *self.group, self.verb, self.id[:8], *cell])
 
 
-def buttons_for(context: Context, found: Run | Job, cell: str | None = None) -> list[Button]:
+class Remark(NamedTuple):
+    """A line among the buttons, which may lead to a run."""
+
+    text: str
+    run: AnyRow | None = None
+
+
+def buttons_for(
+    context: Context, found: Run | Job, cell: str | None = None
+) -> list[Button | Remark]:
     """With `cell`, only those that concern that cell of the run."""
+    records = context.store.records
     jobs = [found] if isinstance(found, Job) else [j for j in found.jobs if cell in (None, j.cell)]
-    buttons = [] if cell else list(_steering(context, found, jobs))
-    if isinstance(found, Job) or not entry_of(found.kind).starts_from_a_failure:
-        buttons += _diagnosing(context, jobs)
-    return buttons
+    steering = [] if cell else list(_steering(context, found, jobs))
+    if isinstance(found, Run) and found.kind in _SEARCHES:
+        # Its own jobs fail by design, so it leads on from the job that it examined.
+        examined = not cell and found.status not in LIVE and found.request.get("job")
+        jobs = [records.job(examined)] if examined else []
+    elif isinstance(found, Run) and not cell:
+        jobs = [*jobs_standing_for(found), *jobs]
+    others = [each for each in _searches_from(context, jobs) if each.id != found.id]
+    made = (
+        Remark(f"Started by {each.submitter} from job {each.job_id[:8]}.", each) for each in others
+    )
+    return [*steering, *_diagnosing(context, jobs, found.kind), *made]
+
+
+def _searches_from(context: Context, jobs: Sequence[Job]) -> list[AnyRow]:
+    """The searches that were started from these jobs of one run."""
+    ids = {job.id for job in jobs}
+    found = context.store.lists.started_from(jobs[0].run_id, _SEARCHES) if jobs else ()
+    return [search for search in found if search.job_id in ids]
 
 
 def _steering(context: Context, found: Run | Job, jobs: Sequence[Job]) -> Iterator[Button]:
@@ -66,15 +97,21 @@ def _can_be_retried(job: Job) -> bool:
     return job.status in ("failed", "cancelled") and not wrong
 
 
-def _diagnosing(context: Context, jobs: Sequence[Job]) -> Iterator[Button]:
-    """The next steps for the first job that failed and has any."""
+def _diagnosing(context: Context, jobs: Sequence[Job], but: str) -> Sequence[Button | Remark]:
+    """The next steps for the first job that failed and has any, except one of the kind `but`."""
     for job in (job for job in jobs if job.status == "failed"):
+        if not (offers := next_steps(job, spec := context.store.records.spec(job.id))):
+            continue
+        if not files_are_stored(context.store, spec):
+            return [Remark(FILES_ARE_GONE)]
         where = f" in {job.cell}" * any(other.cell != job.cell for other in jobs)
-        if offers := next_steps(job, context.store.records.spec(job.id)):
-            for kind, what in offers.items():
-                purpose = f"{what[0].upper()}{what[1:]}{where}."
-                yield Button(kind, job.id, purpose, context.caller.may(Role.SUBMIT))
-            return
+        allowed = context.caller.may(Role.SUBMIT)
+        return [
+            Button(kind, job.id, f"{what[0].upper()}{what[1:]}{where}.", allowed)
+            for kind, what in offers.items()
+            if kind != but
+        ]
+    return []
 
 
 def back_to(found: Target, **query: object) -> Response:
@@ -94,7 +131,9 @@ def cancel(id: str) -> Response:
 @needs(Role.SUBMIT)
 def retry(id: str) -> Response:
     found = (context := acting()).store.records.find(id)
-    control.retry(context, found.id, detach=True)
+    with _STARTING:
+        if context.store.records.activity(found.run_id, found.job_id).ended:
+            control.retry(context, found.id, detach=True)
     return back_to(found)
 
 
@@ -102,9 +141,13 @@ def retry(id: str) -> Response:
 @needs(Role.SUBMIT)
 def start(kind: str, id: str) -> Response:
     """Starts a decision that a page has offered as the next step."""
-    entry, context = ENTRIES.get(kind), acting()
-    if not (entry and entry.starts_from_a_failure):
+    if kind not in _SEARCHES:
         raise NotFound(f"there is no action '{kind}'.", "use the buttons of a run's page")
-    proposal = entry.start(context, id)
-    running.decide(context, proposal, detach=True)
+    proposal = ENTRIES[kind].start(context := acting(), id)
+    job = context.store.records.job(proposal.run.request["job"])
+    with _STARTING:
+        for search in _searches_from(context, [job]):
+            if search.kind == kind and search.result in LIVE:
+                return redirect(f"/runs/{search.id}", 303)
+        running.decide(context, proposal, detach=True)
     return redirect(f"/runs/{proposal.run.id}", 303)

@@ -22,7 +22,7 @@ from trtq.shared.units import format_change, format_ms
 from trtq.web.svg import BAD, FIRST, GOOD, GRID, INK, MUTED, SECOND, WIDTH, chart, set_size, tip
 
 _ROW = 20
-_LETTER = 6.4
+_LETTER = 5.9
 _STEPS = (1, 2, 5, 10)
 _PART = re.compile(r"^\d+ x |[^/_ ]+[/_ ]*|[/_ ]+")
 LONGEST_LABEL = 32
@@ -115,7 +115,7 @@ def rounds(axes: Axes, measured: Sequence[Round]) -> None:
         axes.set_xlim(left, right + (right - left) * 0.3)
     for row, p99 in stalled.items():
         _row_text(axes, 1, row, f"p99 {format_ms(p99)} →")
-    height = max(len(measured) * (_ROW if len(measured) <= 12 else 14), 110)
+    height = max(len(measured) * (_ROW if len(measured) <= 12 else 16), 110)
     _name_rows(axes, [each.name for each in measured], "latency, ms", height)
 
 

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from trtq.service.cells import by_cell
+from trtq.service.decisions.failures import files_are_stored
 from trtq.service.decisions.registry import Unreadable, entry_of, read_decision
 from trtq.service.decisions.repetition import Repetition
 from trtq.service.exports.commands import repeat_cell, repeat_run
@@ -16,6 +17,7 @@ from trtq.service.runs import notes_on
 from trtq.shared.errors import NotFound, TrtqError
 from trtq.shared.model.explanations import Explanation
 from trtq.shared.model.results import LIVE, Engine, Job, Run
+from trtq.shared.model.specs import Files
 from trtq.shared.stats.headline import Bulk, bulk_of
 from trtq.shared.units import format_size
 from trtq.shared.values import Json
@@ -40,6 +42,12 @@ class RunDetails:
 
     def keeps(self, engine: Engine) -> bool:
         return self._store.overview.keeps(engine.sha256)
+
+    def keeps_all(self, files: Files) -> bool:
+        return self._store.overview.keeps(*files.values())
+
+    def keeps_files_of(self, job: Job) -> bool:
+        return files_are_stored(self._store, self._records.spec(job.id))
 
     def repeat(self, what: Run | Cell) -> Repetition | None:
         if isinstance(what, Run):

@@ -20,7 +20,7 @@ from trtq.shared.stats.policy import Policy
 from trtq.shared.text import one_line, redact
 from trtq.shared.values import Json
 from trtq.storage.filters import JOB_COLUMNS
-from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES, Night
+from trtq.storage.lists import MOST_CHOICES, RUN_COLUMNS, STATUSES, Night, Page
 from trtq.storage.overview import PAGE
 from trtq.storage.records import Target
 from trtq.storage.store import Store
@@ -56,6 +56,15 @@ def _place(name: str) -> int | None:
     return int(text)
 
 
+def _listed(read: Callable[[Json, int | None], Page], given: Json) -> tuple[Json, int]:
+    """A list's page and its HTTP status. A bad filter is explained under the form that has it."""
+    try:
+        page = read(given, before := _place("before"))
+    except BadInput as error:
+        return {"page": Page((), None), "paged": False, "problem": error}, error.http_status
+    return {"page": page, "paged": bool(before), "problem": None}, 200
+
+
 def _worst_first(night: Night) -> tuple[int, int]:
     result = night.run.verdict or night.run.status
     rank = _NIGHTS_FIRST.index(result) if result in _NIGHTS_FIRST else len(_NIGHTS_FIRST)
@@ -77,6 +86,8 @@ class Pages:
             "/jobs/<id>/log": self.log,
             "/jobs/<id>/explanation": self.explanation,
             "/engines/<id>": self.engine,
+            "/names": self.names,
+            "/names/<name>": self.name,
             "/fleet": self.fleet,
             "/matrix": self.matrix,
             "/cells/<id>": self.cell,
@@ -147,14 +158,14 @@ class Pages:
             queue=store.overview.queue(),
         )
 
-    def runs(self) -> str:
+    def runs(self) -> tuple[str, int]:
         given = _given([*RUN_COLUMNS, "result", *_OF_ANY_RUN])
-        page = self._lists.runs(given, before := _place("before"))
+        listed, status = _listed(self._lists.runs, given)
         form = self._filters("runs", RUN_COLUMNS, given, by="name")
         verdicts = self._lists.choices("plans", ["verdict"])["verdict"]
         form["choices"] = {"result": sorted({*STATUSES, *verdicts})} | form["choices"]
-        states = self._lists.run_states(page.rows)
-        return self.render("runs.html", page=page, paged=bool(before), states=states, **form)
+        states = self._lists.run_states(listed["page"].rows)
+        return self.render("runs.html", states=states, **listed, **form), status
 
     def run(self, id: str) -> str:
         found, part = self._store.records.find(id), request.args.get("cell")
@@ -163,11 +174,11 @@ class Pages:
         values["buttons"] += suite_page.buttons(acting(), values["run"], part)
         return self.render(template, **values)
 
-    def jobs(self) -> str:
+    def jobs(self) -> tuple[str, int]:
         given = _given([*JOB_COLUMNS, *_OF_ANY_RUN])
-        page = self._lists.jobs(given, before := _place("before"))
+        listed, status = _listed(self._lists.jobs, given)
         form = self._filters("jobs", JOB_COLUMNS, given, by="model")
-        return self.render("jobs.html", page=page, paged=bool(before), **form)
+        return self.render("jobs.html", **listed, **form), status
 
     def job(self, id: str) -> str:
         template, values = page_about(self._store, self._job(id))
@@ -201,6 +212,14 @@ class Pages:
             download_name=secure_filename(f"{model}-{engine.id[:8]}.plan"),
             etag=engine.sha256,
         )
+
+    def names(self) -> str:
+        moves = self._store.names.current()
+        return self.render("names.html", name=None, moves=moves, stored=RunDetails(self._store))
+
+    def name(self, name: str) -> str:
+        moves = self._store.names.history(name)
+        return self.render("names.html", name=name, moves=moves, stored=RunDetails(self._store))
 
     def fleet(self) -> str:
         holdups = Holdups(context := acting())

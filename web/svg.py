@@ -22,14 +22,16 @@ _CLASSES = {
 }  # fmt: skip
 
 WIDTH = 500
-_RIGHT, _TOP, _BOTTOM = 14, 8, 40
+_FONT, _PHONE_FONT = 11, 16
+"""A phone shows a chart at two thirds of its size. The stylesheet enlarges the text, which needs room."""
+_RIGHT, _TOP, _BOTTOM = 14, 8, 46
 _TIP = "tip "
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "trtq",
     "text.parse_math": False,  # A name may hold dollar signs.
     "text.usetex": False,
-    "font.size": 11,
+    "font.size": _PHONE_FONT,
     "text.color": INK,
     "axes.labelcolor": MUTED,
     "axes.edgecolor": GRID,
@@ -66,7 +68,7 @@ def chart(title: str) -> Callable[[Callable[Concatenate[Axes, P], None]], Callab
 
 def set_size(axes: Axes, height: float, left: float) -> None:
     """Sets the plot's height and left margin, in pixels. Fitting margins would double the time."""
-    whole = _TOP + height + _BOTTOM
+    whole, left = _TOP + height + _BOTTOM, left * _PHONE_FONT / _FONT
     cast(Figure, axes.figure).set_size_inches(WIDTH / 72, whole / 72)
     axes.set_position((left / WIDTH, _BOTTOM / whole, 1 - (left + _RIGHT) / WIDTH, height / whole))
 

@@ -10,7 +10,7 @@ from trtq.service.decisions.repetition import Repetition, command_on_stored
 from trtq.service.rounds.sides import find_measured
 from trtq.shared.errors import BadInput
 from trtq.shared.model.results import LIVE, Job, Run
-from trtq.shared.model.specs import Spec
+from trtq.shared.model.specs import ENGINE_FILE, Spec
 from trtq.storage.store import Store
 
 RUNNER_DIED = ("crashed", "timeout")
@@ -20,6 +20,9 @@ _OF_THE_MODEL = (
 )  # fmt: skip
 """The kinds of error that a model can cause. The others are the request's, or the fleet's."""
 _MOST_BUILDS = 1000
+FILES_ARE_GONE = (
+    "trtq gc has deleted the job's files. Submit the model again, to search from that run."
+)
 
 
 class FailureEntry(DecisionEntry[Result]):
@@ -32,7 +35,15 @@ class FailureEntry(DecisionEntry[Result]):
             f"--{name.replace('_', '-')}": v for name, v in run.request.items() if name != "job"
         }
         flags = (flag if v is True else f"{flag}={v}" for flag, v in asked.items() if v)
-        return command_on_stored(run.kind, run.request.get("job", run.id)[:8], *flags)
+        job_id = run.request.get("job")
+        again = command_on_stored(run.kind, (job_id or run.id)[:8], *flags)
+        gone = job_id and not files_are_stored(store, store.records.spec(job_id))
+        return again._replace(note=FILES_ARE_GONE) if gone else again
+
+
+def files_are_stored(store: Store, spec: Spec) -> bool:
+    """Whether gc has left all that a search needs to run a job again."""
+    return store.overview.keeps(*(spec.files | (spec.model.files if spec.model else {})).values())
 
 
 def search_proposal(
@@ -91,10 +102,15 @@ def can_shrink(job: Job) -> bool:
     return bool(of_the_model) and job.kind in ("check", "build", "benchmark")
 
 
+def is_from_onnx(spec: Spec) -> bool:
+    """Whether trtq can build a job's model again."""
+    return bool(spec.model and not spec.model.function) and ENGINE_FILE not in spec.files
+
+
 def is_wrong_onnx_model(job: Job, spec: Spec | None) -> bool:
     """Whether a benchmark failed verification, and its model can be built again."""
     wrong = job.kind == "benchmark" and job.error and job.error.kind == "verification_failed"
-    return bool(wrong and spec and spec.model and not spec.model.function)
+    return bool(wrong and spec and is_from_onnx(spec))
 
 
 def problem_of(jobs: Sequence[Job]) -> str | None:

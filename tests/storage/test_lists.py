@@ -8,10 +8,12 @@ from support.seeding import BERT_NEW, BERT_OLD, NEW, Seeder
 from trtq.client import Client
 from trtq.service.decisions.locate.result import Location
 from trtq.shared.model.access import Caller
+from trtq.shared.model.results import LIVE
 from trtq.storage.lists import SEARCHED, Listings
 from trtq.storage.matrix import Matrix
 from trtq.storage.overview import PAGE, Overview
 from trtq.storage.plans import Decided
+from trtq.storage.queue import NewRun
 
 
 def every_page(listing, asked):
@@ -64,7 +66,7 @@ def test_words_results_commits_and_tags_find_the_same_by_index_and_by_scan(
     with Seeder(store) as seed:
         odd = seed.run(BERT_OLD[:1], model="ResNet.onnx", label="50%_ off", commit="abc123")
         main = {"commit": "abd456", "tags": {"branch": "main"}}
-        wrong = [seed.run([None], passed=False, **main) for _ in range(5)]
+        wrong = [seed.run([None], passed=False, tensor="größe\0", **main) for _ in range(5)]
         right = [seed.run(BERT_OLD[:1], **main) for _ in range(4)]
         decided = seed.run([None], passed=False, kind="locate", tags={"branch": "fix"})
     found = Location(id=decided, job_id="", model="", reason="")
@@ -79,6 +81,9 @@ def test_words_results_commits_and_tags_find_the_same_by_index_and_by_scan(
         ({"q": f"{odd[:10]}"}, [odd]),
         ({"q": "branch=fix"}, [decided]),
         ({"q": "resnet main"}, []),
+        ({"q": "resnet fp16 h200"}, [odd]),
+        ({"q": "größe main"}, wrong),
+        ({"q": "message"}, []),
         ({"result": "failed"}, wrong),
         ({"result": "passed"}, [decided]),
         ({"result": "queued"}, [queued]),
@@ -89,7 +94,8 @@ def test_words_results_commits_and_tags_find_the_same_by_index_and_by_scan(
         assert [run.id for run in every_page(lists.runs, asked)] == expected[::-1], asked
     for asked, expected in [
         ({"q": "resnet"}, [odd]),
-        ({"q": "is wrong", "tag": "branch=main"}, wrong),
+        ({"q": "verification_failed", "tag": "branch=main"}, wrong),
+        ({"q": "message"}, []),
         ({"commit": "abd", "status": "failed"}, wrong),
     ]:
         assert {job.run_id for job in every_page(lists.jobs, asked)} == set(expected), asked
@@ -99,6 +105,15 @@ def test_words_results_commits_and_tags_find_the_same_by_index_and_by_scan(
     )
     [waiting] = Overview(store.database).waiting()
     assert (waiting.run_id, waiting.jobs) == (queued, 1)
+
+
+def test_searches_are_found_from_the_run_whose_job_they_examined(store):
+    jobs = [store.records.find(seeding.enqueue(store)) for _ in range(2)]
+    made = [NewRun("shrink", "m", "ci", {"job": job.id, "about": "\0"}) for job in jobs]
+    for search in made:
+        store.plans.add(search, {}, [])
+    [found] = store.lists.started_from(jobs[0].run_id, ["shrink"])
+    assert (found.id, found.job_id) == (made[0].id, jobs[0].id) and found.result in LIVE
 
 
 def test_released_results_enter_the_matrix_and_its_suite_has_a_last_night(settings):

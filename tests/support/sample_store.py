@@ -19,7 +19,7 @@ from trtq.service.decisions.sweep.result import Sweep, Trial
 from trtq.shared.model.decisions import BESIDE
 from trtq.shared.stats.headline import level_of
 from trtq.storage.plans import Decided
-from trtq.storage.tables import JobRow
+from trtq.storage.tables import ArtifactRow, JobRow
 
 BERT_LAYERS = tuple(
     f"/bert/encoder/layer.{block}/{part}/MatMul"
@@ -60,10 +60,15 @@ def fill(client, **real):
         seed.cell(ids.variants, BERT_NEW, model="minilm.onnx", cell="rtx 1.5", toolchain=NEW)
         ids.release = seed.run(BERT_NEW, model="minilm.onnx", toolchain=NEW)
         ids.turned = seed.run(model=TURNED, layer=TURNED, tensor=TURNED, cell=TURNED)
+    with store.database.write() as session:
+        session.add(
+            ArtifactRow(sha256="a", size=1, used_at=0)
+        )  # The seeded model, as if gc had left it.
     client.set_baseline("release", ids.release)
     ids.slower = client.compare("release", f"{ids.variants}:rtx 1.4").id
     ids.sweep = _sweep(store, ids.engine)
     ids.nights = [_night(client, number, wrong=number == 12) for number in range(13)]
+    client.set_name("prod", ids.built)
     _fleet(store, ids)
     return ids
 
@@ -120,4 +125,5 @@ def _fleet(store, ids):
     ids.silent = seeding.start(store, "orphan.onnx", worker="killed").job_id
     with store.database.write() as session:
         session.exec(update(JobRow).where(JobRow.id == ids.silent).values(lease_expires=1))
+    ids.building = seeding.start(store, "halfway.onnx", worker="rack3-gpu0").job_id
     ids.stranded = seeding.enqueue(store, "picky.onnx", gpu="B200")

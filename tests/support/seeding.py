@@ -254,12 +254,12 @@ def decisions(client, name="bert.onnx", **names):
     ]
     tensor = TensorCheck(tensor=names.get("tensor", "scores"), node=name, op="Mul", passed=False)
     about = {"model": name, "reason": f"What the rounds of {name} show."}
-    probe = Probe(toolchain=OLD.name, outcome="bad", comparison=slower)
+    probe = Probe(toolchain=after, outcome="bad", comparison=slower)
     for kind, decision in {
         "compare": slower,
         "sweep": Sweep(id="", trials=trials, winner=before, max_latency_ms=0.4, **about),
         "bisect": Bisection(
-            id="", toolchains=(NEW.name, OLD.name), probes=[probe], first_bad=OLD.name, **about
+            id="", toolchains=(before, after), probes=[probe], first_bad=after, **about
         ),
         "locate": Location(id="", job_id="", first=tensor, tensors=[tensor], **about),
     }.items():

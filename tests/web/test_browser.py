@@ -52,6 +52,32 @@ def test_live_page_asks_to_sign_in_once_its_token_is_removed(browser, client):
         expect(page.get_by_label("Token")).to_be_visible()
 
 
+def test_two_dashboards_keep_their_sign_ins_and_sign_out_outlives_the_token(browser, client):
+    with serving(client, open=False) as one, serving(client, open=False) as two:
+        page = browser.new_page()
+        for url, name in ((one, "first"), (two, "second")):
+            page.goto(f"{url}/runs")
+            page.get_by_label("Token").fill(client.add_token(name, role="read").token)
+            page.get_by_role("button", name="Sign in").click()
+            expect(page.locator(".visitor")).to_contain_text(name)
+        client.remove_token("second")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_role("alert")).to_have_text("This needs a token.")
+        page.goto(f"{one}/runs")
+        expect(page.locator(".visitor")).to_contain_text("first")
+        page.close()
+
+
+def test_the_centre_of_a_historys_point_opens_its_run_under_the_level_line(url, page, store):
+    with Seeder(store) as seed:
+        runs = seed.nights(8, BERT_NEW[:3]) + seed.nights(6, BERT_OLD[:3], start=8)
+    page.goto(f"{url}/cells/{store.records.run(runs[0]).jobs[-1].id}")
+    expect(page.get_by_text("the level went from")).to_be_visible()
+    box = page.locator("svg a use").nth(3).bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    expect(page).to_have_url(f"{url}/runs/{runs[3]}", timeout=20_000)
+
+
 def test_queue_shows_build_progress_as_it_moves(url, page, store):
     page.goto(url)
     expect(page.get_by_text("The queue is empty")).to_be_visible()

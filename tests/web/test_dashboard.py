@@ -17,6 +17,17 @@ from trtq.service.tokens import cookie_for
 
 PHONE = {"width": 360, "height": 700}
 TOO_WIDE = "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.innerText)"
+PIXELS_HIGH = """all => all.map(e => {
+  const {a, b} = e.getScreenCTM();
+  return parseFloat(getComputedStyle(e).fontSize) * Math.hypot(a, b);
+})"""
+BROKEN_WORDS = """all => all.flatMap(e => [...e.childNodes]).filter(n => n.data).flatMap(n =>
+  [...n.data.matchAll(/[a-z]+/gi)].filter(word => {
+    const range = new Range();
+    range.setStart(n, word.index);
+    range.setEnd(n, word.index + word[0].length);
+    return range.getClientRects().length > 1;
+  }).map(word => word[0]))"""
 expect.set_options(timeout=90_000)
 
 
@@ -248,7 +259,17 @@ def test_on_a_phone_every_table_fits(page, visit, world):
     page.set_viewport_size(PHONE)
     runs = [f"/runs/{run}" for run in (world.variants, world.nights[-1], world.sweep, world.slower)]
     history = "/history?suite=nightly&cell=fp16+/+H200"
-    for path in ("/", "/runs", "/jobs", "/matrix", "/fleet", history, *runs):
+    for path in (
+        "/",
+        "/runs",
+        "/jobs",
+        "/matrix",
+        "/fleet",
+        "/names",
+        "/names/prod",
+        history,
+        *runs,
+    ):
         visit(path)
         assert page.locator("html, .scroll").evaluate_all(TOO_WIDE) == [], path
     page.locator(".visitor span").evaluate("name => name.textContent = 'long name '.repeat(9)")
@@ -257,6 +278,20 @@ def test_on_a_phone_every_table_fits(page, visit, world):
     visit("/jobs?model=uneven.onnx")
     for text in ("uneven.onnx", "0.0902"):
         expect(page.get_by_role("cell", name=text).first).to_be_visible()
+
+
+def test_on_a_phone_runs_are_ticked_and_words_charts_and_progress_can_be_read(page, visit, world):
+    page.set_viewport_size(PHONE)
+    visit(f"/runs/{world.client.run(world.building).id}")
+    expect(page.locator("#jobs progress")).to_be_visible()
+    visit("/runs?q=stalls")
+    for run, side in zip(world.stalling, ("baseline", "candidate"), strict=True):
+        page.get_by_label(f"{run[:8]} as the {side}").check()
+    page.get_by_role("button", name="Compare the ticked runs").click()
+    expect(page.locator(".word")).to_contain_text("slower")
+    visit(f"/runs/{world.slower}")
+    assert page.locator("td, th, dt").evaluate_all(BROKEN_WORDS) == []
+    assert min(page.locator(".chart text").evaluate_all(PIXELS_HIGH)) > 10
 
 
 def test_in_a_small_window_tables_that_stand_side_by_side_fit(page, visit, world):
@@ -280,7 +315,7 @@ def test_a_name_cannot_turn_the_text_around_it_and_can_still_be_chosen(page, vis
 def test_without_the_role_a_page_gives_the_commands(page, visit, world):
     [job] = world.client.run(world.wrong).jobs
     night = world.nights[-1][:8]
-    on_job = [f"trtq {verb} {job.id[:8]}" for verb in ("locate", "repair")]
+    on_job = [f"trtq {verb} {job.id[:8]}" for verb in ("locate", "repair", "shrink")]
     for path, role, commands, buttons in (
         (f"/jobs/{world.stranded}", "submit", [f"trtq cancel {world.stranded[:8]}"], []),
         (f"/jobs/{job.id}", "read", on_job, []),
@@ -301,7 +336,7 @@ def test_signed_in_an_admin_cancels_retries_and_promotes(page, world):
     assert world.client.show(job).status == "queued"
     page.on("dialog", lambda dialog: dialog.accept())
     for button, status in (("Cancel", "cancelled"), ("Retry", "queued")):
-        page.get_by_role("button", name=button).click()
+        page.get_by_role("button", name=button).click(click_count=1 + (button == "Retry"))
         expect(page.locator(".word")).to_have_text(status)
     page.goto(f"{world.url}/runs/{world.nights[-1]}")
     page.get_by_role("button", name="Promote").click()
@@ -313,13 +348,17 @@ def test_signed_in_an_admin_cancels_retries_and_promotes(page, world):
     }
 
 
-@pytest.mark.parametrize("verb", ["locate", "repair"])
+@pytest.mark.parametrize("verb", ["locate", "repair", "shrink"])
 def test_a_button_starts_a_search_in_the_callers_name_who_may_cancel_it(page, visit, world, verb):
     visit(f"/runs/{world.wrong}", "submit")
-    page.get_by_role("button", name=verb.capitalize()).click()
+    page.get_by_role("button", name=verb.capitalize()).dblclick()
     expect(page.locator(".about")).to_contain_text(re.compile(f"{verb} run .* submit"))
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("button", name="Retry")).to_be_visible()
     started = world.client.run(page.url.rpartition("/")[2])
     assert (started.kind, started.user, started.status) == (verb, "submit", "cancelled")
+    visit(f"/runs/{world.wrong}")
+    expect(page.locator("#actions").get_by_role("link", name=verb)).to_have_text(
+        [f"{verb} {started.id[:8]}"]
+    )

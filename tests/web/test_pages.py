@@ -51,7 +51,7 @@ def text_of(site, path, code=200):
 
 
 def test_every_list_of_an_empty_store_says_what_to_run(site):
-    for path in LISTS:
+    for path in (*LISTS, "/names"):
         assert re.search("trtq (submit|up|compare)", text_of(site, path)), path
 
 
@@ -155,6 +155,13 @@ def test_jobs_filter_and_page(site, store):
     assert "No job matches" in text_of(site, "/jobs?model=absent")
 
 
+@pytest.mark.parametrize("path", ["/runs", "/jobs"])
+def test_a_bad_tag_is_explained_under_the_form_that_holds_it(site, path):
+    assert "Try: a tag such as branch=main" in text_of(site, f"{path}?q=bert&tag=main", 400)
+    fields = Parsed(site.get(f"{path}?q=bert&tag=main").text).elements
+    assert [given["value"] for tag, given in fields if tag == "input"] == ["bert", "", "main"]
+
+
 def test_queue_says_which_job_no_worker_fits(site, store):
     store.fleet.register(seeding.offer(), 1)
     seeding.enqueue(store, gpu="H200")
@@ -182,6 +189,7 @@ def test_matrix_leads_to_a_history_that_marks_the_shift_and_leaves_out_unlike_ru
     ("path", "code", "message"),
     [
         ("/runs/abc", 404, "has the id or name 'abc'"),
+        ("/names/prod", 404, "has the name 'prod'"),
         ("/nowhere", 404, "no such page"),
         ("/jobs?before=x", 400, "not a place in the list"),
         ("/jobs?before=" + "9" * 30, 400, "not a place in the list"),

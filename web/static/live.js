@@ -64,7 +64,7 @@ function keepingFocus(main, change) {
 async function refresh(main) {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
   // The token was removed or has expired, so the same address now gives the form to sign in.
-  if (response.status === 401) return location.reload();
+  if ([401, 429].includes(response.status)) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
@@ -84,6 +84,11 @@ async function follow() {
 // Back may bring a page from the browser's cache, with the choices that led away from it.
 addEventListener("pageshow", (event) => {
   if (event.persisted) document.querySelectorAll("form.filters").forEach((form) => form.reset());
+});
+
+// The second click of a double click may land on the next page, where another button has that place.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
 });
 
 addEventListener("submit", (event) => {

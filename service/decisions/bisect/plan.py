@@ -16,7 +16,7 @@ from trtq.service.rounds.pairs import PairedRounds, Terms, contenders, side_requ
 from trtq.service.rounds.waves import Contender
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
-from trtq.shared.model.results import Run
+from trtq.shared.model.results import Job, Run
 from trtq.storage.plans import Decided, Drop, MoreJobs
 from trtq.storage.store import Store
 
@@ -86,6 +86,9 @@ class BisectEntry(DecisionEntry[Bisection]):
         words = ["bisect", run.jobs[0].model, "--toolchain", ",".join(names)]
         words += plan.terms.flags if (plan := BisectPlan.of_run(store, run.id)) else []
         return command(words, on_any_toolchain(without(run.request, "toolchains")))
+
+    def jobs_of(self, run: Run, result: Bisection) -> Sequence[Job]:
+        return [job for job in run.jobs if job.cell == result.first_bad]
 
     def about_cell(self, run: Run, result: Bisection | None, cell: str) -> CellFindings:
         probes = {probe.toolchain: probe.comparison for probe in result.probes} if result else {}

@@ -30,6 +30,14 @@ class Bisection(Decision):
     reason: str
 
     @property
+    def last_good(self) -> str | None:
+        """The toolchain to stay on: the one before any that is, or may be, bad."""
+        suspect = self.first_bad or next(iter(self.suspects), None)
+        if suspect is None or any(probe.comparison.baseline.failure for probe in self.probes):
+            return None
+        return self.toolchains[self.toolchains.index(suspect) - 1]
+
+    @property
     def exit_code(self) -> Exit:
         if any(probe.outcome == "bad" for probe in self.probes):
             return Exit.REGRESSION

@@ -155,10 +155,9 @@ class ShrinkEntry(FailureEntry[Shrinking]):
         return [job for job in run.jobs if job.cell == result.cell and job.kind != "cut"]
 
     def offer(self, job: Job, spec: Spec | None) -> str | None:
-        fits = job.kind in ("build", "benchmark")
-        worth_a_report = job.error and job.error.kind in ("build_failed", "run_failed", "crashed")
-        may_be_onnx = spec is None or (spec.model and not spec.model.function)
-        return "find the nodes at fault" if fits and worth_a_report and may_be_onnx else None
+        may_be_onnx = spec is None or failures.is_from_onnx(spec)
+        fits = failures.can_shrink(job) and symptoms_of(job) and may_be_onnx
+        return "find the nodes at fault" if fits else None
 
     def start(self, context: Context, job_id: str) -> Proposal:
         return propose(context, job_id, None, False, SHRINK_BUILDS, {}, patient=True)

@@ -18,6 +18,8 @@ def test_bisect_finds_the_first_slower_or_wrong_toolchain(replay, model, fault):
     result = replay.client.bisect(model, VERSIONS)
     assert (result.first_bad, result.exit_code) == ("1.4", 3)
     assert [probe.toolchain for probe in result.probes] == ["1.5", "1.3", "1.4"]
+    assert result.last_good == "1.3"
+    assert replay.client.repro(result.id).notes[0].startswith("This is '1.4'")
 
 
 def test_bisect_stops_when_the_last_toolchain_is_good(replay, model):
@@ -29,7 +31,7 @@ def test_bisect_blames_no_toolchain_when_the_first_is_broken(replay, model):
     replay.script = lambda spec, version: {"build_fails": True}
     result = replay.client.bisect(model, VERSIONS)
     assert (result.first_bad, result.exit_code) == (None, 4)
-    assert result.reason.startswith("1.1 must be good")
+    assert result.reason.startswith("1.1 must be good") and result.last_good is None
 
 
 def batch_of(spec):
