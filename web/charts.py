@@ -112,7 +112,7 @@ def rounds(axes: Axes, measured: Sequence[Round]) -> None:
     if stalled:
         left, right = axes.get_xlim()
         axes.spines["bottom"].set_bounds(left, right)
-        axes.set_xlim(left, right + (right - left) * 0.3)
+        axes.set_xlim(left, right + (right - left) * 0.42)
     for row, p99 in stalled.items():
         _row_text(axes, 1, row, f"p99 {format_ms(p99)} →")
     height = max(len(measured) * (_ROW if len(measured) <= 12 else 16), 110)

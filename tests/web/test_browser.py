@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from support import seeding
@@ -52,6 +53,7 @@ def test_live_page_asks_to_sign_in_once_its_token_is_removed(browser, client):
         expect(page.get_by_label("Token")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_two_dashboards_keep_their_sign_ins_and_sign_out_outlives_the_token(browser, client):
     with serving(client, open=False) as one, serving(client, open=False) as two:
         page = browser.new_page()
