@@ -8,7 +8,17 @@ import onnx
 from support.models import T, linear
 from support.verification_cases import Graph
 
-KINDS = ["compare", "bisect", "sweep", "locate", "suite", "repair", "shrink", "optimize"]
+KINDS = [
+    "compare",
+    "bisect",
+    "sweep",
+    "locate",
+    "suite",
+    "repair",
+    "shrink",
+    "optimize",
+    "capacity",
+]
 ON_CPU = ["--runtime", "onnxruntime", "--iterations", "3", "--warmup-ms", "0"]
 # Counts the decisions that are committed, and holds each one up while a test has the lock.
 WATCH = """
@@ -47,6 +57,16 @@ def case(kind, client, folder, number=0):
         return Case(arguments, 0, lambda found: bool(found["trials"][0]["confirmation"]))
     if kind == "optimize":
         return Case(["optimize", first, *ON_CPU], 0, lambda found: found["outcome"] == "plain")
+    if kind == "capacity":
+        # No rate meets this limit, however busy the host is.
+        arguments = [
+            "capacity",
+            first,
+            "--max-latency=p50=0.0001ms",
+            "--trial-seconds=0.1",
+            *ON_CPU,
+        ]
+        return Case(arguments, 4, lambda found: bool(found["curve"]))
     if kind == "locate":
         unverified = {"runtime": "onnxruntime", "iterations": 1, "warmup_ms": 0, "verify": False}
         run = client.submit(first, priority=9, **unverified)
