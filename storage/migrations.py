@@ -138,12 +138,31 @@ def _complete_decisions(session: Session) -> None:
             plan["suite"] = name
 
 
+def _name_locations(session: Session) -> None:
+    """A `locate` that found its tensor was listed as a regression."""
+    runs = select(RunRow.id).filter_by(kind="locate")
+    found = update(PlanRow).filter_by(verdict="regressed").where(col(PlanRow.run_id).in_(runs))
+    session.exec(found.values(verdict="located"))
+
+
+def _credit_baselines(session: Session) -> None:
+    """A baseline that a suite measured again named its first run, which lacks those jobs."""
+    for run, decision in _documents(session, RunRow.decision):
+        if run.kind == "suite":
+            own = set(session.exec(select(JobRow.id).filter_by(run_id=run.id)))
+            for side in (c["comparison"]["baseline"] for c in decision["cells"] if c["comparison"]):
+                if side["run_id"] != run.id and own & set(side["job_ids"]):
+                    side.update(run_id=run.id, label=f"{side['label']}, measured again")
+
+
 _STEPS = (
     ("0004", _add_plans),
     ("0010", _enter_results),
     ("0015", _complete_jobs),
     ("0015", _complete_engines),
     ("0015", _complete_decisions),
+    ("0016", _name_locations),
+    ("0016", _credit_baselines),
 )
 
 

@@ -13,7 +13,7 @@ from trtq.storage.database import Database, lock
 from trtq.storage.tables import RevisionRow
 from trtq.storage.views import Postgres, Sqlite, view_queries
 
-REVISION = "0015"
+REVISION = "0016"
 
 
 def _revision(session: Session) -> str | None:

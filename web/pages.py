@@ -11,7 +11,8 @@ from werkzeug.utils import secure_filename
 from trtq.service.cells import SeveralCells
 from trtq.service.decisions.registry import ENTRIES
 from trtq.service.holdups import BrokerWatch, Holdups
-from trtq.service.rounds.sides import compare_measured, find_side
+from trtq.service.named_sides import find_side
+from trtq.service.rounds.sides import compare_measured
 from trtq.service.suites.history import open_alarm
 from trtq.service.targets import refuse_wrong, stored_engine
 from trtq.shared.errors import BadInput, NotFound

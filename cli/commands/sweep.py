@@ -111,7 +111,7 @@ def _remark(result: Sweep, trial: Trial) -> Printable:
         "chosen" if result.tied else "winner": trial.name == result.winner,
         "tied": result.tied and trial.name in (result.winner, *result.tied),
         "frontier": trial.on_frontier,
-        "fresh rounds": trial.confirmation,
+        "fresh rounds" if trial.confirmation else "only screened": True,
         f"over the limit ({', '.join(trial.over)})": trial.over,
         f"cut short ({trial.cut_short})": trial.cut_short,
     }

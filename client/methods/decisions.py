@@ -53,7 +53,7 @@ class DecisionMethods(ClientBase):
         A side is a run, a job, a baseline's name, or a folder of trtexec --exportTimes files.
         `ID:CELL`, or `cell` for both sides, picks one cell of several.
         """
-        from trtq.service.rounds.sides import compare_named
+        from trtq.service.named_sides import compare_named
 
         store = self.context.store
         return compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
@@ -72,7 +72,7 @@ class DecisionMethods(ClientBase):
     ) -> Comparison:
         """As `comparison`, and saves the result as a run."""
         from trtq.service.decisions.compare.plan import save
-        from trtq.service.rounds.sides import compare_named
+        from trtq.service.named_sides import compare_named
 
         store, options = self.context.store, self.context.options({"commit": commit, "tag": tag})
         found = compare_named(store, baseline, candidate, threshold, cell, ignore_outputs)
@@ -94,9 +94,11 @@ class DecisionMethods(ClientBase):
     ) -> Comparison | Run:
         """As `compare_paired`, on the engines of two stored sides. More are built if they run out."""
         from trtq.service.decisions.compare.remeasure import propose
+        from trtq.service.named_sides import find_side
 
-        terms, about = (threshold, cell, max_rounds, ignore_outputs), {"commit": commit, "tag": tag}
-        proposal = propose(self.context, (baseline, candidate), *terms, about, detach)
+        terms, about = (threshold, max_rounds, ignore_outputs), {"commit": commit, "tag": tag}
+        sides = [find_side(self.context.store, name, cell) for name in (baseline, candidate)]
+        proposal = propose(self.context, sides, *terms, about, detach)
         return self._decide(proposal, detach)
 
     @decides("compare-paired", models=Use.MODEL, configs=Use.OPTIONS)

@@ -9,7 +9,8 @@ from trtq.service.cells import by_cell, chosen_cells, pick_cell
 from trtq.service.context import Context
 from trtq.service.decisions.suite.plan import SuitePlan
 from trtq.service.decisions.suite.verdicts import can_be_baseline
-from trtq.service.rounds.sides import find_measured, stored_side
+from trtq.service.named_sides import stored_side
+from trtq.service.rounds.sides import find_measured
 from trtq.service.suites.runs import suite_run_id
 from trtq.shared.errors import BadInput, NotFound, suggest
 from trtq.shared.model.decisions import BESIDE

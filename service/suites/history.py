@@ -60,13 +60,15 @@ def with_trend(history: History, policy: Policy = DEFAULT_POLICY) -> History:
 def open_alarm(history: History) -> HistoryPoint | None:
     """The failed run that a history should warn of. Its trend omits the runs that have no time.
 
-    Of the runs since the last good or promoted one, it is the first that was broken, or slower, or
-    else the newest.
+    Of the runs since the last good or promoted one, it is the first that is still broken, or the
+    first that was slower, or else the newest. A cell is mended once a run has its time judged.
     """
 
     def is_open(point: HistoryPoint) -> bool:
         return point.verdict not in _GOOD and point.run_id != history.baseline_run_id
 
     since = list(takewhile(is_open, reversed(history.points)))
-    worst = (p for verdict in ("broken", "slower") for p in reversed(since) if p.verdict == verdict)
-    return next(worst, since[0] if since else None)
+    unmended = takewhile(lambda p: not (p.ms and p.verdict in ("slower", "inconclusive")), since)
+    broken = [point for point in unmended if point.verdict == "broken"]
+    slower = [point for point in since if point.verdict == "slower"]
+    return next(reversed(broken or slower or since[:1]), None)

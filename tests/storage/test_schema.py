@@ -57,6 +57,9 @@ def test_views_keep_the_rows_that_the_last_release_gave(settings, database):
     load_release(settings, "9133d0c")
     before = {view: execute(database, f"SELECT * FROM {view}") for view in view_queries(Sqlite())}
     schema.upgrade(database)
+    [located] = (row for row in before["trtq_runs"] if row[2] == "locate")
+    before["trtq_runs"].remove(located)
+    before["trtq_runs"].append(["located" if each == "regressed" else each for each in located])
     for view, rows in before.items():
         after = execute(database, f"SELECT * FROM {view}")
         # A view may gain columns at its end.
@@ -72,7 +75,7 @@ def test_the_revision_rises_with_every_change_to_the_schema():
         for table in SQLModel.metadata.sorted_tables
     }
     declared = fingerprint(tables, view_queries(Sqlite()), view_queries(Postgres()))[:8]
-    assert (schema.REVISION, declared) == ("0015", "1ce22485"), "raise REVISION, then both here"
+    assert (schema.REVISION, declared) == ("0016", "1ce22485"), "raise REVISION, then both here"
 
 
 def test_upgrade_that_fails_changes_nothing(settings, database, monkeypatch):

@@ -126,7 +126,7 @@ def test_runs_view_agrees_with_the_api_on_status_and_verdict(store, settings):
         "suite": "regressed",
         "sweep": "passed",
         "bisect": "regressed",
-        "locate": "regressed",
+        "locate": "located",
     }
 
 

@@ -1,6 +1,6 @@
 """Compares two stored sides by measuring their engines again, in turn on one GPU."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trtq.service.context import Context
@@ -11,7 +11,6 @@ from trtq.service.rounds import remeasuring
 from trtq.service.rounds.evidence import Evidence
 from trtq.service.rounds.pairs import Terms, contenders
 from trtq.service.rounds.remeasuring import request_to_remeasure, route_to_measure
-from trtq.service.rounds.sides import find_side
 from trtq.shared.errors import BadInput
 from trtq.shared.model.results import Job
 from trtq.shared.text import counted
@@ -22,9 +21,8 @@ _RUN_BOTH = "name a run that was measured, or run both sides: trtq compare --mod
 
 def propose(
     context: Context,
-    names: tuple[str, str],
+    sides: Sequence[Evidence],
     threshold: float,
-    cell: str | None,
     max_rounds: int | None,
     ignore_outputs: bool,
     about: Mapping[str, Any],
@@ -33,7 +31,6 @@ def propose(
     store, options = context.store, context.options(about).model_copy(update={"rounds": None})
     terms = Terms.of(options, threshold, max_rounds, ignore_outputs)
     with nothing_saved(context):
-        sides = [find_side(store, name, cell) for name in names]
         firsts = [_first_round(side) for side in sides]
         requests = [
             request_to_remeasure(store, job, route_to_measure(store, job), priority=None, each=None)

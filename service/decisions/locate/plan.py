@@ -152,6 +152,7 @@ def _reason(
 
 class LocateEntry(failures.FailureEntry[Location]):
     plan, result = LocatePlan, Location
+    tones = {"located": "bad"}
 
     def offer(self, job: Job, spec: Spec | None) -> str | None:
         no_wrong_output = job.accuracy and job.accuracy.failed_only_requirements

@@ -34,3 +34,7 @@ class Location(Decision):
         if self.first:
             return Exit.REGRESSION
         return Exit.OK if self.conclusive else Exit.UNDECIDED
+
+    @property
+    def headline(self) -> str:
+        return "located" if self.first else super().headline

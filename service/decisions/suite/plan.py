@@ -92,7 +92,8 @@ class SuitePlan(Plan):
         elif baseline_run := cell.baseline_run or current_baseline:
             baseline = one_round_an_engine(evidence(baseline_run, cell.name))
             if jobs := results.cell(cell.name + BESIDE):
-                beside = replace(baseline, jobs=tuple(jobs))
+                label = f"{baseline.label}, measured again"
+                beside = replace(baseline, label=label, run_id=results.run_id, jobs=tuple(jobs))
         own = evidence(results.run_id, cell.name)
         return CellEvidence(cell, own, baseline, beside, len(self.cells))
 

@@ -102,7 +102,7 @@ def _verdict(
         return "inconclusive", f"There is no round to judge: {cell.why_empty}"
     if incomparable := incomparable or _other_gpu(comparison):
         return "incomparable", f"{incomparable} To accept that, promote a run that has it."
-    if comparison and comparison.verdict not in ("same", "faster"):
+    if comparison and comparison.verdict == "incomparable":
         return comparison.verdict, comparison.reason
     # With no reference to be had, now or for its baseline, a cell has done all that it can.
     had_one = comparison and comparison.baseline.verified

@@ -1,5 +1,6 @@
 """How a sweep chooses. The rounds are replayed, except where ONNX Runtime is named."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -314,3 +315,21 @@ def test_on_onnx_runtime_one_repair_mends_every_batch_size(client, capsys):
     render_sweep(result)
     shown = capsys.readouterr().out
     assert "--keep-fp32 dense2" in shown
+
+
+def test_a_trial_has_one_figure_in_the_sweep_and_in_a_comparison(replay, model, capsys):
+    lucky, client = iter([0.5, 0.9]), replay.client
+    replay.luck = lambda engine: next(lucky, 1)
+    replay.script = lambda spec, version: {"factor": 3 if spec.precision == "fp16" else 1}
+    result = client.sweep(model, batches=[1], precisions=["fp32", "fp16"])
+    found = client.comparison(*(f"{result.id}:{trial.name}" for trial in result.trials))
+    sides = [(len(side.rounds), side.ms) for side in (found.baseline, found.candidate)]
+    confirmed, screened = (pytest.approx(trial.latency_ms) for trial in result.trials)
+    assert sides == [(3, confirmed), (1, screened)]
+    render_sweep(result)
+    assert capsys.readouterr().out.count("only screened") == 1
+    page = client.report(result.id, "page.html").read_text()
+    assert re.findall("<small>(3 fresh rounds|only screened)<", page) == [
+        "3 fresh rounds",
+        "only screened",
+    ]

@@ -7,10 +7,14 @@ from functools import partial
 from itertools import count
 
 import pytest
+from sqlmodel import update
 
 from trtq.service.decisions.driver import advance
 from trtq.service.planning.placement import places
 from trtq.service.suites.runs import cut_short
+from trtq.storage.migrations import migrate_rows
+from trtq.storage.tables import RunRow
+from trtq.web.app import create_app
 
 CELL = "convnet / batch=1"
 
@@ -248,3 +252,24 @@ def test_toolchains_that_are_judged_against_each_other_keep_their_engines_too(re
     result = replay.client.run_suite(file)
     assert (result.exit_code, [cell.builds for cell in result.cells]) == (0, [0, 0])
     assert max(cell.rounds for cell in result.cells) < 5
+
+
+def test_baseline_that_was_measured_again_is_credited_to_that_night(replay, night):
+    first, client = night()[0], replay.client
+    upgrade(replay)
+    result, cell, _ = night()
+    side = cell.comparison.baseline
+    assert {client.show(id).run_id for id in side.job_ids} == {side.run_id} == {result.id}
+    assert side.label == f"{first.id[:8]} ({CELL}), measured again"
+    site = create_app(client.context, open=True).test_client()
+    page = site.get(f"/runs/{result.id}", query_string={"cell": CELL}).text
+    assert "<h3>Baseline</h3>" in page.partition("<h2>Accuracy</h2>")[2].partition("</section>")[0]
+
+    as_before = client.run(result.id).decision
+    as_before["cells"][0]["comparison"]["baseline"].update(
+        run_id=first.id, label=f"{first.id[:8]} ({CELL})"
+    )
+    with client.context.store.database.write() as session:
+        session.exec(update(RunRow).filter_by(id=result.id).values(decision=as_before))
+        migrate_rows(session, "0015")
+    assert client.resume_suite(result.id).cells[0].comparison.baseline == side

@@ -46,6 +46,9 @@ def test_disturbed_rounds_and_a_sweeps_first_count_only_where_there_is_no_other(
         ("broken same slower broken skipped", 3),
         ("same slower slower inconclusive", 1),
         ("same skipped unverified", 2),
+        ("same broken inconclusive", 2),
+        ("same slower broken inconclusive", 1),
+        ("same broken inconclusive broken broken unverified", 3),
         ("same broken broken*", None),
         ("same broken* slower", 2),
     ],
@@ -53,7 +56,9 @@ def test_disturbed_rounds_and_a_sweeps_first_count_only_where_there_is_no_other(
 def test_a_history_heads_with_the_worst_since_its_last_good_run(verdicts, index):
     """The run with a star was promoted."""
     words = verdicts.split()
-    points = [SimpleNamespace(verdict=word.rstrip("*"), run_id=n) for n, word in enumerate(words)]
+    points = [
+        SimpleNamespace(verdict=word.rstrip("*"), run_id=n, ms=1) for n, word in enumerate(words)
+    ]
     promoted = next((n for n, word in enumerate(words) if "*" in word), None)
     history = SimpleNamespace(points=points, baseline_run_id=promoted)
     assert getattr(open_alarm(history), "run_id", None) == index
