@@ -22,6 +22,8 @@ class Progress(Observer):
         self._live: Any = None
         self._next_time_left = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._show_log: Callable[[LogLine], None] | None = None
+        self._said: set[str] = set()
+        self._has_steps = False
 
     def message(self, text: str) -> None:
         if self._live:
@@ -34,16 +36,21 @@ class Progress(Observer):
         self.wants_log, self._show_log = True, show
 
     def step(self, line: LogLine) -> None:
+        self._has_steps = True
         if self._show_log:
             self._show_log(line)
         elif not self.quiet:
             self.message(line.text)
 
     def line(self, line: LogLine) -> None:
+        """A note is said once. So is every line of a search, whose own steps show its progress."""
         if self._show_log:
             self._show_log(line)
         elif not (self.quiet or self._terminal):
-            self.message(f"[{line.job_id[:8]}] {line.text.partition(chr(10))[0]}")
+            text = line.text.partition("\n")[0]
+            if text not in self._said or not (self._has_steps or line.kind == "note"):
+                self.message(f"[{line.job_id[:8]}] {text}")
+            self._said.add(text)
 
     def activity(self, activity: Activity | None) -> None:
         if activity is None:

@@ -45,6 +45,8 @@ def test_int8_is_repaired_by_its_one_bad_product_and_the_config_repeats_that(cli
     done = trtq("repair", id[:8], "-o", "repair.toml", "--json")
     found = json.loads(done.stdout)
     assert (done.returncode, found["keep_fp32"], found["minimal"]) == (0, ["dense2"], True)
+    said = [line.partition("] ")[2] or line for line in done.stderr.splitlines()]
+    assert len(said) == len(set(said)) and "what is not quantized stays in fp32" in done.stderr
     assert found["builds"] == 3 and all(found[f"{e}_ms"] for e in ("narrow", "repaired", "fp32"))
     flags = ["--runtime", "onnxruntime", "--iterations", "1", "--calibration-data", "calibration"]
     again = trtq("submit", "model.onnx", "--config", "repair.toml", *flags, "--json")
