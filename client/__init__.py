@@ -92,6 +92,6 @@ __all__ = [
 
 
 class Client(
-    ExplainingMethods, ShippingMethods, DecisionMethods, SuiteMethods, HostMethods, AdminMethods
+    ExplainingMethods, ShippingMethods, DecisionMethods, HostMethods, SuiteMethods, AdminMethods
 ):
     """Does all that the `trtq` command does, and returns typed results."""

@@ -44,13 +44,15 @@ jobs:
           --max-wait 5h --markdown report.md --junit report.xml
         env:
           TRTQ_WEBHOOK_URL: ${{ secrets.TRTQ_WEBHOOK_URL }}
+          TRTQ_WEBHOOK_ON: regression
 
       # A trial is judged against the nightly baselines, and by their rules if it loosens its own.
-      # It changes neither them nor the history.
+      # It changes neither them nor the history. A time that a noisy host leaves inconclusive does
+      # not fail it, but a wrong output or a failed job does.
       - name: Judge the pull request
         if: github.event_name == 'pull_request'
         run: >
-          trtq suite run nightly.toml --trial --priority 5
+          trtq suite run nightly.toml --trial --fail-on regression --priority 5
           --commit ${{ github.event.pull_request.head.sha }} --tag pr=${{ github.event.number }}
           --max-wait 1h --markdown report.md --junit report.xml
 

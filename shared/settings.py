@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from trtq.shared.errors import BadInput, suggest
 from trtq.shared.files import PathLike, private_folder, read_toml, replacing, write_toml
-from trtq.shared.text import quoted
+from trtq.shared.text import quoted, redact
 from trtq.shared.units import parse_seconds, parse_size
 
 FILE_NAME = "trtq.toml"
@@ -30,9 +31,16 @@ def _slots(text: str) -> int:
     return int(text)
 
 
+def _address(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s@?#]+", text):
+        raise ValueError("it must be like https://HOST/PATH, with no user name")
+    return text
+
+
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "home": _path,
     "server_url": lambda text: text.strip().rstrip("/"),
+    "dashboard_url": _address,
     "token": str,
     "broker_url": str,
     "database_url": str,
@@ -61,6 +69,8 @@ class Settings:
     """How many jobs a worker prepares at once. By default, as many as the host has room for."""
     server_url: str | None = field(default=None, repr=False)
     """Where `trtq serve` is. With it, the server's store and broker are used, and none here."""
+    dashboard_url: str | None = None
+    """Where a browser finds the dashboard, for links in messages."""
     token: str | None = field(default=None, repr=False)
     options: dict[str, Any] = field(default_factory=dict)
     private_broker: bool = False
@@ -103,6 +113,12 @@ class Settings:
         except (FileNotFoundError, NotADirectoryError):
             return replace(self, broker_url=None, private_broker=False)
         return replace(self, broker_url=url, private_broker=True)
+
+    def link_to_run(self, run_id: str) -> str | None:
+        """Its page on the dashboard: the one that is set, the server's, or that of `trtq up`."""
+        own = self.home / "up" / "dashboard-url"
+        site = self.dashboard_url or self.server_url or (own.exists() and own.read_text())
+        return redact(f"{site.rstrip('/')}/runs/{run_id}") if site else None
 
     def with_slots(self, slots: int | None) -> "Settings":
         """A flag outranks the setting."""

@@ -16,11 +16,13 @@ from trtq.storage.tables import ScheduleRow
 
 REPORT_SECONDS = 30
 """How long a scheduler has to send a result, which is longer than a webhook may take."""
+_GRACE_SECONDS = 60
+"""How long a scheduler has to start a run that is due."""
 
 
 class Schedules(Queries):
     def put(self, schedule: Schedule) -> None:
-        values = schedule.model_dump(exclude={"name", "last_run_id"})
+        values = schedule.model_dump(exclude={"name", "last_run_id", "overdue_seconds"})
         values["next_at"] = schedule.next_at.timestamp()
         self._put(ScheduleRow, {"name": schedule.name}, values)
 
@@ -28,8 +30,12 @@ class Schedules(Queries):
         return bool(self._change(delete(ScheduleRow).where(col(ScheduleRow.name) == name)))
 
     def list(self, *conditions: Any) -> Sequence[Schedule]:
-        query = select(ScheduleRow).where(*conditions).order_by(col(ScheduleRow.name))
-        return [Schedule(**row.model_dump()) for row in self._all(query)]
+        late = self._database.now - col(ScheduleRow.next_at)
+        query = select(ScheduleRow, late).where(*conditions).order_by(col(ScheduleRow.name))
+        return [
+            Schedule(**row.model_dump(), overdue_seconds=seconds if seconds > _GRACE_SECONDS else 0)
+            for row, seconds in self._rows(query)
+        ]
 
     def due(self) -> Sequence[Schedule]:
         return self.list(col(ScheduleRow.next_at) <= self._database.now)

@@ -75,7 +75,7 @@ class Metrics:
 
 
 def _gauges(store: Store) -> CollectorRegistry:
-    """The queue and the fleet as they are now."""
+    """The queue, the fleet and the schedules as they are now."""
     registry = CollectorRegistry()
 
     def gauge(name: str, about: str, *labels: str) -> Gauge:
@@ -96,6 +96,11 @@ def _gauges(store: Store) -> CollectorRegistry:
     for worker in fleet:
         if worker.problem:
             problems.labels(worker.name, worker.problem).set(1)
+    overdue = gauge("trtq_schedule_overdue_seconds", "How long a turn has waited.", "schedule")
+    failed = gauge("trtq_schedule_failed", "1 if its last turn could not start.", "schedule")
+    for schedule in store.schedules.list():
+        overdue.labels(schedule.name).set(schedule.overdue_seconds)
+        failed.labels(schedule.name).set(bool(schedule.last_error))
     recent = gauge("trtq_recent_jobs", f"The last {_RECENT} jobs to end.", "kind", "status")
     ended = {row[:2]: row[2] for row in store.overview.recent_endings(_RECENT)}
     for ending in product(_KINDS, _ENDINGS):

@@ -137,7 +137,7 @@ class Pages:
             days=_NEWS_DAYS,
             outage=self._broker.fault(context),
             nights=[(night, Counter(point.verdict for point in night.points)) for night in nights],
-            schedules=[each for each in store.schedules.list() if each.last_error],
+            schedules=[each for each in store.schedules.list() if each.problem],
             regressions=regressions,
             failures=failures,
             states=lists.run_states(regressions),

@@ -7,7 +7,7 @@ from celery import Celery, beat
 
 from trtq.service.context import Context
 from trtq.service.suites import schedules
-from trtq.service.suites.notifications import check_webhook
+from trtq.service.suites.notifications import Webhook
 from trtq.shared.errors import SchemaMismatch, TrtqError
 from trtq.shared.text import counted, redact
 from trtq.workers.signals import stop_requests
@@ -15,10 +15,8 @@ from trtq.workers.signals import stop_requests
 _TICK_SECONDS = 2
 
 
-def serve(context: Context, webhook: str | None) -> None:
+def serve(context: Context, webhook: Webhook) -> None:
     """Runs until SIGTERM or Ctrl-C, then finishes the turn in hand. Any number may run at once."""
-    if webhook:
-        check_webhook(webhook)
 
     class SqlScheduler(beat.Scheduler):  # type: ignore[misc]
         last_problem = ""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from trtq.cli.commands.deciding import threshold_flag
-from trtq.cli.commands.suite import cells_flag, rebuild_flag, webhook_flag
+from trtq.cli.commands.suite import WEBHOOK_FLAGS, cells_flag, rebuild_flag
 from trtq.cli.common import FILE, Call, CommandGroup, command
 from trtq.cli.render.terminal import Row, line, ms, percent, span, status, table, text
 from trtq.service.suites.history import open_alarm
@@ -139,22 +139,26 @@ def _render_history(found: History) -> None:
 def add_schedule(call: Call, file: str, cron: str, **settings: Any) -> None:
     """Run the suite in FILE whenever CRON is due. It replaces a schedule of the same name."""
     new = call.client.add_schedule(file, cron, **settings)
-    where = " where the server runs" if call.client.settings.server_url else ""
+    own = call.client.settings
+    where = " where the server runs" if own.server_url else ""
+    how = "trtq up" if own.private_broker else "trtq schedule run"
     due = f"{new.name} is next due at {new.next_at:%Y-%m-%d %H:%M} UTC."
-    call.say(new, f"{due} Keep this running{where}: trtq schedule run")
+    call.say(new, f"{due} Keep this running{where}: {how}")
 
 
 @schedule.subcommand("list", "trtq schedule list")
 def list_schedules(call: Call) -> None:
     """List the schedules."""
-    headers = ["name", "cron", "zone", "next, local time", "last run", "file", "last error"]
+    headers = ["name", "cron", "zone", "next, local time", "last run", "file", "problem"]
     none = 'No schedule. Add one with: trtq schedule add FILE "0 2 * * *"'
     call.table(call.client.schedules(), headers, _schedule_row, none)
 
 
 def _schedule_row(each: Schedule) -> Row:
     last_run, file = (each.last_run_id or "")[:8], each.file + " (--rebuild)" * each.rebuild
-    return [each.name, each.cron, each.timezone, each.next_at, last_run, file, each.last_error]
+    due = text("overdue", "bold red") if each.overdue_seconds else each.next_at
+    problem = each.problem and f"{each.problem} Try: {each.hint}"
+    return [each.name, each.cron, each.timezone, due, last_run, file, problem]
 
 
 @schedule.subcommand("remove", "trtq schedule remove nightly")
@@ -165,9 +169,8 @@ def remove_schedule(call: Call, name: str) -> None:
     call.say({"removed": name}, f"Removed {name}.")
 
 
-@schedule.subcommand("run", "trtq schedule run")
-@webhook_flag
-def run_scheduler(call: Call, webhook: str | None) -> None:
+@schedule.subcommand("run", "trtq schedule run", options=WEBHOOK_FLAGS)
+def run_scheduler(call: Call, **webhook: Any) -> None:
     """Start suites when they are due, until stopped. With two schedulers, each turn still runs once."""
-    call.client.run_scheduler(webhook=webhook)
+    call.client.run_scheduler(**webhook)
     call.emit({"stopped": True}, lambda _: None)

@@ -29,7 +29,7 @@ slots_option = click.option(
 )
 @slots_option
 def up(call: Call, dashboard: bool, slots: int | None) -> None:
-    """Start a private Redis and one worker per GPU. Runs go through them until `trtq down`."""
+    """Start a private Redis, one worker per GPU and a scheduler. Runs use them until `trtq down`."""
     call.emit(call.client.up(dashboard=dashboard, slots=slots), _render_services)
 
 
@@ -121,7 +121,7 @@ def workers(call: Call, offline: bool) -> None:
     help="Instead, run real jobs on each toolchain and GPU of this host, in a temporary store.",
 )
 def doctor(call: Call, self_test: bool) -> int:
-    """Check the store, the broker, the GPUs and the toolchains, and say what to fix."""
+    """Check the store, the broker, the schedules, the GPUs and the toolchains, and say what to fix."""
     if self_test:
         found = call.client.self_test()
         call.emit(found, render_self_test)

@@ -1,6 +1,6 @@
 """The commands that run a suite."""
 
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -8,8 +8,9 @@ from trtq.cli.commands.deciding import SHOWN_GROUPS, conclude, renderer
 from trtq.cli.common import DURATION, FILE, Call, CommandGroup, detach_flag
 from trtq.cli.flags import arguments, option_flags
 from trtq.cli.render.terminal import Row, facts, line, ms, notes, percent, span, status, table, text
-from trtq.service.decisions.suite.result import SuiteResult
+from trtq.service.decisions.suite.result import FailOn, SuiteResult
 from trtq.service.rounds.evidence import tally
+from trtq.service.suites.notifications import ON_VARIABLE, URL_VARIABLE, WEBHOOK_ON
 from trtq.shared.errors import BadInput, Exit
 from trtq.shared.model.decisions import exit_code_of
 from trtq.shared.model.estimates import WorkEstimate
@@ -19,12 +20,22 @@ from trtq.shared.text import counted
 _MOST_EXPLAINED = 20
 
 suite = CommandGroup("suite", help="Judge many models against their baselines.")
-webhook_flag = click.option(
-    "--webhook",
-    metavar="URL",
-    envvar="TRTQ_WEBHOOK_URL",
-    help="Post the result as JSON. The URL is never printed or stored. [env: TRTQ_WEBHOOK_URL]",
-)
+WEBHOOK_FLAGS = [
+    click.Option(
+        ["--webhook"],
+        metavar="URL",
+        envvar=URL_VARIABLE,
+        help=f"Post the result as JSON. The URL is never printed or stored. [env: {URL_VARIABLE}]",
+    ),
+    click.Option(
+        ["--webhook-on"],
+        type=click.Choice(WEBHOOK_ON),
+        default="always",
+        envvar=ON_VARIABLE,
+        help="regression posts only if a cell is slower, broken or could not be checked. "
+        f"[default: always; env: {ON_VARIABLE}]",
+    ),
+]
 rebuild_flag = click.option(
     "--rebuild", is_flag=True, help="Build every cell anew, even one that has not changed."
 )
@@ -39,6 +50,14 @@ _ENDING_FLAGS = [
     ),
     click.Option(["--markdown"], metavar="FILE", help="Write the result as Markdown."),
     click.Option(["--junit"], metavar="FILE", help="Write the result as JUnit XML."),
+    click.Option(
+        ["--fail-on"],
+        type=click.Choice(get_args(FailOn)),
+        default="undecided",
+        help="regression lets a cell pass if it is new, or only its time is inconclusive. "
+        "[default: undecided]",
+    ),
+    *WEBHOOK_FLAGS,
 ]
 
 
@@ -51,7 +70,6 @@ _ENDING_FLAGS = [
     options=[*_ENDING_FLAGS, *option_flags(*SHOWN_GROUPS)],
 )
 @click.argument("file", type=FILE)
-@webhook_flag
 @click.option("--fresh", is_flag=True, help="Start anew, even if the last run was interrupted.")
 @click.option(
     "--trial",
@@ -71,16 +89,18 @@ def run_suite(call: Call, file: str, fresh: bool, dry_run: bool, detach: bool, *
     Exits with 3 if any cell is slower or broken, 0 if all are the same or faster, and otherwise 4.
     A cell's first run becomes its baseline, and exits with 4, since nothing was compared.
     """
-    ending = {name: flags.pop(name) for name in ("max_wait", "markdown", "junit", "webhook")}
+    ending = {flag.name: flags.pop(flag.name) for flag in _ENDING_FLAGS if flag.name}
     options = arguments(flags)
     if dry_run:
         call.emit(call.client.estimate_suite(file, **options), _render_estimate)
         return 0
     if not detach:
         return conclude(call, call.client.run_suite(file, fresh=fresh, **ending, **options))
-    if ending["markdown"] or ending["junit"] or ending["max_wait"] is not None:
+    reports = ending["markdown"] or ending["junit"]
+    if reports or ending["max_wait"] is not None or ending["fail_on"] != "undecided":
         raise BadInput(
-            "--markdown, --junit and --max-wait need the result, and --detach does not wait for it.",
+            "--markdown, --junit, --fail-on and --max-wait need the result, and --detach does not "
+            "wait for it.",
             "give them to trtq suite resume ID",
         )
     run_id = call.client.start_suite(file, fresh=fresh, **options)
@@ -101,7 +121,6 @@ def run_suite(call: Call, file: str, fresh: bool, dry_run: bool, detach: bool, *
     options=_ENDING_FLAGS,
 )
 @click.argument("id", default="last")
-@webhook_flag
 def resume(call: Call, id: str, **ending: Any) -> int:
     """Finish a suite's run that was detached or interrupted, and give its result."""
     return conclude(call, call.client.resume_suite(id, **ending))
@@ -154,5 +173,7 @@ def _render(result: SuiteResult) -> None:
     if any(cell.comparison and not cell.comparison.candidate.failure for cell in regressed):
         when = " once it is merged" * result.trial
         line(f"To accept a change{when}: trtq baseline promote {result.id[:8]} --cell NAME")
+    if open_cells and not result.exit_code:
+        line(f"--fail-on regression excuses {counted(len(open_cells), 'undecided cell')}.")
     notes(result.notes)
     line(text(f"Suite {result.title}: ", "bold"), tally(result.counts), ".")

@@ -7,7 +7,8 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from trtq.client.base import ClientBase, local_workers
+from trtq.client.base import local_workers
+from trtq.client.methods.suites import SuiteMethods
 from trtq.client.routes import local, route
 from trtq.service.tokens import new_link
 from trtq.shared.errors import BadInput
@@ -26,13 +27,17 @@ _TOKEN = "TRTQ_DASHBOARD_TOKEN"
 _WEB_EXTRA = ("cheroot", "flask", "prometheus_client", "werkzeug")
 
 
-class HostMethods(ClientBase):
+class HostMethods(SuiteMethods):
     @local("up")
     def up(self, *, dashboard: bool = True, slots: int | None = None) -> list[Service]:
-        """Starts a private Redis, one worker per GPU and the dashboard. Later runs use them.
+        """Starts a private Redis, one worker per GPU, a scheduler and the dashboard.
 
-        `slots` is how many jobs each worker prepares at once.
+        Later runs use them. `slots` is how many jobs each worker prepares at once. The scheduler
+        takes its webhook from TRTQ_WEBHOOK_URL and TRTQ_WEBHOOK_ON.
         """
+        from trtq.service.suites.notifications import Webhook
+
+        Webhook.from_environment()  # The scheduler could refuse it only in its log.
         fleet, tell = PrivateFleet(self.settings.with_slots(slots)), self.observer.message
         if dashboard and not all(map(find_spec, _WEB_EXTRA)):
             tell("The dashboard is left out: it needs trtq's web extra.")
@@ -40,9 +45,9 @@ class HostMethods(ClientBase):
         # A dashboard reads its token only when it starts.
         if (token := os.environ.get(_TOKEN)) and fleet.stop_dashboard_unless(_TOKEN, token):
             tell("Stopped the dashboard that ran without this token.")
-        command = [sys.executable, "-P", "-m", "trtq.client.up_server"] if dashboard else None
+        command = [sys.executable, "-P", "-m", "trtq.client.up_service"]
         try:
-            started = fleet.up(self.context.store, command)
+            started = fleet.up(self.context.store, command, dashboard)
         finally:
             self.settings = Settings.load(**self._flags)
         for worker in self.workers() if slots else ():
@@ -132,7 +137,7 @@ class HostMethods(ClientBase):
     def doctor(self) -> list[Finding]:
         """Checks the store, the broker, the GPUs and the toolchains, or the server and the token."""
         if self.settings.server_url:
-            return list(examine_server(lambda: self._remote.greet(), self.workers))
+            return list(examine_server(lambda: self._remote.greet(), self.workers, self.schedules))
         return list(examine(self.settings, lambda: self.context.store))
 
     @local("doctor --self-test")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from trtq.client.base import ClientBase
 from trtq.client.routes import local, route
 from trtq.service.control import require_own
-from trtq.service.decisions.suite.result import SuiteResult
+from trtq.service.decisions.suite.result import FailOn, SuiteResult
 from trtq.service.waiting import WaitTimeout
 from trtq.shared.api.operations import ApiOperation, Use
 from trtq.shared.files import PathLike
@@ -22,14 +22,14 @@ from trtq.shared.values import Json
 if TYPE_CHECKING:
     from trtq.client.remote.calls import Remote
 
-_DELIVERY = ("max_wait", "markdown", "junit", "webhook")
+_DELIVERY = ("max_wait", "markdown", "junit", "webhook", "webhook_on", "fail_on")
 
 
 def _wait_and_deliver(remote: Remote, operation: ApiOperation, given: Json) -> SuiteResult:
     """The reports are written here and the webhook is called from here, not by the server."""
     from trtq.service.suites.runs import Delivery
 
-    delivery, run_id = Delivery(*map(given.get, _DELIVERY)), ""
+    delivery, run_id = Delivery(**{name: given[name] for name in _DELIVERY if name in given}), ""
     try:
         with remote.starting(operation, given) as (_, run_id, position):
             remote.follow(run_id, delivery.max_wait, after=position)
@@ -41,7 +41,7 @@ def _wait_and_deliver(remote: Remote, operation: ApiOperation, given: Json) -> S
         if run_id:
             remote.tell(f"Finished rounds are kept: trtq suite resume {run_id[:8]}")
         raise
-    return delivery.deliver(remote.context.observer, remote.decision(operation, run_id))
+    return delivery.deliver(remote.context, remote.decision(operation, run_id))
 
 
 _DELIVERED: Json = dict.fromkeys(_DELIVERY, Use.NOT_SENT)
@@ -62,19 +62,22 @@ class SuiteMethods(ClientBase):
         markdown: PathLike | None = None,
         junit: PathLike | None = None,
         webhook: str | None = None,
+        webhook_on: str = "always",
+        fail_on: FailOn = "undecided",
         **options: Any,
     ) -> SuiteResult:
         """Runs a suite and judges every cell. `options` win over the file's.
 
         Unless `fresh`, it resumes an interrupted run of the same suite from the last 12 hours.
         A `trial` changes neither the baselines nor the history. `cells` names the only ones to run.
-        A cell that has not changed is only measured, unless `rebuild`.
+        A cell that has not changed is only measured, unless `rebuild`. With `fail_on` or
+        `webhook_on` set to "regression", a new cell or an inconclusive time raises no alarm.
         """
         from trtq.service.decisions.suite.planning import SuiteRequest
         from trtq.service.suites.runs import Delivery, finish, start
 
         request = SuiteRequest(file, options, trial, cells, rebuild)
-        delivery = Delivery(max_wait, markdown, junit, webhook)
+        delivery = Delivery(max_wait, markdown, junit, webhook, webhook_on, fail_on)
         return finish(self.context, start(self.context, request, fresh), delivery)
 
     @route("POST /suites/start", Role.SUBMIT, starts_run=True, file=Use.SUITE)
@@ -121,11 +124,15 @@ class SuiteMethods(ClientBase):
         markdown: PathLike | None = None,
         junit: PathLike | None = None,
         webhook: str | None = None,
+        webhook_on: str = "always",
+        fail_on: FailOn = "undecided",
     ) -> SuiteResult:
         """Runs what is left of a suite's run, if anything is, and gives its result."""
         from trtq.service.suites.runs import Delivery, resume
 
-        return resume(self.context, id, Delivery(max_wait, markdown, junit, webhook))
+        return resume(
+            self.context, id, Delivery(max_wait, markdown, junit, webhook, webhook_on, fail_on)
+        )
 
     @route("POST /suites/{id}/cut-short", Role.SUBMIT)
     def _cut_short(self, id: str) -> int:
@@ -211,15 +218,19 @@ class SuiteMethods(ClientBase):
         return list(self.context.store.schedules.list())
 
     @local("schedule run")
-    def run_due_schedules(self, *, webhook: str | None = None) -> list[str]:
+    def run_due_schedules(
+        self, *, webhook: str | None = None, webhook_on: str = "always"
+    ) -> list[str]:
         """One tick of a scheduler: reports what has ended, and returns the runs that it started."""
         from trtq.service.suites import schedules
+        from trtq.service.suites.notifications import Webhook
 
-        return schedules.tick(self.context, webhook)
+        return schedules.tick(self.context, Webhook(webhook, webhook_on))
 
     @local("schedule run")
-    def run_scheduler(self, *, webhook: str | None = None) -> None:
+    def run_scheduler(self, *, webhook: str | None = None, webhook_on: str = "always") -> None:
         """Makes this process a scheduler, until SIGTERM or Ctrl-C."""
+        from trtq.service.suites.notifications import Webhook
         from trtq.workers.scheduler import serve
 
-        serve(self.context, webhook)
+        serve(self.context, Webhook(webhook, webhook_on))

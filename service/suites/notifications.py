@@ -1,19 +1,23 @@
 """Posts a suite's result. The URL is a secret, so no message here holds any part of it."""
 
 import json
+import os
+from dataclasses import dataclass, field
 from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
+from trtq.service.context import Context
 from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.observer import Observer
 from trtq.service.rounds.evidence import tally
 from trtq.shared.errors import BadInput
-from trtq.shared.model.decisions import exit_code_of
 from trtq.shared.text import lines, shown
 from trtq.shared.values import Json
 
+WEBHOOK_ON = ("always", "regression")
+URL_VARIABLE, ON_VARIABLE = "TRTQ_WEBHOOK_URL", "TRTQ_WEBHOOK_ON"
 _TIMEOUT_SECONDS = 10
 _MOST_CELLS = 20
 
@@ -25,7 +29,24 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
-def check_webhook(url: str) -> None:
+@dataclass(frozen=True)
+class Webhook:
+    url: str | None = field(repr=False)
+    on: str = "always"
+    """`regression` posts only if a cell fails under `--fail-on regression`."""
+
+    def __post_init__(self) -> None:
+        if self.url:
+            _check_url(self.url)
+        if self.on not in WEBHOOK_ON:
+            raise BadInput(f"a webhook cannot be sent on '{self.on}'.", "always, or regression")
+
+    @classmethod
+    def from_environment(cls) -> "Webhook":
+        return cls(os.environ.get(URL_VARIABLE), os.environ.get(ON_VARIABLE) or cls.on)
+
+
+def _check_url(url: str) -> None:
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -39,21 +60,27 @@ def check_webhook(url: str) -> None:
         )
 
 
-def notify_result(observer: Observer, url: str | None, result: SuiteResult) -> None:
-    worst = [cell for cell in result.worst_first if exit_code_of(cell.verdict)][:_MOST_CELLS]
+def notify_result(context: Context, webhook: Webhook, result: SuiteResult) -> None:
+    always = webhook.on == "always"
+    worst = result.failing(result.fail_on if always else "regression")[:_MOST_CELLS]
+    if not (always or worst):
+        return
+    link = context.settings.link_to_run(result.id)
     text = lines(
         f"Suite {result.title}, run {result.id[:8]}: {tally(result.counts)}.",
         *(f"{cell.name}: {cell.verdict}. {cell.reason}" for cell in worst),
+        link or f"trtq show {result.id[:8]}",
     )
     details = {
         "id": result.id,
+        "url": link,
         "suite": result.name,
         **result.model_dump(include={"trial", "commit", "tags"}),
         "exit_code": result.exit_code,
         "counts": result.counts,
         "cells": [cell.model_dump(mode="json", exclude={"comparison"}) for cell in worst],
     }
-    notify(observer, url, text, details)
+    notify(context.observer, webhook.url, text, details)
 
 
 def notify(observer: Observer, url: str | None, text: str, details: Json) -> None:

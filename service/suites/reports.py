@@ -73,7 +73,7 @@ def as_junit(result: SuiteResult) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name=name, id=result.id)
     for cell in result.cells:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=_xml_text(cell.name))
-        tag = _TAGS.get(exit_code_of(cell.verdict))
+        tag = _TAGS.get(cell.exit_code(result.fail_on))
         said = {"type": cell.verdict, "message": _xml_text(cell.reason)} if tag else {}
         child = ElementTree.SubElement(case, tag or "system-out", said)
         lines = [cell.reason, *cell.changed_rules, *_metrics(cell), *_explanation(cell)]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import get_args
 
 from trtq.service import dispatch
 from trtq.service.context import Context
@@ -14,9 +15,8 @@ from trtq.service.decisions.driver import advance
 from trtq.service.decisions.plan import Proposal
 from trtq.service.decisions.suite.plan import SuitePlan
 from trtq.service.decisions.suite.planning import SuiteRequest, propose
-from trtq.service.decisions.suite.result import SuiteResult
-from trtq.service.observer import Observer
-from trtq.service.suites.notifications import check_webhook, notify_result
+from trtq.service.decisions.suite.result import FailOn, SuiteResult
+from trtq.service.suites.notifications import Webhook, notify_result
 from trtq.service.suites.reports import as_junit, as_markdown
 from trtq.service.waiting import WaitTimeout, follow
 from trtq.shared.errors import BadInput, NotFound
@@ -33,23 +33,27 @@ _RESUMES_WITHIN_SECONDS = 12 * 3600
 class Delivery:
     """How long the caller waits for a suite's result, and where the result goes."""
 
-    max_wait: float | None
-    markdown: PathLike | None
-    junit: PathLike | None
-    webhook: str | None
+    max_wait: float | None = None
+    markdown: PathLike | None = None
+    junit: PathLike | None = None
+    webhook: str | None = None
+    webhook_on: str = "always"
+    fail_on: FailOn = "undecided"
 
     def __post_init__(self) -> None:
         for path in filter(None, (self.markdown, self.junit)):
             check_writable(path)
-        if self.webhook:
-            check_webhook(self.webhook)
+        Webhook(self.webhook, self.webhook_on)
+        if self.fail_on not in get_args(FailOn):
+            raise BadInput(f"a suite cannot fail on '{self.fail_on}'.", "undecided, or regression")
 
-    def deliver(self, observer: Observer, result: SuiteResult) -> SuiteResult:
+    def deliver(self, context: Context, result: SuiteResult) -> SuiteResult:
+        result = result.model_copy(update={"fail_on": self.fail_on})
         for path, render in ((self.markdown, as_markdown), (self.junit, as_junit)):
             if path:
                 with replacing(path) as draft:
                     draft.write_text(render(result), "utf-8")
-        notify_result(observer, self.webhook, result)
+        notify_result(context, Webhook(self.webhook, self.webhook_on), result)
         return result
 
 
@@ -134,7 +138,7 @@ def finish(context: Context, run_id: str, delivery: Delivery) -> SuiteResult:
     except KeyboardInterrupt:
         context.observer.message(f"Finished rounds are kept: trtq suite resume {run_id[:8]}")
         raise
-    return delivery.deliver(context.observer, running.decision_of(context, run_id, SuiteResult))
+    return delivery.deliver(context, running.decision_of(context, run_id, SuiteResult))
 
 
 def cut_short(context: Context, run_id: str) -> int:

@@ -15,13 +15,13 @@ from trtq.service.decisions.suite.planning import SuiteRequest, propose
 from trtq.service.decisions.suite.projects import checked_project
 from trtq.service.decisions.suite.result import SuiteResult
 from trtq.service.rounds.evidence import tally
-from trtq.service.suites.notifications import notify, notify_result
+from trtq.service.suites.notifications import Webhook, notify, notify_result
 from trtq.service.suites.runs import announce, cut_short
 from trtq.shared.api.operations import Use
 from trtq.shared.errors import BadInput, JobFailure, NotFound, TrtqError, suggest
 from trtq.shared.files import PathLike
 from trtq.shared.model.suites import Schedule
-from trtq.shared.text import printable, redact
+from trtq.shared.text import lines, printable, redact
 
 _HINT = 'minute hour day month weekday, such as "0 2 * * *" for 02:00 every day'
 _NICKNAMES = {
@@ -67,14 +67,14 @@ def remove(context: Context, name: str) -> None:
         raise NotFound(f"there is no schedule '{name}'.{near}", "trtq schedule list")
 
 
-def tick(context: Context, webhook: str | None) -> list[str]:
+def tick(context: Context, webhook: Webhook) -> list[str]:
     """Reports the runs that have ended, and starts those that are due. Returns the new runs' ids."""
     schedules = context.store.schedules
     due = schedules.due()
     for schedule in schedules.unreported():
         run_id = schedule.last_run_id
         assert run_id
-        if schedule in due:
+        if any(each.last_run_id == run_id for each in due):
             cut_short(context, run_id)  # A run has until its next turn.
         if not context.store.records.activity(run_id).ended:
             if context.foreground:
@@ -86,7 +86,7 @@ def tick(context: Context, webhook: str | None) -> list[str]:
     return [run_id for run_id in started if run_id]
 
 
-def _take_turn(context: Context, schedule: Schedule, webhook: str | None) -> str | None:
+def _take_turn(context: Context, schedule: Schedule, webhook: Webhook) -> str | None:
     """The turn is claimed in the transaction that saves its run, so a kill cannot lose it."""
     schedules = context.store.schedules
     # Turns that passed with no scheduler running make one run, not one each.
@@ -117,19 +117,20 @@ def _propose(context: Context, schedule: Schedule) -> Proposal:
         return propose(context, SuiteRequest(file, rebuild=schedule.rebuild))
 
 
-def _report(context: Context, schedule: Schedule, run_id: str, webhook: str | None) -> None:
+def _report(context: Context, schedule: Schedule, run_id: str, webhook: Webhook) -> None:
     try:
         result = decision_of(context, run_id, SuiteResult)
     except JobFailure as error:
-        _tell(context, webhook, f"Suite {schedule.name}: {error.message}", error)
+        link = context.settings.link_to_run(run_id) or f"trtq show {run_id[:8]}"
+        _tell(context, webhook, lines(f"Suite {schedule.name}: {error.message}", link), error)
         return
     context.observer.message(f"Suite {result.name}, run {result.id[:8]}: {tally(result.counts)}.")
-    notify_result(context.observer, webhook, result)
+    notify_result(context, webhook, result)
 
 
-def _tell(context: Context, webhook: str | None, text: str, error: TrtqError) -> None:
+def _tell(context: Context, webhook: Webhook, text: str, error: TrtqError) -> None:
     context.observer.message(text)
-    notify(context.observer, webhook, text, {"exit_code": error.exit_code})
+    notify(context.observer, webhook.url, text, {"exit_code": error.exit_code})
 
 
 def next_due(expression: str, timezone: str, after: datetime) -> datetime:

@@ -94,3 +94,18 @@ class Schedule(Value):
     project: str | None = None
     files: dict[str, str] | None = None
     """If it was added through a server, the hashes of the suite and of all that it names, by path."""
+    overdue_seconds: float = 0
+    """How long it has been due. It is 0 until a running scheduler would surely have started it."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why its last turn has no run."""
+        if self.overdue_seconds:
+            return f"it is overdue since {self.next_at:%Y-%m-%d %H:%M} UTC, and no scheduler has started it."
+        return self.last_error
+
+    @property
+    def hint(self) -> str:
+        if self.overdue_seconds:
+            return "trtq up, or keep trtq schedule run running"
+        return "fix that, and add the schedule again"

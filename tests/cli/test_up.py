@@ -5,7 +5,7 @@ from urllib.request import HTTPCookieProcessor, Request, build_opener, urlopen
 
 import pytest
 
-from support.processes import is_alive, missing
+from support.processes import is_alive, missing, wait_until
 from trtq.client import Client
 
 
@@ -39,6 +39,13 @@ def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
                 urlopen(address)
             assert urlopen(Request(address, headers={"Authorization": "Bearer set=later"})).read()
             assert services["dashboard again"]["pid"] in {service.pid for service in client.up()}
+            (file := tmp_path / "nightly.toml").write_text(f"models = ['{cases / 'linear.onnx'}']")
+            schedule = client.add_schedule(file, "0 2 1 1 *")
+            past = schedule.next_at.replace(year=2020)
+            client.context.store.schedules.put(schedule.model_copy(update={"next_at": past}))
+            night = wait_until(lambda: client.schedules()[0].last_run_id, "the scheduled run")
+            assert client.settings.link_to_run(night) == f"{address}runs/{night}"
+            client.cancel(night)
             assert list((home / "up").glob("appendonly*"))
             assert stat.S_IMODE(home.stat().st_mode) == 0o700
             assert {finding.status for finding in client.doctor()} == {"ok", "warning"}

@@ -96,7 +96,7 @@ def test_the_workflow_runs_a_night_and_a_pull_request_with_a_token_alone(trtq, c
     assert night.returncode == 4, night.stderr  # There is no baseline yet.
     assert len(trtq.json("baseline", "list")) == 1
     trial = run("Judge the pull request")
-    assert trial.returncode in (0, 3, 4), trial.stderr  # Whatever a busy CPU makes of it.
+    assert trial.returncode in (0, 3), trial.stderr  # Whatever a busy CPU makes of it.
     assert "bbbbbbb" in Path("report.md").read_text() and Path("report.xml").exists()
     known["vars.TRTQ_SERVER_URL"] = ""
     assert run("Check the settings").returncode != 0

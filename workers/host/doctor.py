@@ -17,6 +17,7 @@ from trtq.shared.errors import Exit, TrtqError
 from trtq.shared.model.compatibility import refuses_gpu
 from trtq.shared.model.results import Worker
 from trtq.shared.model.routing import Gpu
+from trtq.shared.model.suites import Schedule
 from trtq.shared.settings import Settings
 from trtq.shared.text import lines, shown
 from trtq.shared.units import format_size
@@ -71,11 +72,15 @@ def examine(settings: Settings, open_store: Callable[[], Store]) -> Iterator[Fin
         if not find_redis():
             hint = "apt-get install redis-server"
             yield _warning("redis-server", "not on PATH; only trtq up needs it", hint)
+    if database.status == "ok":
+        yield from map(_examine_schedule, open_store().schedules.list())
     yield from _examine_host(settings)
 
 
 def examine_server(
-    greet: Callable[[], str], workers: Callable[[], Sequence[Worker]]
+    greet: Callable[[], str],
+    workers: Callable[[], Sequence[Worker]],
+    schedules: Callable[[], Sequence[Schedule]],
 ) -> Iterator[Finding]:
     """For a client of `trtq serve`, which needs nothing else. `greet` says who the server takes it for."""
     yield _ok("trtq", f"{VERSION} on Python {sys.version.split()[0]}")
@@ -83,6 +88,14 @@ def examine_server(
     if server.status == "ok":
         hint = "start one, unless the server has no broker, and so runs the jobs itself"
         yield from _examine_workers(workers(), hint)
+        yield from map(_examine_schedule, schedules())
+
+
+def _examine_schedule(schedule: Schedule) -> Finding:
+    if schedule.problem:
+        detail = f"{schedule.name} did not start: {schedule.problem}"
+        return _warning("schedule", detail, schedule.hint)
+    return _ok("schedule", f"{schedule.name} is next due at {schedule.next_at:%Y-%m-%d %H:%M} UTC")
 
 
 def _examine_workers(workers: Sequence[Worker], how_to_start_one: str) -> Iterator[Finding]:

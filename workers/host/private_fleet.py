@@ -1,4 +1,4 @@
-"""`trtq up` and `trtq down`: a Redis and one worker per GPU, for this user alone."""
+"""`trtq up` and `trtq down`: a Redis, one worker per GPU and a scheduler, for this user alone."""
 
 import json
 import os
@@ -77,8 +77,8 @@ class PrivateFleet:
                 draft.write_text(json.dumps([service.to_json() for service in services.values()]))
         return services[name]
 
-    def up(self, store: Store, dashboard: Sequence[str] | None) -> list[Service]:
-        """`dashboard` is the command that serves it, which is given the port as a last argument."""
+    def up(self, store: Store, service: Sequence[str], dashboard: bool) -> list[Service]:
+        """`service` is the command that runs the `scheduler`, or the `dashboard PORT`."""
         if self._settings.broker_url and not self._settings.private_broker:
             raise BadInput(
                 "a broker is already configured.", "trtq worker, or unset TRTQ_BROKER_URL"
@@ -101,10 +101,13 @@ class PrivateFleet:
                 self._start(offer.name, [*worker, offer.gpu.uuid if offer.gpu else "none"], env)
                 for offer in local_offers(self._settings.home)
             ]
+            self._start("scheduler", [*service, "scheduler"], env)
             if dashboard:
                 port = _free_port()
                 address = f"http://127.0.0.1:{port}/"
-                _await(self._start("dashboard", [*dashboard, str(port)], env, address), _listens)
+                served = self._start("dashboard", [*service, "dashboard", str(port)], env, address)
+                _await(served, _listens)
+                (self._folder / "dashboard-url").write_text(served.url or "")
             for each in workers:
                 _await(each, lambda service: _has_registered(service, store))
         return list(self.services().values())
@@ -138,8 +141,8 @@ class PrivateFleet:
             _stop(workers, signal.SIGKILL if now else signal.SIGTERM, say)
             left = [service for service in services.values() if service.running]
             _stop(left, signal.SIGTERM, say)
-            (self._folder / "broker-url").unlink(missing_ok=True)
-            self._register.unlink(missing_ok=True)
+            for name in ("broker-url", "dashboard-url", self._register.name):
+                (self._folder / name).unlink(missing_ok=True)
         return list(services.values())
 
 

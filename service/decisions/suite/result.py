@@ -11,6 +11,7 @@ from trtq.shared.values import Value
 Basis = Literal["interleaved", "same_engines", "stored"]
 """What a cell's times were held against: rounds that were measured in turn with its own, the
 stored times of the very engines that it measured, or other stored times."""
+FailOn = Literal["undecided", "regression"]
 _WORST_FIRST: tuple[CellVerdict, ...] = (
     "broken", "slower", "incomparable", "inconclusive", "missing", "skipped", "unverified", "new",
     "faster", "same",
@@ -40,6 +41,14 @@ class CellResult(Value):
     changed_rules: tuple[str, ...] = ()
     """Each rule of the baseline's that a trial changes, and the value that it was held to."""
 
+    def exit_code(self, fail_on: FailOn) -> Exit:
+        """`regression` excuses a cell that ran whole and right, and lacks only a verdict on its time."""
+        timed = (
+            self.comparison and self.change is not None and not self.comparison.unchecked_outputs
+        )
+        excused = self.verdict == "new" or (self.verdict == "inconclusive" and timed)
+        return Exit.OK if excused and fail_on == "regression" else exit_code_of(self.verdict)
+
 
 class SuiteResult(Decision):
     kind: Literal["suite"] = "suite"
@@ -55,6 +64,8 @@ class SuiteResult(Decision):
     commit: str | None = None
     tags: dict[str, str] = {}
     notes: tuple[str, ...] = ()
+    fail_on: FailOn = "undecided"
+    """As the caller that waited for it asked. What is stored does not depend on that."""
 
     @property
     def title(self) -> str:
@@ -72,6 +83,11 @@ class SuiteResult(Decision):
     def worst_first(self) -> list[CellResult]:
         return sorted(self.cells, key=lambda cell: _WORST_FIRST.index(cell.verdict))
 
+    def failing(self, fail_on: FailOn) -> list[CellResult]:
+        return [cell for cell in self.worst_first if cell.exit_code(fail_on)]
+
     @property
     def exit_code(self) -> Exit:
-        return exit_code_of(*self.counts)
+        """A run that compared nothing never passes."""
+        passes = any(cell.comparison for cell in self.cells) and not self.failing(self.fail_on)
+        return Exit.OK if passes else exit_code_of(*self.counts)

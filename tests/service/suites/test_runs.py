@@ -1,11 +1,14 @@
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import cycle
 from xml.etree import ElementTree
 
 import pytest
 
 from trtq.client import BadInput
+from trtq.service.suites.history import open_alarm
 
 ONE, TWO = "convnet / batch=1", "convnet / batch=2"
 
@@ -174,6 +177,53 @@ def test_webhook_gets_the_result_and_its_url_is_never_printed_or_stored(
     ]
     assert replay.messages[-1] == "The webhook was not delivered: it answered HTTP 500."
     assert not any(b"s3cret" in file.read_bytes() for file in home.rglob("*") if file.is_file())
+
+
+def noisy(more=None):
+    """Rounds that are 25% faster or slower, in turns that no cell's rounds fall in step with."""
+    factors = cycle([0.8, 0.8, 1.25, 1.25])
+    return lambda spec, version: (
+        {"factor": next(factors) if spec.kind != "build" else 1} | (more or {})
+    )
+
+
+@pytest.mark.parametrize(
+    ("plot", "verdict", "code"),
+    [
+        ({}, "inconclusive", 0),
+        ({"outputs": 2}, "broken", 3),
+        ({"fails": "crash"}, "broken", 3),
+        ({"fails": "worker_lost"}, "missing", 4),
+        ({"verified": None}, "unverified", 4),
+        ({"throttled": True}, "inconclusive", 4),
+    ],
+)
+def test_regressions_only_excuses_noise_and_nothing_that_went_unchecked(
+    replay, suite, webhook, plot, verdict, code
+):
+    client, file = replay.client, suite("rounds = 3")
+    client.context.settings = replace(client.settings, dashboard_url="https://trtq.example/")
+    only = {"fail_on": "regression", "webhook": webhook.url, "webhook_on": "regression"}
+    assert (client.run_suite(file, **only).exit_code, webhook.posts) == (4, [])
+    replay.script = noisy(plot)
+    result = client.run_suite(file, trial=True, junit="report.xml", **only)
+    assert (result.counts, result.exit_code) == ({verdict: 2}, code)
+    root = ElementTree.parse("report.xml").getroot()
+    assert int(root.get("failures")) + int(root.get("errors")) == 2 * bool(code)
+    link = f"https://trtq.example/runs/{result.id}"
+    posted = [(post["url"], post["text"].splitlines()[-1]) for post in webhook.posts]
+    assert posted == [(link, link)] * bool(code)
+    assert client.resume_suite(result.id).exit_code == (code or 4)
+
+
+def test_history_is_not_broken_once_the_outputs_are_right_again(replay, suite):
+    client, file = replay.client, suite("rounds = 3")
+    alarms = []
+    for script in (replay.script, noisy({"outputs": 2}), noisy({"verified": None}), noisy()):
+        replay.script = script
+        client.run_suite(file)
+        alarms.append(getattr(open_alarm(client.history("batch=1")), "verdict", None))
+    assert alarms == [None, "broken", "broken", "inconclusive"]
 
 
 def test_scheduled_run_is_reported_once_when_it_ends(replay, suite, webhook, make_due):

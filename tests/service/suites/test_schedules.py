@@ -1,3 +1,4 @@
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -7,6 +8,7 @@ import pytest
 from trtq.client import BadInput
 from trtq.service.suites.schedules import next_due
 from trtq.storage.schedules import Schedules
+from trtq.web.app import create_app
 
 
 def at(text):
@@ -87,3 +89,23 @@ def test_report_of_a_scheduler_that_died_while_sending_it_is_sent_by_the_next(
     for _ in range(2):
         client.run_due_schedules()
     assert replay.messages.count(f"Suite nightly, run {run_id[:8]}: 2 new.") == 1
+
+
+def test_overdue_schedule_shows_in_doctor_at_home_and_in_the_metrics_until_it_runs(
+    replay, suite, make_due, monkeypatch
+):
+    monkeypatch.setattr("trtq.workers.host.doctor._examine_host", lambda settings: ())
+    client, site = replay.client, create_app(replay.client.context, open=True).test_client()
+
+    def alarms():
+        [finding] = [each for each in client.doctor() if each.name == "schedule"]
+        late = re.search(r'overdue_seconds{schedule="nightly"} (.*)', site.get("/metrics").text)
+        said = "overdue since 2020-01-01 00:00 UTC"
+        return finding.status, said in site.get("/").text, float(late[1]) > 5 * 365 * 86400
+
+    schedule = client.add_schedule(suite(), "0 2 1 1 *")
+    assert alarms() == ("ok", False, False)
+    make_due(client, schedule)
+    assert alarms() == ("warning", True, True)
+    client.run_due_schedules()
+    assert alarms() == ("ok", False, False)
