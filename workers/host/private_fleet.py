@@ -101,7 +101,6 @@ class PrivateFleet:
                 self._start(offer.name, [*worker, offer.gpu.uuid if offer.gpu else "none"], env)
                 for offer in local_offers(self._settings.home)
             ]
-            self._start("scheduler", [*service, "scheduler"], env)
             if dashboard:
                 port = _free_port()
                 address = f"http://127.0.0.1:{port}/"
@@ -109,7 +108,9 @@ class PrivateFleet:
                 _await(served, _listens)
                 (self._folder / "dashboard-url").write_text(served.url or "")
             for each in workers:
-                _await(each, lambda service: _has_registered(service, store))
+                _await(each, lambda started: _has_registered(started, store))
+            # Last, since a suite that is due is planned for the workers that are live.
+            self._start("scheduler", [*service, "scheduler"], env)
         return list(self.services().values())
 
     def stop_dashboard_unless(self, variable: str, value: str) -> bool:
