@@ -45,24 +45,26 @@ class Baselines(Queries):
         found = self._all(query.order_by(col(PointRow.suite), col(PointRow.cell)))
         return [HistoryPoint.model_validate(point) for point in found]
 
-    def latest_run(self, suite: str | None = None, trial: bool | None = None) -> str | None:
+    def latest_run(
+        self, kind: str, suite: str | None = None, trial: bool | None = None
+    ) -> str | None:
         """The newest run of a suite, or of any. `trial` narrows that to trials, or to the others."""
-        query = select(RunRow.id).where(RunRow.kind == "suite")
+        query = select(RunRow.id).where(RunRow.kind == kind)
         if suite is not None:
             query = query.where(RunRow.name == suite)
         if trial is not None:
             query = query.where(RunRow.trial == trial)
         return self._first(query.order_by(col(RunRow.seq).desc()))
 
-    def project(self, suite: str) -> str | None:
+    def project(self, kind: str, suite: str) -> str | None:
         """The project that the suite's runs record, trials aside."""
         project = col(RunRow.request)["project"].as_string()
-        query = select(project).filter_by(kind="suite", name=suite, trial=False)
+        query = select(project).filter_by(kind=kind, name=suite, trial=False)
         return self._first(query.where(project.is_not(None)).order_by(col(RunRow.seq).desc()))
 
-    def owner(self, suite: str) -> str | None:
+    def owner(self, kind: str, suite: str) -> str | None:
         """Who started its first run that was not a trial."""
-        query = select(RunRow.submitter).filter_by(kind="suite", name=suite, trial=False)
+        query = select(RunRow.submitter).filter_by(kind=kind, name=suite, trial=False)
         return self._first(query.order_by(col(RunRow.seq)))
 
 

@@ -90,10 +90,11 @@ class Listings(Queries):
         query = query.where(job_id.in_(select(JOBS.c.id).where(JOBS.c.run_id == run_id)))
         return self._rows(query.order_by(RUNS.c.seq.desc()).limit(PAGE))
 
-    def nights(self) -> list[Night]:
+    def nights(self, kind: str) -> list[Night]:
+        """`kind` is one of the registry's."""
         nights = []
-        for suite in self._distinct("runs", "name", "kind = 'suite' AND trial = false"):
-            runs = self._rows(_newest_runs(suite))
+        for suite in self._distinct("runs", "name", f"kind = '{kind}' AND trial = false"):
+            runs = self._rows(_newest_runs(kind, suite))
             run = next((each for each in runs if each.status not in LIVE), runs[0])
             stored = self._all(select(col(PointRow.point)).filter_by(run_id=run.id))
             points = [HistoryPoint.model_validate(point) for point in stored]
@@ -222,8 +223,8 @@ def _holds(word: str, texts: Sequence[Any], ids: Sequence[Any]) -> Any:
     return or_(found, *(id.startswith(word.lower()) for id in ids if is_id))
 
 
-def _newest_runs(suite: str) -> Any:
-    own = RUNS.c.kind == "suite", RUNS.c.trial == false(), RUNS.c.name.between(suite, suite)
+def _newest_runs(kind: str, suite: str) -> Any:
+    own = RUNS.c.kind == kind, RUNS.c.trial == false(), RUNS.c.name.between(suite, suite)
     newest = _RUNS.where(*own).order_by(RUNS.c.name.desc(), RUNS.c.seq.desc())
     last = newest.limit(_UNENDED + 1).subquery()
     states = (

@@ -135,7 +135,10 @@ class Pages:
         since = now - _NEWS_DAYS * 86400
         regressions = lists.lately(_REGRESSIONS, _NO_NEWS, since, _MOST_NEWS)
         failures = lists.lately(["failed"], _NO_NEWS, since, _MOST_NEWS)
-        nights = sorted(lists.nights(), key=_worst_first)
+        nightly = (kind for kind, entry in ENTRIES.items() if entry.is_nightly)
+        nights = sorted(
+            (night for kind in nightly for night in lists.nights(kind)), key=_worst_first
+        )
         # Each with the number of its run's jobs that wait in the same way.
         live = [(job, 1) for job in holdups.running]
         live += [(job, job.jobs) for job in store.overview.waiting()]

@@ -45,6 +45,8 @@ class DecisionEntry(Generic[Result]):
     """Those of its jobs that fail are its findings, and nothing to retry or to examine."""
     is_news = True
     """The home page lists its failures and regressions."""
+    is_nightly = False
+    """The home page has a row for the latest run of each name."""
     shows_partial_decision = False
     """A cancelled run reads with what its finished jobs show."""
     screening_rounds = 0

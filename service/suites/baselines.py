@@ -32,7 +32,7 @@ def set_baseline(context: Context, name: str, id: str, note: str) -> Baseline:
             f"'{name}' cannot name a baseline.", "letters, digits, '.', '-' and '_', such as v1.4"
         )
     baselines = context.store.baselines
-    if baselines.latest_run(name):
+    if baselines.latest_run(SuitePlan.kind, name):
         raise BadInput(
             f"'{name}' is a suite.", f"trtq baseline promote {shlex.quote(id)}, or another name"
         )
@@ -97,11 +97,13 @@ def _run_to_promote(context: Context, id: str) -> str:
     """Finds the run. A trial is promoted only by its own id, since it may be anybody's change."""
     baselines = context.store.baselines
     if id != "last":
-        return baselines.latest_run(printable(id), trial=False) or suite_run_id(context.store, id)
+        return baselines.latest_run(SuitePlan.kind, printable(id), trial=False) or suite_run_id(
+            context.store, id
+        )
     newest = suite_run_id(context.store, id)
     if len(suites := sorted({point.suite for point in baselines.latest_points()})) > 1:
         raise BadInput(f"there are several suites: {quoted(suites)}.", "trtq baseline promote NAME")
-    if run_id := baselines.latest_run(trial=False):
+    if run_id := baselines.latest_run(SuitePlan.kind, trial=False):
         if run_id != newest:
             context.observer.message(f"Passing over run {newest[:8]}, which was a trial.")
         return run_id

@@ -106,7 +106,7 @@ def _queue_what_is_left(context: Context, run_id: str) -> None:
 
 def _interrupted(context: Context, proposal: Proposal) -> str | None:
     store, new = context.store, proposal.run
-    run_id = store.baselines.latest_run(new.name, new.trial)
+    run_id = store.baselines.latest_run(SuitePlan.kind, new.name, new.trial)
     if not (run_id and (stored := store.plans.get(run_id))) or stored.state == "decided":
         return None
     last = store.records.run(run_id)
@@ -118,7 +118,7 @@ def _interrupted(context: Context, proposal: Proposal) -> str | None:
 def suite_run_id(store: Store, id: str) -> str:
     """`last` is the newest run of any suite."""
     if id == "last":
-        if run_id := store.baselines.latest_run():
+        if run_id := store.baselines.latest_run(SuitePlan.kind):
             return run_id
         raise NotFound("no suite has run yet.", "trtq suite run FILE")
     found = store.records.run(store.records.find(id).run_id)

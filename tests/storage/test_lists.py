@@ -126,5 +126,5 @@ def test_released_results_enter_the_matrix_and_its_suite_has_a_last_night(settin
         entries = [matrix.history(rounds[0].entry, 999) for rounds in matrix.newest().entries]
         timed = {row.id for runs in entries for cell in runs for row in cell if row.median_ms}
         assert timed == {job.id for job in measured} != set()
-        nights = {night.run.name: night for night in Listings(database).nights()}
+        nights = {night.run.name: night for night in Listings(database).nights("suite")}
         assert [point.verdict for point in nights["nightly"].points] == ["new"]

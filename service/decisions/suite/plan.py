@@ -219,7 +219,7 @@ def _point(run: Run, cell: CellEvidence, result: CellResult) -> HistoryPoint:
 class SuiteEntry(DecisionEntry[SuiteResult]):
     plan, result = SuitePlan, SuiteResult
     shows_partial_decision = True
-    is_news = False  # Each suite has a row of its own.
+    is_news, is_nightly = False, True
 
     def jobs_of(self, run: Run, result: SuiteResult) -> Sequence[Job]:
         regressed = [c.comparison for c in result.cells if c.verdict in ("slower", "broken")]

@@ -94,7 +94,7 @@ def _proposal(context: Context, asked: SuiteRequest, suite: Suite, options: Opti
     waves = first_waves(wanted)
     cells = (by_name | {each.cell.name: each.cell for each in waves}).values()
     notes = dict.fromkeys(f"{w.request.name}: {note}" for w in waves for note in w.request.notes)
-    owner = context.store.baselines.owner(suite.name)
+    owner = context.store.baselines.owner(SuitePlan.kind, suite.name)
     plan = SuitePlan(
         cells=tuple(cells),
         suite=suite.name,

@@ -4,6 +4,7 @@ import json
 
 from trtq.service.context import Context
 from trtq.service.decisions.suite.file import Suite
+from trtq.service.decisions.suite.plan import SuitePlan
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, project_of
 
@@ -15,7 +16,7 @@ def checked_project(context: Context, suite: Suite, file: PathLike) -> str | Non
     """
     ours = suite.project or (None if context.received else project_of(file))
     baselines = context.store.baselines
-    if ours and (theirs := baselines.project(suite.name)):
+    if ours and (theirs := baselines.project(SuitePlan.kind, suite.name)):
         if ours != theirs:
             raise BadInput(
                 f"the suite '{suite.name}' belongs to the project '{theirs}', and '{file}' is in "
