@@ -52,13 +52,15 @@ def detach(context: Context, run_id: str) -> None:
     """Leaves the run to the workers, or with no broker to a background process."""
     if context.foreground:
         context.local.detach(run_id)
-    else:
-        for warning in why_stranded(context, run_id):
-            context.observer.message(warning)
+    for warning in why_stranded(context, run_id):
+        context.observer.message(warning)
 
 
 def why_stranded(context: Context, run_id: str) -> list[str]:
     """A warning for each route of a run's waiting jobs that no live worker admits."""
     routes, fleet = map(parse_route, context.store.records.waiting_routes(run_id)), context.fleet()
-    stranded = (route for route in routes if not any(map(route.admits, fleet.live)))
+    able = list(fleet.live)
+    if fleet.foreground:  # The store may be a fleet's, whose workers need no message to find a job.
+        able += [worker for worker in context.store.fleet.workers() if worker.live]
+    stranded = (route for route in routes if not any(map(route.admits, able)))
     return [fleet.lacks(route, "Queued, but ") for route in stranded]

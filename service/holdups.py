@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from trtq.service.context import Context
 from trtq.shared.errors import BadInput, TrtqError, Unreachable
+from trtq.shared.model.routing import Route
 from trtq.storage.database import AnyRow
 from trtq.storage.leases import parse_route
 
@@ -62,20 +63,23 @@ class Holdups:
             return None
         if any(other.run_id == job.run_id for other in self.run_locally):
             return _LOCAL
-        if self.live_workers or not self._context.foreground:
-            needs = f"It needs: {route.describe()}. Start such a worker, or cancel the run."
-            return Holdup("stranded", "No live worker fits.", needs)
+        if not self._runs_here(route):
+            return Holdup("stranded", "No live worker fits.", self._cure(job))
         # A command holds no lease while it starts, nor between two jobs.
         if self._overview.idle_seconds(job.run_id) < self._context.settings.lease:
             return _LOCAL
-        return Holdup("stranded", "No worker is up, and no command is running it.", self._cure(job))
+        return Holdup("stranded", "No worker fits, and no command is running it.", self._cure(job))
+
+    def _runs_here(self, route: Route) -> bool:
+        return self._context.foreground and any(map(route.admits, self._context.local.offers()))
 
     def _cure(self, job: AnyRow) -> str:
-        if self.live_workers:
+        route = parse_route(job.route)
+        if any(map(route.admits, self.live_workers)):
             return "A live worker will take it back, and it will run again."
-        if self._context.foreground:
+        if self._runs_here(route):
             return f"trtq wait {job.run_id[:8]} runs it, and so does trtq up."
-        return "It runs again once a worker is up."
+        return f"It needs: {route.describe()}. Start such a worker, or cancel the run."
 
 
 class BrokerWatch:

@@ -77,14 +77,15 @@ def follow(
 ) -> None:
     """Waits for a run or one of its jobs. With no broker it does the work too, if `work` is set.
 
-    The observer gets the log from the position `after`.
+    It then gives up on a run that nothing has been able to take for a lease. The observer gets the
+    log from the position `after`.
     """
     if context.serving:
         raise LeftToCaller(run_id, after)
     watch, idle, observer = Watch(context, run_id), threading.Event(), context.observer
     warned: set[str] = set()
     local = work and context.foreground and not context.store.records.activity(run_id, job_id).ended
-    started = answered = time.monotonic()
+    started = answered = could_move = time.monotonic()
     try:
         with context.local.working_on(run_id, idle) if local else nullcontext() as check:
             while True:
@@ -97,6 +98,13 @@ def follow(
                     after = found.lines[-1].seq if found.lines else after
                     watch.stand_in(context, found.activity)
                     answered = now
+                    if not (local and found.warnings):
+                        could_move = now
+                    elif now - could_move > context.settings.lease:
+                        raise WaitTimeout(
+                            f"run {run_id[:8]} stays queued, since this machine cannot run it.",
+                            f"start a worker that can, or trtq cancel {run_id[:8]}",
+                        )
                 except Unreachable as error:
                     if isinstance(error, SchemaMismatch) or now - answered > _OUTAGE_SECONDS:
                         raise

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from trtq.service.context import Context
-from trtq.service.waiting import follow
+from trtq.service.waiting import WaitTimeout, follow
 from trtq.shared.files import private_folder
 from trtq.shared.model.routing import Offer
 from trtq.shared.settings import Settings
@@ -133,7 +133,8 @@ def _work_in_background(run_id: str) -> None:
     context = Context(Settings.load(), local_workers=Foreground)
     path = _lock_file(context.settings.home, run_id)
     with closing(context), FileLock(path):
-        follow(context, run_id)
+        with suppress(WaitTimeout):
+            follow(context, run_id)
         path.unlink(missing_ok=True)
 
 

@@ -50,7 +50,9 @@ def places(request: Request, fleet: FleetView, patient: bool = False) -> list[Pl
     """One place, or one for each value of --each. A `patient` run may wait for workers to come."""
     route, each = request.route, request.spec.options.each
     measures = route.tensorrt and "benchmark" in request.steps
-    others_may_come = not fleet.this_machine_only and (patient or not fleet.live)
+    # A worker can join `trtq up` too, but a run waits for one only if it would else be refused.
+    runs_here = fleet.this_machine_only and any(map(route.admits, fleet.registered))
+    others_may_come = not (fleet.foreground or runs_here) and (patient or not fleet.live)
     has_gpu = others_may_come or any(offer.gpu for offer in fleet.registered)
     if request.steps == ("benchmark",) and measures and not has_gpu:
         return [_place(request, "", route, no_gpu=True)]

@@ -47,7 +47,7 @@ def shared_places(context: Context, requests: Sequence[Request], patient: bool) 
     why = f"no live worker has {describe_needs(routes)}" if fleet.live else "no worker is live"
     lacking = f"the sides must share one GPU, and {why}."
     has = lines("The fleet has:", describe_fleet(fleet.live))
-    if fleet.this_machine_only or not patient:
+    if fleet.foreground or not patient:
         raise BadInput(
             lines(lacking, has),
             "start such a worker, or trtq submit --rounds 10 each side and compare the two runs",

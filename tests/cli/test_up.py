@@ -6,7 +6,7 @@ from urllib.request import HTTPCookieProcessor, Request, build_opener, urlopen
 import pytest
 
 from support.processes import is_alive, missing
-from trtq.client import Client
+from trtq.client import BadInput, Client
 
 
 def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
@@ -24,6 +24,12 @@ def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
                 "succeeded",
                 "skipped",
             )
+            with pytest.raises(BadInput, match="this machine cannot take this job"):
+                client.submit(cases / "linear.onnx", on="gpu=H100")
+            for on, state in ({"gpu": "H100"}, "queued"), ({}, "skipped"):
+                run = client.submit(cases / "linear.onnx", on=on, detach=True)
+                assert run.jobs[1].status == state
+                client.cancel(run.id)
             assert urlopen(services["dashboard"]["url"] + "healthz").status == 200
             with pytest.raises(HTTPError, match="401"):
                 urlopen(services["dashboard"]["url"] + "engines/last")

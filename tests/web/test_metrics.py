@@ -61,4 +61,4 @@ def test_health_and_pages_report_a_database_that_fails(site, store):
     assert site.get("/healthz").status_code == 503
     page = site.get("/runs")
     assert page.status_code == 503
-    assert "The store does not answer" in page.text
+    assert "A server does not answer" in page.text

@@ -230,9 +230,9 @@ def test_suite_lists_its_worst_cell_first_and_links_to_its_comparison(site, clie
     assert "slower +12.5%" in text_of(site, first)
 
 
-def test_a_command_that_runs_its_own_jobs_is_not_stranded_until_it_has_gone(site, store):
+def test_a_command_that_runs_its_own_jobs_is_not_stranded_until_it_has_gone(site, client, store):
     """As after `trtq up` and `trtq down`, which leave an offline worker of this machine's name."""
-    store.fleet.register(own := seeding.offer(), 1)
+    store.fleet.register(own := client.context.local.offers()[0], 1)
     store.fleet.heartbeat(own, 1, "offline")
     jobs = [NewJob(Spec(kind="build"), Route(on={"worker": own.name}), "m", 5) for _ in range(2)]
     store.queue.add(run := NewRun("build", "m", "me", {}), jobs)
