@@ -19,6 +19,8 @@ from trtq.shared.model.protocol import Clearance, Event, Task, TextEvent, Turn, 
 from trtq.shared.model.results import Error
 from trtq.shared.model.routing import Gpu, Offer, Route, Toolchain
 from trtq.shared.text import printable, redact
+from trtq.workers.host.gpus import refuse_mps
+from trtq.workers.host.memory_guard import RUNNER_MODULE, MemoryGuard
 from trtq.workers.host.toolchains import find_toolchains
 
 _TICK = 0.05
@@ -57,6 +59,8 @@ def installation_for(route: Route, offer: Offer, home: Path) -> Installation:
 
 
 def runner_environment(installation: Installation, gpu: Gpu | None) -> dict[str, str]:
+    if gpu:
+        refuse_mps()
     environment = {
         name: value
         for name, value in os.environ.items()
@@ -80,16 +84,17 @@ def runner_environment(installation: Installation, gpu: Gpu | None) -> dict[str,
 class Runner:
     def __init__(self, installation: Installation, gpu: Gpu | None) -> None:
         self.on_gpu = gpu is not None
+        environment = runner_environment(installation, gpu)
         events, writer = os.pipe()
         arguments = [str(os.getpid()), str(writer), installation.package, "gpu" if gpu else "cpu"]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "trtq.workers.runner", *arguments],
+            [sys.executable, "-P", "-m", RUNNER_MODULE, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
             pass_fds=[writer],
-            env=runner_environment(installation, gpu),
+            env=environment,
             start_new_session=True,
         )
         os.close(writer)
@@ -117,7 +122,9 @@ class Runner:
 
     def events(self, tick: Callable[[], None]) -> Iterator[Event]:
         """Yields events until the runner dies. `tick` is called often, and may raise."""
+        guard = MemoryGuard()
         while self._selector.get_map():
+            guard.check()
             tick()
             # In this order: only a poll after the exit shows that nothing is left to read.
             exited = not self.alive
@@ -156,7 +163,10 @@ class Runner:
             kind, hint = "timeout", "a longer --timeout"
             message = f"the job passed its time limit of {timeout:g} s{where}."
         elif name == "SIGKILL":
-            kind, hint = "out_of_memory", "a smaller model or shapes, or a host with more memory"
+            kind, hint = (
+                "out_of_memory",
+                "a smaller model or shapes, or a host or container with more memory",
+            )
             message = f"the runner was killed (SIGKILL){where}, most likely for lack of memory."
         else:
             kind = "crashed"

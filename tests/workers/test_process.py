@@ -1,10 +1,16 @@
 import selectors
 from contextlib import closing
 
+import pytest
+
+from support.fleet_stores import RTX
 from support.processes import wait_until
+from support.seeding import offer
+from trtq.shared.errors import JobFailure
 from trtq.shared.model.protocol import Task
 from trtq.shared.model.specs import Spec
-from trtq.workers.process import ON_CPU, Runners
+from trtq.workers.host.probes import gpu_problem
+from trtq.workers.process import ON_CPU, Installation, Runners, runner_environment
 
 
 def test_report_sent_between_a_quiet_poll_and_the_exit_is_read(tmp_path, monkeypatch):
@@ -20,3 +26,15 @@ def test_report_sent_between_a_quiet_poll_and_the_exit_is_read(tmp_path, monkeyp
         events = [event.event for event in runner.events(lambda: None)]
         runner.stop()
     assert events.count("report") == 1
+
+
+def test_under_mps_no_runner_opens_the_gpu_and_the_worker_says_why(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_MPS_PIPE_DIRECTORY", str(tmp_path))
+    gpu, installation = offer().gpu, Installation(RTX)
+    assert runner_environment(installation, gpu)["CUDA_VISIBLE_DEVICES"] == gpu.uuid
+    (tmp_path / "control").touch()
+    with closing(Runners(gpu)) as runners:
+        with pytest.raises(JobFailure, match="CUDA would use MPS"):
+            runners.start(installation)
+        runners.prepare(ON_CPU)
+    assert "Try: stop MPS, or set CUDA_MPS_PIPE_DIRECTORY" in gpu_problem(gpu, installation)

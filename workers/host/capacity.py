@@ -19,7 +19,7 @@ class Ram(NamedTuple):
     free: int
 
 
-def _cgroups() -> Iterator[Path]:
+def cgroups() -> Iterator[Path]:
     """This process's control group and those above it. psutil sees none of their limits."""
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
@@ -33,9 +33,15 @@ def _numbers(path: Path) -> dict[str, int]:
     return {name: int(value) for name, value, *_ in rows}
 
 
+def bytes_held(group: Path) -> int:
+    """The memory that the kernel cannot take back from a control group, as it can cached files."""
+    used = _numbers(group / "memory.stat")
+    return used["anon"] + used.get("shmem", 0)
+
+
 def cores() -> int:
     count = len(os.sched_getaffinity(0))
-    for group in _cgroups():
+    for group in cgroups():
         with suppress(OSError, ValueError):  # No limit is written as "max".
             quota, period = map(int, (group / "cpu.max").read_text().split())
             count = min(count, quota // period)
@@ -45,11 +51,11 @@ def cores() -> int:
 def ram() -> Ram:
     kib = _numbers(Path("/proc/meminfo"))
     total, free = kib["MemTotal:"] << 10, kib["MemAvailable:"] << 10
-    for group in _cgroups():
+    for group in cgroups():
         with suppress(OSError, ValueError, KeyError):
             limit = int((group / "memory.max").read_text())
             total = min(total, limit)
-            free = min(free, limit - _numbers(group / "memory.stat")["anon"])
+            free = min(free, limit - bytes_held(group))
     return Ram(total, free)
 
 

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
-from trtq.shared.errors import BadInput, TrtqError
+from trtq.shared.errors import BadInput, JobFailure, TrtqError
 from trtq.shared.model.routing import Gpu
 from trtq.shared.nvml import all_gpus
 
@@ -36,6 +37,18 @@ def missing_gpu() -> BadInput | None:
         f"{'set it to one of those UUIDs' if present else 'nvidia-smi'}; to go without a GPU, "
         f"set {_VARIABLE}= or start the worker with --gpu none",
     )
+
+
+def refuse_mps() -> None:
+    """Raises if CUDA would make a new process a client of NVIDIA's Multi-Process Service."""
+    pipe = Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"), "control")
+    if os.path.exists(pipe):  # noqa: PTH110  It never raises.
+        raise JobFailure(
+            "toolchain",
+            f"CUDA would use MPS ('{pipe}' exists), where stopping a job can hang or corrupt "
+            "other programs.",
+            "stop MPS, or set CUDA_MPS_PIPE_DIRECTORY to an empty folder to run outside it",
+        )
 
 
 def _wants_none(names: str) -> bool:

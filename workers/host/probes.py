@@ -34,15 +34,17 @@ def gpu_problem(gpu: Gpu, installation: Installation) -> str | None:
     try:
         run_probe(["gpu"], runner_environment(installation, gpu))
     except TrtqError as error:
-        return f"GPU {gpu.index} ({gpu.name}) cannot be used: {error.message}."
+        hint = f" Try: {error.hint}." if error.hint else ""
+        return f"GPU {gpu.index} ({gpu.name}) cannot be used: {error.message.rstrip('.')}.{hint}"
     return None
 
 
 def try_runtime(installation: Installation, gpu: Gpu | None) -> None:
     """Raises what keeps it from loading. With a GPU it creates a CUDA context too."""
     version = [installation.toolchain.version] if installation.toolchain else []
+    environment = runner_environment(installation, gpu)
     try:
-        run_probe([installation.package, *version], runner_environment(installation, gpu))
+        run_probe([installation.package, *version], environment)
     except TrtqError as error:
         message = f"{installation.name} does not load: {error.message}."
         raise TrtqError(message, error.hint) from None

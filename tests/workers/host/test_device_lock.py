@@ -167,7 +167,7 @@ def test_memory_that_other_programs_took_holds_back_all_but_the_first_job(new, m
 
 
 def test_default_slots_follow_the_control_groups_limits_and_the_gpus_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(capacity, "_cgroups", lambda: [tmp_path])
+    monkeypatch.setattr(capacity, "cgroups", lambda: [tmp_path])
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
     (tmp_path / "memory.stat").write_text("anon 1024\nfile 5\n")
     (tmp_path / "memory.max").write_text(str(1 << 30))

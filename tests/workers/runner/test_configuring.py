@@ -9,9 +9,11 @@ import pytest
 from support.fleet_stores import RTX
 from support.runner import build_in_runner
 from trtq.client import BadInput
+from trtq.runtime.library import Library
 from trtq.shared.formats.layer_information import all_layers, first_profile
-from trtq.shared.options import Options
+from trtq.shared.options import BUILD_GROUPS, Options
 from trtq.workers.runner.tensorrt import config
+from trtq.workers.runner.tensorrt.adapter import TensorRT
 
 
 @pytest.mark.parametrize(
@@ -119,3 +121,14 @@ def layer(name, tensor):
 def test_an_engines_layers_are_counted_once_however_many_profiles_it_has(layers, profiles, count):
     listed = all_layers({"Layers": layers})
     assert first_profile(listed, profiles) == listed[:count]
+
+
+def test_an_engine_is_loaded_on_the_dla_core_that_it_was_built_for(monkeypatch):
+    """With no DLA here, the runtime is a stand-in."""
+    monkeypatch.setattr(Library, "new_runtime", lambda *_: SimpleNamespace(DLA_core=-1))
+    adapter = TensorRT.__new__(TensorRT)
+    adapter.errors = []
+    for given, core in ({}, -1), ({"dla_core": 0}, 0), ({"dla_core": 1}, 1):
+        inherited = Options.of(given).given(*BUILD_GROUPS)
+        adapter.work = SimpleNamespace(options=Options.of(inherited))
+        assert adapter.new_runtime(False).DLA_core == core

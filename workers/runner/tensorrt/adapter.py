@@ -48,6 +48,14 @@ class TensorRT(Library):
     def new_builder(self) -> Any:
         return create(self.trt.Builder, self.logger, self.errors)
 
+    def new_runtime(self, allow_code: bool) -> Any:
+        """An engine runs on the DLA core of the runtime that loads it, whichever it was built on."""
+        runtime = super().new_runtime(allow_code)
+        if (core := self.work.options.dla_core) is not None:
+            with self.applying("dla_core"):
+                runtime.DLA_core = core
+        return runtime
+
     def refuse(self, option: str, reason: str, hint: str = "") -> JobFailure:
         return JobFailure(
             "unsupported_option",
