@@ -14,5 +14,7 @@ RUN --mount=target=/source \
 USER trtq
 WORKDIR /var/lib/trtq
 ENV TRTQ_HOME=/var/lib/trtq NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE has no such toolkit, and only mounts the driver here.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 ENTRYPOINT ["trtq"]
 CMD ["worker"]

@@ -24,6 +24,10 @@ _CAUSES = {
     "InvalidCertificate": "its certificate is not trusted (SSL_CERT_FILE names a private CA)",
     "dns error": "no such host",
 }
+_IF_REFUSED = (
+    "check the AWS_* variables, and allow s3:GetObject, s3:PutObject, s3:DeleteObject and "
+    "s3:ListBucket, without which S3 answers 403 for every new file (docs/fleet.md has the policy)"
+)
 
 
 def open_blobs(url: str) -> "Folder | Bucket":
@@ -150,14 +154,16 @@ class Bucket:
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
-        from obstore.exceptions import BaseError
+        from obstore.exceptions import BaseError, PermissionDeniedError
 
         try:
             yield
         except (BaseError, FileNotFoundError) as error:
             raise Unreachable(
                 redact(f"cannot use the artifact store {self.name}: {_reason(str(error))}."),
-                "check the server, that the bucket exists, and the AWS_* variables",
+                _IF_REFUSED
+                if isinstance(error, PermissionDeniedError)
+                else "check the server, that the bucket exists, and the AWS_* variables",
             ) from None
 
     def size(self, digest: str) -> int | None:

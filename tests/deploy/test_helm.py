@@ -28,7 +28,14 @@ EVERYTHING = {
     "imagePullSecrets": [{"name": "registry"}],
     "volumes": [{"name": "ca", "configMap": {"name": "ca"}}],
     "volumeMounts": [{"name": "ca", "mountPath": "/etc/ca"}],
-    "server": {"ingress": {"host": "trtq.example.com", "className": "nginx", "tlsSecret": "tls"}},
+    "server": {
+        "ingress": {
+            "host": "trtq.example.com",
+            "className": "nginx",
+            "tlsSecret": "tls",
+            "annotations": {"team": "ml"},
+        }
+    },
     "pools": {
         "cpu": {
             "gpu": "",
@@ -127,6 +134,11 @@ def test_the_chart_installs_and_upgrades(cluster, namespace, helm):
     assert worker["image"].endswith(":2") and worker["resources"]["limits"]["nvidia.com/gpu"] == "1"
     assert {"--gpu=0", "--drain-time=3570s"} <= set(worker["args"])
     assert pod["terminationGracePeriodSeconds"] == 3600
+    ingress = cluster.ask(
+        f"/apis/networking.k8s.io/v1/namespaces/{namespace}/ingresses/trtq-server"
+    )
+    wanted = {"team": "ml", "nginx.ingress.kubernetes.io/proxy-body-size": "0"}
+    assert wanted.items() <= ingress["metadata"]["annotations"].items()
     scaled = cluster.ask(f"/apis/keda.sh/v1alpha1/namespaces/{namespace}/scaledobjects")["items"]
     assert {s["spec"]["scaleTargetRef"]["name"]: s["spec"]["minReplicaCount"] for s in scaled} == {
         "trtq-worker-cpu": 0,

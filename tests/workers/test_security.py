@@ -95,6 +95,7 @@ def test_wrong_password_is_refused_and_not_repeated(empty_fleet, cases, variable
     ):
         client.check(cases / "linear.onnx", detach=True)
     assert SECRET not in str(caught.value)
+    assert ("s3:ListBucket" in caught.value.hint) == variable.startswith("AWS_")
 
 
 def test_message_is_json_and_holds_only_a_job_id(empty_fleet, home):

@@ -45,7 +45,10 @@ server:
     host: "" # With none, there is no Ingress.
     className: ""
     tlsSecret: ""
-    annotations: {}
+    # ingress-nginx refuses a body over 1 MB by default. Other controllers have keys of their own.
+    annotations:
+      nginx.ingress.kubernetes.io/proxy-body-size: "0"
+      nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
 
 scheduler:
   enabled: true
