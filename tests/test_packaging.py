@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 import zipfile
 from pathlib import Path
@@ -58,6 +59,28 @@ def test_the_declared_dependencies_are_enough_for_the_main_job(source, tmp_path,
         assert json.loads(run(*submit, "--no-verify"))["jobs"][0]["engine"]["bytes"] > 0
         measured = json.loads(run(*submit, "--runtime", "onnxruntime"))
         assert measured["jobs"][-1]["benchmark"]["median_ms"] > 0
+    finally:
+        shutil.rmtree(tmp_path / "env")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_trtq_works_with_the_oldest_versions_that_it_accepts(source, tmp_path):
+    project = tomllib.loads((source / "pyproject.toml").read_text())["project"]
+    extras = (project["optional-dependencies"][name] for name in ("postgres", "s3", "web"))
+    oldest = [bound.replace(">=", "==") for bound in sum(extras, project["dependencies"])]
+    venv.create(tmp_path / "env", symlinks=True)
+    python = tmp_path / "env/bin/python"
+    tools = "tensorrt-rtx==1.4.*", "hypothesis", "pytest", "pytest-timeout"
+    tests = (
+        "client/test_conversions.py", "client/test_onnxruntime.py", "graph/lowering",
+        "graph/precision/test_narrowing.py", "graph/rewrites/test_attention.py",
+        "web/test_metrics.py", "web/test_recorded.py", "workers/test_security.py",
+    )  # fmt: skip
+    try:
+        pip = [sys.executable, "-m", "pip", "--python", python]
+        run(*pip, "install", "--no-compile", f"{source}[rtx]", *oldest, *tools)
+        run(python, "-m", "pytest", "-p", "no:cacheprovider", *(ROOT / "tests" / t for t in tests))
     finally:
         shutil.rmtree(tmp_path / "env")
 

@@ -240,3 +240,14 @@ def test_any_graph_with_any_nodes_kept_converts_to_a_valid_one(steps, precision)
     assert list(converted.model.graph.output) == outputs
     assert {converted.type_of(name) for name in keep} <= {"FLOAT"}
     assert Converted(proto, precision, keep_fp32=tensors[2:], on_cpu=True).error() == 0
+
+
+def test_large_weights_survive_a_raised_opset():
+    """They pass through ONNX's version converter as external data."""
+    proto = onnx.parser.parse_model("""
+        <ir_version: 7, opset_import: ["": 11]>
+        old (float[2, 512] x) => (float[2, 512] y) { y = MatMul(x, w) }""")
+    weight = np.random.default_rng(0).normal(size=(512, 512)).astype("f")
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    converted = Converted(proto, "bf16", on_cpu=True)
+    assert converted.model.opset_import[0].version > 11 and converted.error() < 0.01
