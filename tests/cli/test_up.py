@@ -18,18 +18,18 @@ def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
             assert {service.pid for service in client.up()} == {s["pid"] for s in services.values()}
             assert client.settings.broker_url.startswith("redis+socket://")
             [worker] = client.workers()
-            build, benchmark = client.submit(cases / "linear.onnx").jobs
-            assert (build.worker, build.status, benchmark.status) == (
-                worker.name,
-                "succeeded",
-                "skipped",
-            )
             with pytest.raises(BadInput, match="this machine cannot take this job"):
                 client.submit(cases / "linear.onnx", on="gpu=H100")
             for on, state in ({"gpu": "H100"}, "queued"), ({}, "skipped"):
                 run = client.submit(cases / "linear.onnx", on=on, detach=True)
                 assert run.jobs[1].status == state
                 client.cancel(run.id)
+            build, benchmark = client.submit(cases / "linear.onnx").jobs
+            assert (build.worker, build.status, benchmark.status) == (
+                worker.name,
+                "succeeded",
+                "skipped",
+            )
             assert urlopen(services["dashboard"]["url"] + "healthz").status == 200
             with pytest.raises(HTTPError, match="401"):
                 urlopen(services["dashboard"]["url"] + "engines/last")
