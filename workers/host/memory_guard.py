@@ -36,7 +36,7 @@ class MemoryGuard:
             with ExitStack() as cleanup:
                 # Every job has a guard. They take turns, so that one shortage costs one runner.
                 cleanup.callback(os.close, lock := os.open(group, os.O_RDONLY))
-                with suppress(BlockingIOError, ProcessLookupError, PermissionError):
+                with suppress(OSError):  # Another guard has the turn, or the runner has gone.
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     if self._nearly_full(group) and (pid := _largest_runner(group)):
                         cleanup.callback(os.close, runner := os.pidfd_open(pid))
