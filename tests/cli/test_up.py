@@ -6,7 +6,7 @@ from urllib.request import HTTPCookieProcessor, Request, build_opener, urlopen
 import pytest
 
 from support.processes import is_alive, missing, wait_until
-from trtq.client import Client
+from trtq.client import BadInput, Client
 
 
 def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
@@ -18,6 +18,12 @@ def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
             assert {service.pid for service in client.up()} == {s["pid"] for s in services.values()}
             assert client.settings.broker_url.startswith("redis+socket://")
             [worker] = client.workers()
+            with pytest.raises(BadInput, match="this machine cannot take this job"):
+                client.submit(cases / "linear.onnx", on="gpu=H100")
+            for on, state in ({"gpu": "H100"}, "queued"), ({}, "skipped"):
+                run = client.submit(cases / "linear.onnx", on=on, detach=True)
+                assert run.jobs[1].status == state
+                client.cancel(run.id)
             build, benchmark = client.submit(cases / "linear.onnx").jobs
             assert (build.worker, build.status, benchmark.status) == (
                 worker.name,
