@@ -85,7 +85,7 @@ def test_trtq_works_with_the_oldest_versions_that_it_accepts(source, tmp_path):
         shutil.rmtree(tmp_path / "env")
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_installed_trtq_holds_every_file_and_runs_the_main_job(source, tmp_path, cases, origin):
     expected = {
         f"trtq/{p.relative_to(source)}"

@@ -32,6 +32,7 @@ def save_identity(path, layers):
     onnx.save(model(nodes, *tensors, [const("eye", np.eye(64))]), path)
 
 
+@pytest.mark.slow
 def test_heavier_model_fails_a_real_suite_run_through_the_queue(queued, trtq, tmp_path):
     (tmp_path / "nightly.toml").write_text(SUITE)
     save_identity(tmp_path / "model.onnx", layers=1)

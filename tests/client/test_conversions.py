@@ -55,6 +55,7 @@ def test_overflow_shows_on_onnx_runtime_and_keeping_the_nodes_mends_it(client):
     assert client.submit(save(proto), keep_fp32="op:Gemm", **options).jobs[0].accuracy.passed
 
 
+@pytest.mark.slow
 def test_rounds_share_one_conversion_and_a_freed_one_is_made_anew(client, home):
     run = client.build(save(cases.mlp()), precision="bf16", rounds=2)
     assert [conversion_of(job).get("reused", False) for job in run.jobs] == [False, True]

@@ -9,6 +9,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/minilm.py"
 
 
 @pytest.mark.network
+@pytest.mark.slow
 def test_minilm_in_int8_is_judged_by_cosine_on_real_sentences(trtq, tmp_path):
     runpy.run_path(EXAMPLE)["main"](tmp_path)
     [job] = trtq.json(

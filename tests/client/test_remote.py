@@ -188,6 +188,7 @@ def test_interrupted_command_cancels_its_run(served, trtq, tmp_path):
     assert run.status == "cancelled" and f"Cancelled run {run.id[:8]}." in command.log.read_text()
 
 
+@pytest.mark.slow
 def test_waiting_client_rides_out_a_restart_of_a_server_that_has_no_broker(tmp_path):
     gate, told, served = Gate(tmp_path), Recorder(), Served(tmp_path)
     try:

@@ -57,7 +57,8 @@ def test_a_job_that_no_part_of_a_model_failed_is_refused_with_the_next_step(clie
         client.shrink(passed.id, anonymize=True, max_builds=4)
 
 
-@pytest.mark.parametrize("slots", [1, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("slots", [1, 4])
 def test_500_nodes_with_one_that_cannot_be_built_shrink_to_it(client, record_property, slots):
     client.settings = client.settings.with_slots(slots)
     run = client.build(

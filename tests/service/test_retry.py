@@ -37,6 +37,7 @@ def test_ctrl_c_in_the_retry_of_a_job_leaves_the_runs_other_jobs(replay, model, 
 
 @pytest.mark.parametrize("of_one_job", [True, False])
 @pytest.mark.parametrize("after_benchmarks", [0, 2], ids=["at once", "while confirming"])
+@pytest.mark.slow
 def test_ctrl_c_in_a_retry_leaves_a_finished_sweep_its_winner(
     replay, model, of_one_job, after_benchmarks
 ):

@@ -153,5 +153,5 @@ def test_commits_and_tags_are_in_the_views_and_choose_jobs(settings, store):
         assert [job.run_id for job in client.jobs(tag="pr=8")] == [runs[1].id]
         assert len(client.jobs(commit="ab")) == 2
         assert client.jobs(commit="%") == client.jobs(tag="pr=8,note=x") == []
-        with pytest.raises(BadInput, match="--tag"):
+        with pytest.raises(BadInput, match="not NAME=VALUE"):
             client.rows(tag="pr")

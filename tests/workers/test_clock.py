@@ -10,6 +10,7 @@ from trtq.shared.settings import Settings
 from trtq.storage.store import Store
 from trtq.storage.tables import EngineRow
 from trtq.web.app import create_app
+from trtq.workers.foreground import Foreground
 
 TWO_HOURS_FAST = "import time; real = time.time; time.time = lambda: real() + 7200"
 
@@ -36,7 +37,7 @@ def test_worker_whose_clock_is_two_hours_off_stores_true_times(empty_fleet, case
 
 
 def test_dashboard_whose_clock_is_two_hours_off_shows_true_waits(monkeypatch):
-    with closing(Context(Settings.load())) as context:
+    with closing(Context(Settings.load(), local_workers=Foreground)) as context:
         add_run(store := context.store, new_job())
         monkeypatch.setattr(time, "time", lambda real=time.time: real() + 7200)
         browser = create_app(context, open=True).test_client()

@@ -66,10 +66,10 @@ class Rig(Fleet):
 
 
 def each_kind_on_each_rig(first):
-    """Four ways to fail, for every kind. Each kind takes one of them in every run, in turn; the
-    other three are slow. `first` is the number of this test's first way."""
+    """Four ways to fail, for every kind. Each way takes one kind in every run, and the
+    others are slow. `first` is the number of this test's first way."""
     cases = [
-        pytest.param(rig, kind, marks=[] if index % 4 == way else [pytest.mark.slow])
+        pytest.param(rig, kind, marks=[] if index == 2 * way else [pytest.mark.slow])
         for way, rig in enumerate(["with_broker", "without_broker"], first)
         for index, kind in enumerate(KINDS)
     ]
@@ -125,6 +125,7 @@ def test_decision_is_stored_once_though_its_worker_is_killed_while_storing_it(ri
     rig.assert_decided_once(run_id, expected)
 
 
+@pytest.mark.slow
 def test_killed_foreground_comparison_is_finished_by_a_wait_with_a_timeout(trtq, client, tmp_path):
     expected = case("compare", client, tmp_path)
     caller = trtq.start(*expected.arguments, TRTQ_LEASE=2)
@@ -142,6 +143,7 @@ def paired(fleet, cases, *flags):
     return caller, first
 
 
+@pytest.mark.slow
 def test_paired_run_starts_anew_on_the_twin_of_its_killed_worker(empty_fleet, cases):
     fleet = empty_fleet
     for name in ("one", "two"):
@@ -165,6 +167,7 @@ def test_paired_run_ends_inconclusive_when_the_whole_fleet_has_gone(empty_fleet,
     assert "worker only has gone" in json.loads(printed[printed.index("{\n") :])["reason"]
 
 
+@pytest.mark.slow
 def test_detached_comparison_waits_for_its_first_worker(empty_fleet, tmp_path):
     expected = case("compare", empty_fleet.client, tmp_path)
     queued = empty_fleet.cli(*expected.arguments, "--detach")
@@ -219,6 +222,7 @@ while context.store.plans.get(sys.argv[1]).state == "open":
 """
 
 
+@pytest.mark.slow
 def test_step_that_kills_its_process_is_tried_as_often_as_a_job(client, cases, monkeypatch):
     monkeypatch.setattr("trtq.workers.foreground.Foreground.detach", lambda *_: None)
     quick = {"runtime": "onnxruntime", "iterations": 3, "warmup_ms": 0, "rounds": 1}

@@ -88,6 +88,7 @@ def test_worker_whose_cache_disk_is_full_of_its_own_copies_cures_itself(fleet, c
         assert_ran_once_on(fleet, run, "cache")
 
 
+@pytest.mark.slow
 def test_job_too_big_for_one_disk_goes_to_another_and_fails_if_too_big_for_all(fleet):
     with small_disk(fleet.home("small") / "scratch", "8k"):
         fleet.start("small", **QUICK)

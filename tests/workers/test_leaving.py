@@ -41,6 +41,7 @@ def assert_handed_back(client, run):
     assert [worker.state for worker in client.workers(offline=True)] == ["offline"]
 
 
+@pytest.mark.slow
 def test_a_signal_to_every_process_costs_no_attempt_and_the_next_worker_leaves_when_done(
     client, trtq
 ):

@@ -57,6 +57,7 @@ def test_submit_without_redis_says_the_job_was_saved_and_it_runs_later(fleet, ca
 
 
 @pytest.mark.parametrize("fault", ["stopped", "frozen"])
+@pytest.mark.slow
 def test_submit_on_an_open_connection_to_a_lost_database_saves_nothing(fleet, cases, fault):
     before = fleet.client.jobs()
     with getattr(fleet.postgres, fault)(), refused("database", saved=False):
@@ -64,6 +65,7 @@ def test_submit_on_an_open_connection_to_a_lost_database_saves_nothing(fleet, ca
     assert fleet.client.jobs() == before
 
 
+@pytest.mark.slow
 def test_submit_to_a_frozen_store_saves_nothing(fleet, cases):
     before = fleet.client.jobs()
     with fleet.s3.frozen(), refused("artifact store", saved=False):
@@ -83,6 +85,7 @@ def test_submit_to_a_dead_store_saves_nothing(fleet, cases):
     assert fleet.client.jobs() == before
 
 
+@pytest.mark.slow
 def test_command_exits_5_on_a_frozen_database(fleet, cases):
     with fleet.postgres.frozen():
         done = fleet.cli("submit", cases / "linear.onnx", code=5)
@@ -101,6 +104,7 @@ def test_build_survives_a_crash_of_the_database(fleet):
     assert len(gate.arrivals) == 1
 
 
+@pytest.mark.slow
 def test_restored_backup_has_the_results_and_the_engines(fleet, cases, tmp_path):
     run = fleet.client.build(cases / "linear.onnx")
     programs, restored = fleet.postgres.programs, fleet.postgres.new_database()
@@ -113,6 +117,7 @@ def test_restored_backup_has_the_results_and_the_engines(fleet, cases, tmp_path)
     assert (tmp_path / "engine.plan").stat().st_size == run.engine.bytes
 
 
+@pytest.mark.slow
 def test_build_outlasts_a_frozen_store(fleet):
     log = fleet.workers["steady"].log
     run, gate = fleet.begin()
@@ -137,6 +142,7 @@ def test_worker_stops_and_names_the_upgrade_when_the_schema_moves_on(empty_fleet
         assert "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_worker_goes_on_after_a_job_that_ended_while_redis_was_down(fleet):
     run, gate = fleet.begin()
     following = fleet.client.build(Gate(fleet.folder, is_open=True).model, detach=True)

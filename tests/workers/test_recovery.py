@@ -88,6 +88,7 @@ def test_dead_runner_fails_its_job_and_leaves_nothing(fleet, then, options, kind
     assert is_alive(pool) and not is_alive(gate.runner())
 
 
+@pytest.mark.slow
 def test_job_that_kills_its_worker_fails_after_bounded_attempts(empty_fleet):
     fleet = empty_fleet
     worker = fleet.start("doomed", TRTQ_LEASE=3)

@@ -64,6 +64,7 @@ def test_sides_are_prepared_together_and_measured_alone_in_the_order_queued(
     assert witness.intruders() == set()
 
 
+@pytest.mark.slow
 def test_a_long_build_of_another_process_is_paused_for_a_measurement_and_then_finishes(
     witness, trtq, client, cases, tmp_path
 ):

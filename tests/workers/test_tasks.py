@@ -44,6 +44,7 @@ def flower(fleet):
             process.kill()
 
 
+@pytest.mark.slow
 def test_flower_shows_each_job_once_with_its_true_state_and_duration(empty_fleet, cases):
     fleet = empty_fleet
     with flower(fleet) as api:

@@ -22,6 +22,7 @@ def assert_built_on_both(run, gate, own):
 
 # One test, because the download is the cost, and pytest-xdist would repeat a fixture's.
 @pytest.mark.network
+@pytest.mark.slow
 def test_one_model_builds_on_two_real_versions_locally_and_through_a_worker(
     trtq, empty_fleet, cases, home, request
 ):

@@ -78,6 +78,7 @@ def test_the_rewrites_that_gain_are_combined_confirmed_and_named(optimize, repla
     assert "--precision fp16 --rewrite fold" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_on_a_model_that_no_rewrite_helps_ten_searches_of_ten_claim_no_gain(optimize):
     for _ in range(10):
         result = optimize({"fold": 1, "attention": 1, "tanh_gelu": 1}, precision="fp16")

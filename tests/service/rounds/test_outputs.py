@@ -41,6 +41,7 @@ def test_a_random_output_is_named_and_does_not_break_a_comparison(client, measur
     assert result.verdict == "broken" and "'mean'" in result.reason and "'y'" not in result.reason
 
 
+@pytest.mark.slow
 def test_a_suite_calls_other_weights_broken_behind_an_argmax_and_a_mask(client, tmp_path):
     options = "[options]\niterations = 3\nwarmup_ms = 0\nlayer_times = false\nverify_launches = 1"
     (tmp_path / "s.toml").write_text(f'rounds = 1\nmodels = ["map.onnx", "mask.onnx"]\n{options}')

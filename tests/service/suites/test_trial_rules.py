@@ -158,6 +158,7 @@ def test_other_data_is_no_pass_and_a_requirement_cannot_lose_its_labels(replay):
         replay.client.run_suite(file, trial=True)
 
 
+@pytest.mark.slow
 def test_new_requirement_excuses_no_output_from_its_check(client):
     onnx.save(with_an_outlier(), "m.onnx")
     np.savez("x.npz", x=np.random.default_rng(0).uniform(-1, 1, (32, 32)))

@@ -70,13 +70,15 @@ def test_a_job_that_outgrows_the_container_fails_and_the_next_one_runs(client, c
 
 
 def test_only_the_largest_runner_is_killed_and_only_where_the_kernel_would_kill_all(group):
+    earlier = set(runners_of(os.getpid()))
     with closing(Runners(None)) as runners:
         large = runners.start(ON_CPU)
         wait_until(large.settled)
         large.pause()
         small = runners.start(ON_CPU)
         small.pause()
-        account(group)
+        own = set(runners_of(os.getpid())) - earlier
+        write(group, "cgroup.procs", "\n".join(map(str, [os.getpid(), *own])))
         write(group, "memory.stat", f"anon {400 * MIB}\nshmem {250 * MIB}")
         try:
             for together, alive in (0, [True, True]), (1, [False, True]):
