@@ -1,6 +1,7 @@
 """Reads and writes DLPack's description of an array on the GPU."""
 
 import ctypes
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -40,6 +41,24 @@ class _DLTensor(ctypes.Structure):
     )
 
 
+_Describe = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.POINTER(_DLTensor))
+_CurrentStream = ctypes.PYFUNCTYPE(
+    ctypes.c_int, ctypes.c_int32, ctypes.c_int32, ctypes.POINTER(ctypes.c_void_p)
+)
+
+
+class _ExchangeApi(ctypes.Structure):
+    """The C functions that a library may offer beside `__dlpack__`."""
+
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("unused", ctypes.c_void_p * 4),
+        ("describe", _Describe),
+        ("current_stream", _CurrentStream),
+    )
+
+
 class DeviceView(NamedTuple):
     address: int
     shape: Shape
@@ -49,11 +68,12 @@ class DeviceView(NamedTuple):
 def view_of(name: str, array: Any) -> DeviceView:
     """Work that is queued for the array comes before later work on CUDA's default stream."""
     try:
-        capsule = array.__dlpack__(stream=_DEFAULT_STREAM)
+        if (tensor := _described_in_c(array)) is None:
+            capsule = array.__dlpack__(stream=_DEFAULT_STREAM)
+            tensor = _DLTensor.from_address(_pointer_in(capsule, b"dltensor"))
     except (AttributeError, AssertionError, BufferError, RuntimeError) as error:
         problem = f"'{name}' is neither a NumPy array nor one on the GPU: {error}."
         raise BadInput(problem, "give numpy.asarray(…) of it, or move it to the GPU") from None
-    tensor = _DLTensor.from_address(_pointer_in(capsule, b"dltensor"))
     dtype, shape = _TYPES.get((tensor.code, tensor.bits)), tuple(tensor.shape[: tensor.ndim])
     if (tensor.device_type, tensor.device_id) != ON_THE_GPU or dtype is None:
         raise BadInput(
@@ -63,6 +83,26 @@ def view_of(name: str, array: Any) -> DeviceView:
     if tensor.strides and not _is_dense(shape, tensor.strides[: tensor.ndim]):
         raise BadInput(f"'{name}' is not contiguous.", "give a contiguous copy")
     return DeviceView(tensor.data + tensor.byte_offset, shape, numpy_type(dtype))
+
+
+def _described_in_c(array: Any) -> _DLTensor | None:
+    """None unless its library works on the default stream, so that nothing needs ordering.
+
+    PyTorch's `__dlpack__` takes longer to find that out than all the rest of a call.
+    """
+    if (api := _exchange_api(array.__class__)) is None:
+        return None
+    api.current_stream(*ON_THE_GPU, stream := ctypes.c_void_p())
+    api.describe(array, tensor := _DLTensor())
+    return None if stream.value else tensor
+
+
+@cache
+def _exchange_api(kind: Any) -> _ExchangeApi | None:
+    if (capsule := getattr(kind, "__dlpack_c_exchange_api__", None)) is None:
+        return None
+    api = _ExchangeApi.from_address(_pointer_in(capsule, b"dlpack_exchange_api"))
+    return api if api.major == 1 and api.describe else None
 
 
 def _is_dense(shape: Shape, strides: list[int]) -> bool:

@@ -29,15 +29,13 @@ def device_of(job: Job) -> str:
 
 def stored_peaks(records: Records, job: Job, precisions: list[str]) -> tuple[Peaks, list[str]]:
     """The newest that were measured on the job's kind of device and runtime, and those that lack."""
-    wanted = [*precisions, COPY, CACHE, LAUNCH]
+    wanted = [*precisions, LAUNCH, COPY, CACHE]
     found: dict[str, float] = {}
     for name in wanted:
         probes = records.jobs(_MOST_JOBS, kind="benchmark", tag=f"{PEAK_TAG}={name}")
         fitting = (each for each in probes if each.benchmark and device_of(each) == device_of(job))
-        found |= next(({name: peak} for each in fitting if (peak := _peak(name, each))), {})
-    # This copy is so short that its launch is a fifth of its time.
-    if CACHE in found and (share := found.get(LAUNCH, 0) / 1000 * found[CACHE] / CACHED_BYTES) < 1:
-        found[CACHE] /= 1 - share
+        measured = (_peak(name, each, found.get(LAUNCH, 0)) for each in fitting)
+        found |= next(({name: peak} for peak in measured if peak), {})
     peaks = Peaks(
         flops_per_second={name: found[name] for name in precisions if name in found},
         bytes_per_second=found.get(COPY),
@@ -47,7 +45,7 @@ def stored_peaks(records: Records, job: Job, precisions: list[str]) -> tuple[Pea
     return peaks, [name for name in wanted if name not in found]
 
 
-def _peak(name: str, probe: Job) -> float | None:
+def _peak(name: str, probe: Job, launch_ms: float) -> float | None:
     measured = probe.benchmark
     if not measured or measured.disturbed or not measured.layers:
         return None
@@ -56,7 +54,8 @@ def _peak(name: str, probe: Job) -> float | None:
     if name == LAUNCH:
         return ms / len(measured.layers)
     if name in (COPY, CACHE):
-        return 2 * 4 * rows * columns / (ms / 1000)
+        # On a GPU, the launch is a fifth of the shorter copy's time.
+        return 2 * 4 * rows * columns / (max(ms - launch_ms, ms / 2) / 1000)
     # The other layers are casts, which a layer inside a model does not have.
     times = sorted(layer.ms for layer in measured.layers)
     share = median(times[-_PRODUCTS:]) / sum(times)

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ _FOUR_BITS = ("int4", "uint4", "float4_e2m1fn")
 """NumPy holds these one to a byte, and ONNX Runtime and TensorRT two to a byte."""
 
 
+@cache
 def numpy_type(name: str) -> np.dtype[Any]:
     if name not in np.sctypeDict:
         import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16 and FP8, and takes over 0.5 s.

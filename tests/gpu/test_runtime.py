@@ -33,6 +33,10 @@ def test_gpu_arrays_are_used_in_place_and_memory_stays_flat(client, prod):
     in_a_child(calling.with_gpu_arrays, "prod.zip")
 
 
+def test_a_planted_stall_shows_in_the_p99(prod):
+    in_a_child(calling.with_a_stall, "prod")
+
+
 def test_capacity_finds_settings_that_triton_gets_too(client, prod):
     found = client.capacity("prod", max_latency_ms={"p90": 20}, trial_seconds=0.2, **QUICK)
     assert found.requests_per_second, (found.reason, found.curve)

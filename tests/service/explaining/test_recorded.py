@@ -57,7 +57,7 @@ def test_vits_attention_is_first_and_its_blocks_are_folded(client):
         "fp16",
         ((384, 197, 64),),
     )
-    assert (found.floor_ms, found.missing_peaks) == (None, ("fp16", "copy", "cache", "launch"))
+    assert (found.floor_ms, found.missing_peaks) == (None, ("fp16", "launch", "copy", "cache"))
 
 
 def test_the_rewritten_vit_has_only_copies_left(client):

@@ -47,4 +47,4 @@ def _report_on(adapter: TensorRT, path: Path) -> None:
         not_reached=[name for name in names[end:] if name not in faulty],
     )
     if not support.supported:
-        raise unsupported(adapter, path, draft.parser)
+        raise unsupported(adapter, outline, draft.parser)

@@ -63,8 +63,9 @@ def attach_parser(adapter: TensorRT, draft: NetworkDraft) -> None:
 
 def parse_onnx(adapter: TensorRT, draft: NetworkDraft, path: Path) -> None:
     attach_parser(adapter, draft)
-    if not draft.parser.parse_from_file(str(path)) or miscomputed(adapter, read_outline(path)):
-        raise unsupported(adapter, path, draft.parser)
+    parsed, outline = draft.parser.parse_from_file(str(path)), read_outline(path)
+    if not parsed or miscomputed(adapter, outline):
+        raise unsupported(adapter, outline, draft.parser)
 
 
 def define_in_python(adapter: TensorRT, draft: NetworkDraft, path: Path, function: str) -> None:

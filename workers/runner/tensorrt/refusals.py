@@ -8,7 +8,7 @@ from typing import Any
 from trtq.runtime.library import DTYPES
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.onnx.analysis import COUNTING, sized_by_data
-from trtq.shared.formats.onnx.outline import Outline, read_outline
+from trtq.shared.formats.onnx.outline import Outline
 from trtq.shared.model.compatibility import converting_command
 from trtq.shared.model.complaints import Complaint, Refused, places_in, plainly
 from trtq.shared.model.results import NodeError
@@ -92,8 +92,8 @@ def _complaints(parser: Any) -> Iterator[Complaint]:
         )
 
 
-def unsupported(adapter: TensorRT, path: Path, parser: Any) -> JobFailure:
-    errors = node_errors(adapter, outline := read_outline(path), parser)
+def unsupported(adapter: TensorRT, outline: Outline, parser: Any) -> JobFailure:
+    errors = node_errors(adapter, outline, parser)
     return Refused(_explained(adapter, outline, errors), _complaints(parser))
 
 
