@@ -110,8 +110,7 @@ def _calls(bench: Bench) -> Iterator[Row]:
     engine = runtime.load(plan)
     raw = Execution(
         LoadedEngine(library_for(None), plan.read_bytes(), None, False), feed := engine.tuned_feed()
-    )
-    raw.run_plainly()
+    ).warmed()
     assert not raw.capture()
     tensors = {name: torch.from_numpy(array).cuda() for name, array in feed.items()}
 
@@ -136,16 +135,15 @@ def _calls(bench: Bench) -> Iterator[Row]:
     def memory() -> tuple[int, int]:
         return psutil.Process().memory_info().rss, -torch.cuda.mem_get_info()[0]
 
-    before = memory()
-    for _ in range(_CALLS):
-        engine(tensors)
-    for where, was, now in zip(("host", "GPU"), before, memory(), strict=True):
-        grown = (now - was) / 2**20
-        yield Row(
-            f"Growth on the {where} over {_CALLS:,} calls",
-            f"{grown:.1f} MiB",
-            "",
-            "",
-            "flat",
-            grown < 2,
-        )
+    def growth(over: str, times: int, step: Callable[[], object]) -> Iterator[Row]:
+        step()
+        before = memory()
+        for _ in range(times):
+            step()
+        for where, was, now in zip(("host", "GPU"), before, memory(), strict=True):
+            grown = (now - was) / 2**20
+            what = f"Growth on the {where} over {times:,} {over}"
+            yield Row(what, f"{grown:.1f} MiB", "", "", "flat", grown < 2)
+
+    yield from growth("calls", _CALLS, partial(engine, tensors))
+    yield from growth("engines that were dropped", 4, partial(runtime.load, plan))

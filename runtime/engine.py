@@ -29,7 +29,7 @@ class CallableEngine:
         signature = Signature.of(loaded.inputs(), loaded.profiles())
         self.inputs, self.profiles = signature
         self.outputs = [name for name in loaded.names if not loaded.is_input(name)]
-        # TensorRT-RTX's contexts share their compiled kernels, and a switch breaks a capture.
+        # A new context copies the kernels of the one before, and a switch breaks a capture.
         self._preparing = threading.Lock()
         self._count, self._idle = instances, SimpleQueue[Instance]()
         self._claiming = threading.Lock()

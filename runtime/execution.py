@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -135,6 +135,7 @@ class Execution:
         self.launch: Callable[[], object] = partial(context.execute_async_v3, int(self.stream))
         """Queues one inference. It is called in the timed loop, so it checks nothing."""
         self.profile = profile
+        self.first_ms = 0.0
         self._memory = memory
         self._graph: Any = None
         self._executable: Any = None
@@ -245,6 +246,14 @@ class Execution:
         self.enqueue()
         self.wait()
         return (time.perf_counter() - started) * 1000
+
+    def warmed(self) -> Self:
+        """The first inference allocates and compiles, which a graph cannot capture.
+
+        Executions that are created after it find those kernels in their runtime cache.
+        """
+        self.first_ms = self.run_plainly()
+        return self
 
     def infer(self) -> dict[str, Array]:
         self.start()

@@ -97,9 +97,7 @@ class Instance:
             for name, array in arrays.items()
         }
         profile = self._signature.profile_for({n: a.dtype.name for n, a in arrays.items()}, shapes)
-        execution = Execution(self._loaded, arrays, profile, self._memory)
-        # The first inference allocates and compiles, which a graph cannot capture.
-        execution.run_plainly()
+        execution = Execution(self._loaded, arrays, profile, self._memory).warmed()
         if reason := execution.capture():
             warnings.warn(f"These shapes run without a CUDA graph: {reason}", stacklevel=4)
         return _AtShapes(execution, OutputPool(execution.outputs))

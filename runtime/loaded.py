@@ -1,6 +1,7 @@
 """An engine on the GPU: its inputs and profiles, and new execution contexts for it."""
 
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -27,9 +28,9 @@ class LoadedEngine:
         if self.engine is None:
             raise library.rejection(f"{library.toolchain.name} cannot load the engine on this GPU")
         self.names = [self.engine.get_tensor_name(i) for i in range(self.engine.num_io_tensors)]
-        self._runtime_configs: dict[bool, Any] = {}
         self._read_cache = read_cache
         self._runtime_cache: Any = None
+        """The newest context's, which started as a copy of the one before."""
         self.context_seconds = 0.0
 
     def is_input(self, name: str) -> bool:
@@ -73,9 +74,7 @@ class LoadedEngine:
         started = time.perf_counter()
         strategies = self.library.trt.ExecutionContextAllocationStrategy
         if self.library.toolchain.family == "rtx":
-            if (shares := bool(activations)) not in self._runtime_configs:
-                self._runtime_configs[shares] = self._configure_runtime(shares)
-            context = self.engine.create_execution_context(self._runtime_configs[shares])
+            context = self._new_rtx_context(bool(activations))
         elif activations:
             context = self.engine.create_execution_context(strategies.USER_MANAGED)
         else:
@@ -87,7 +86,7 @@ class LoadedEngine:
         self.context_seconds = self.context_seconds or time.perf_counter() - started
         return context
 
-    def _configure_runtime(self, shares_activations: bool) -> Any:
+    def _new_rtx_context(self, shares_activations: bool) -> Any:
         trt, config = self.library.trt, self.engine.create_runtime_config()
         # By default, kernels for a dynamic shape are swapped in later, in mid-measurement.
         strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
@@ -95,14 +94,25 @@ class LoadedEngine:
         if shares_activations:
             ours = trt.ExecutionContextAllocationStrategy.USER_MANAGED
             config.set_execution_context_allocation_strategy(ours)
-        if self._runtime_cache is None:
-            self._runtime_cache = self._load_runtime_cache(config)
-        config.set_runtime_cache(self._runtime_cache)
-        return config
+        config.set_runtime_cache(cache := self._copy_runtime_cache(config))
+        if (context := self.engine.create_execution_context(config)) is not None:
+            self._runtime_cache = cache
+            weakref.finalize(context, _let_go, cache, config).atexit = False
+        return context
 
-    def _load_runtime_cache(self, config: Any) -> Any:
+    def _copy_runtime_cache(self, config: Any) -> Any:
+        """Contexts must not share one.
+
+        On TensorRT-RTX 1.4, only the first of them to meet a layer's shape gets its specialized
+        kernel. The others run the general one, which is up to 60% slower and rounds differently.
+        """
         library, cache = self.library, config.create_runtime_cache()
+        read = self._read_cache if self._runtime_cache is None else self._runtime_cache.serialize
         library.errors.clear()
-        if self._read_cache and (not cache.deserialize(self._read_cache()) or library.errors):
+        if read and (not cache.deserialize(bytes(read())) or library.errors):
             raise library.failure("cache_rejected", "the runtime cache was refused", "--no-cache")
         return cache
+
+
+def _let_go(*_: object) -> None:
+    """A finalizer's arguments live as long as its object."""

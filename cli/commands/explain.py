@@ -1,5 +1,6 @@
 """The command that says why an engine is slow."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -41,7 +42,7 @@ def explain(
             "explain takes one or two ids, or a model and its shapes.", "trtq explain -h"
         )
     if len(subjects) == 2:
-        call.emit(call.client.explain_both(*subjects), explanations.contrast)
+        call.emit(call.client.explain_both(*subjects), partial(explanations.contrast, whole=layers))
         return
     found = call.client.explain_model(first, **options) if is_model else call.client.explain(first)
     if found.missing_peaks and not no_peaks:

@@ -65,14 +65,14 @@ def layers(found: Explanation) -> None:
     notes(found.remarks)
 
 
-def contrast(found: ExplainedPair) -> None:
+def contrast(found: ExplainedPair, whole: bool) -> None:
     for side in (found.baseline, found.candidate):
         _heading(side)
     blocks = [(b.name or "(no block)", b.baseline_ms, b.candidate_ms) for b in found.blocks]
     changes = [(each.label, each.baseline_ms, each.candidate_ms) for each in found.layers]
-    for title, rows in (("block", blocks[:10]), ("layers", changes[:5])):
+    for title, rows, most in (("block", blocks, 10), ("layers", changes, 5)):
         cells: list[Row] = [[name, ms(a), ms(b), f"{b - a:+.4f}"] for name, a, b in rows]
-        section([title, "first ms>", "second ms>", "change>"], cells)
+        section([title, "first ms>", "second ms>", "change>"], cells if whole else cells[:most])
     line()
     notes(dict.fromkeys([*found.baseline.notes, *found.candidate.notes]))
     line("These are single measurements. trtq compare gives a verdict.")

@@ -23,17 +23,19 @@ def images(rows, seed=0):
 def from_eight_threads(name, model, feed, verified):
     engine = runtime.load(name, instances=2, max_graphs=3)
     assert engine.manifest.plan.verified
-    assert np.array_equal(engine(feed)["logits"], verified)
+    for _instance in range(2):
+        assert np.array_equal(engine(feed)["logits"], verified)
     feeds = [images((1, 2, 3, 8)[seed % 4], seed) for seed in range(24)]
     with ThreadPoolExecutor(8) as threads:
         answers = list(threads.map(lambda x: engine(image=x)["logits"], feeds))
-    for ours, image in zip(answers, feeds, strict=True):
-        np.testing.assert_allclose(ours, on_cpu(model, {"image": image}), atol=5e-3)
     with pytest.raises(BadInput, match="does not take image:5x3x32x32"):
         engine(image=images(5))
     engine = None
     gc.collect()
-    np.testing.assert_allclose(runtime.load(name)(feed)["logits"], verified, atol=5e-3)
+    engine = runtime.load(name)
+    for ours, image in zip(answers, feeds, strict=True):
+        assert np.array_equal(ours, engine(image=image)["logits"])
+        np.testing.assert_allclose(ours, on_cpu(model, {"image": image}), atol=5e-3)
 
 
 def with_gpu_arrays(bundle):

@@ -1,4 +1,4 @@
-"""Renders every page of the store that benchmarks/record_runs.py writes."""
+"""Renders every page of the stores that benchmarks/record_runs.py writes."""
 
 import lzma
 import re
@@ -13,6 +13,7 @@ from trtq.web.app import create_app
 
 ROOT = Path(__file__).parents[2]
 ON_A_GPU = ROOT / "tests/data/gpu-runs.db.xz"
+SEARCHES = ON_A_GPU.with_name("gpu-searches.db.xz")
 
 
 def site_of(client, packed):
@@ -33,7 +34,6 @@ def every_page(client, packed):
         paths += [link for link in dict.fromkeys(links) if link not in paths]
     runs = {job.run_id for job in client.jobs(limit=1000)}
     by_kind = {client.run(run).kind: pages[f"/runs/{run}"] for run in runs}
-    assert {"sweep", "bisect", "repair"} <= by_kind.keys()
     assert [kind for kind, html in by_kind.items() if f">trtq {kind} " not in html] == []
     return by_kind
 
@@ -69,6 +69,8 @@ def test_an_engine_that_gave_nan_is_wrong_in_the_run_that_did_not_check_it(clien
 @pytest.mark.slow
 def test_the_recording_can_be_rehearsed_without_a_gpu(client, tmp_path):
     script, packed = ROOT / "benchmarks/record_runs.py", tmp_path / "runs.db.xz"
-    subprocess.run([sys.executable, script, packed, "--rehearse"], check=True)
+    kinds = ["sweep", "bisect", "repair", "locate", "shrink", "optimize", "capacity", "suite"]
+    subprocess.run([sys.executable, script, packed, *kinds, "--rehearse"], check=True)
     pages = every_page(client, packed)
+    assert pages.keys() >= set(kinds)
     assert "The latency distribution" in pages["sweep"] and "Kept in FP32" in pages["repair"]

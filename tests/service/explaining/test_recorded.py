@@ -40,6 +40,12 @@ def test_resnets_first_convolution_is_first_and_is_gone_after_optimize(client):
     assert "node_Conv_754" in largest.sources and largest.share == pytest.approx(1, abs=0.03)
 
 
+def test_two_engines_list_every_block_on_request(client, trtq):
+    plain = job_of(load(client, "resnet50"), "plain")
+    brief, whole = (trtq("explain", plain, "last", *flag).stdout for flag in ([], ["--layers"]))
+    assert set(brief.split()) < set(whole.split())
+
+
 def test_vits_attention_is_first_and_its_blocks_are_folded(client):
     found = load(client, "vit").explain("last")
     assert kinds(found) == [

@@ -5,8 +5,10 @@ import math
 import sys
 import time
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable
 from itertools import product
+from statistics import median
 
 from trtq.runtime.batching import Batcher, Servable
 from trtq.runtime.padding import batch_sizes, padded_shapes
@@ -23,7 +25,13 @@ _DELAYS = (0, 0.1, 0.25)
 """As shares of the limit."""
 _WORTH_IT = 1.03
 """A larger batch, a delay or another instance must gain this much."""
-_SIMULATED_BATCHES, _TIMED_BATCHES = 100, 4
+_SIMULATED_BATCHES, _TIMED_TURNS, _WARM_UP_TURNS = 100, 15, 2
+_SLOW_STRETCHES = 1.15
+"""The simulation takes a batch to last this much longer than its median.
+
+Real times wander, and near saturation each slow stretch leaves a queue. With the medians
+themselves, it overrated BERT-base and ViT-B on an H200 by 15 to 20%.
+"""
 _PRECISION, _MOST_TRIALS = 1.05, 8
 _CURVE = (0.1, 0.25, 0.5, 0.75)
 _FEWEST_ON_THE_CURVE, _LONGEST_TRIAL_SECONDS = 20, 300
@@ -81,13 +89,13 @@ class BatchTimes:
                 with Batcher(engine, size, 1000, busy, traffic.pads) as batcher:
                     if busy == 1:
                         batcher.prepare(example, sizes=[size])
-                    tries = (_saturated_ms(batcher, example, size * busy) for _ in range(3))
-                    self._ms[size, length, busy] = sorted(tries)[1]
+                    self._ms[size, length, busy] = _saturated_ms(batcher, example, size * busy)
             if self._ms[size, 0, 1] > limit_ms:
                 break
 
     def __call__(self, requests: int, length: int, busy: int) -> float:
-        return self._ms[self.sizes[bisect_left(self.sizes, requests)], length, busy]
+        size = self.sizes[bisect_left(self.sizes, requests)]
+        return _SLOW_STRETCHES * self._ms[size, length, busy]
 
 
 def _largest_batch(engine: Servable, traffic: Traffic) -> int:
@@ -104,10 +112,17 @@ def _largest_batch(engine: Servable, traffic: Traffic) -> int:
 
 
 def _saturated_ms(batcher: Batcher, request: Feed, at_once: int) -> float:
-    started = time.perf_counter()
-    for answer in [batcher.submit(request) for _ in range(at_once * _TIMED_BATCHES)]:
-        answer.result()
-    return 1000 * (time.perf_counter() - started) / _TIMED_BATCHES
+    """As in a service, requests keep coming, and the memory of each answer is used again."""
+    waiting = deque(batcher.submit(request) for _ in range(2 * at_once))
+
+    def turn_ms() -> float:
+        started = time.perf_counter()
+        for _ in range(at_once):
+            waiting.popleft().result()
+            waiting.append(batcher.submit(request))
+        return 1000 * (time.perf_counter() - started)
+
+    return median([turn_ms() for _ in range(_WARM_UP_TURNS + _TIMED_TURNS)][_WARM_UP_TURNS:])
 
 
 def _best_settings(

@@ -20,9 +20,7 @@ class EnginePoint(PreparedPoint):
 
     def __init__(self, work: Work, executions: Sequence[Execution], graphs: bool) -> None:
         self._work, self._executions, self._graphs = work, executions, graphs
-        self.profile = executions[0].profile
-        # The first inference allocates and compiles, which a graph cannot capture.
-        self.first_request_ms, *_ = [execution.run_plainly() for execution in executions]
+        self.profile, self.first_request_ms = executions[0].profile, executions[0].first_ms
         for execution in executions if graphs else ():
             if reason := execution.capture():
                 raise JobFailure(

@@ -71,11 +71,9 @@ class EngineSession(Session):
         self.shapes, self.feed = feed_for(work, loaded)
         self.profile = spec.profile if spec.plan else loaded.profiles()[options.use_profile]
         self._executions = [
-            Execution(loaded, self.feed, options.use_profile) for _ in range(options.streams)
+            Execution(loaded, self.feed, options.use_profile).warmed()
+            for _ in range(options.streams)
         ]
-        for execution in self._executions:
-            # The first inference allocates and compiles, which a graph cannot capture.
-            execution.run_plainly()
         self._information = loaded.layer_information(self._executions[0].context)
         self._spares: dict[int, Execution] = {}
         self._shared: list[ExecutionMemory] = []
@@ -136,7 +134,7 @@ class EngineSession(Session):
         self._shared = self._shared or [
             ExecutionMemory(cuda.device_memory(size)) for _ in self._executions
         ]
-        executions = [Execution(loaded, feed, profile, memory) for memory in self._shared]
+        executions = [Execution(loaded, feed, profile, memory).warmed() for memory in self._shared]
         return EnginePoint(self._work, executions, self._graphs)
 
     def time_requests(self, feed: Feed, profile: int) -> tuple[float, float]:
