@@ -22,6 +22,7 @@ from trtq.storage.store import Store
 
 # Builds of one model can differ by 4% on one GPU, so a smaller gap proves nothing.
 _PEER_MARGIN = 0.06
+SUBMIT_AGAIN = "submit the model again, and go on from that run"
 
 
 def notes_on(store: Store, run: Run) -> tuple[str, ...]:
@@ -37,6 +38,20 @@ def noted_decision(store: Store, run: Run) -> Json | None:
     if more := quantizing_notes(store.records, run):
         decision = decision | {"notes": [*decision.get("notes", ()), *more]}
     return decision | ({"naming": run.naming.to_json()} if run.naming else {})
+
+
+def files_are_stored(store: Store, job_id: str) -> bool:
+    """Whether gc has left all that a search needs to run a job again."""
+    return store.overview.keeps(*store.records.spec(job_id).hashes)
+
+
+def noting_deleted_files(store: Store, job: Job) -> Job:
+    """Marks a failed job whose files gc has deleted, so that nothing offers to search from it."""
+    if not (job.status == "failed" and (error := job.error)) or files_are_stored(store, job.id):
+        return job
+    if error.kind == "verification_failed":  # Its stored hint names a search.
+        error = error.model_copy(update={"hint": SUBMIT_AGAIN})
+    return job.model_copy(update={"error": error, "files_deleted": True})
 
 
 def read_run(context: Context, run_id: str) -> Run:
@@ -59,8 +74,9 @@ def read(context: Context, found: Target) -> Run | Job:
 
 def _as_they_stand(context: Context, jobs: Sequence[Job]) -> list[Job]:
     """With no worker to take it back, a killed command's job would read as running for ever."""
+    jobs = [noting_deleted_files(context.store, job) for job in jobs]
     if not (context.foreground and any(job.status == "running" for job in jobs)):
-        return list(jobs)
+        return jobs
     abandoned = {job.id for job in context.store.overview.running() if job.silent}
     waiting = {"status": "queued", "worker": None, "started_at": None, "progress": ()}
     return [job.model_copy(update=waiting) if job.id in abandoned else job for job in jobs]

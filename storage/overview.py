@@ -1,6 +1,6 @@
 """The queue as it stands, and what has just ended. No query reads more rows as the history grows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import column, func, select, table
@@ -70,10 +70,13 @@ class Overview(Queries):
         [(depth,)] = self._rows(select(func.count()).where(waiting))
         return QueueState(self._rows(queued), depth, self._rows(ended))
 
+    def gone(self, hashes: Iterable[str]) -> set[str]:
+        """Those of these artifacts that gc has deleted."""
+        wanted, stored = set(hashes), col(ArtifactRow.sha256)
+        return wanted.difference(self._all(select(stored).where(stored.in_(wanted))))
+
     def keeps(self, *hashes: str) -> bool:
-        """False once gc has deleted any of these artifacts."""
-        stored = col(ArtifactRow.sha256)
-        return set(self._all(select(stored).where(stored.in_(hashes)))) == set(hashes)
+        return not self.gone(hashes)
 
     def live_jobs(self) -> Sequence[AnyRow]:
         """How many jobs there are of each live status, kind and readiness, and their oldest."""

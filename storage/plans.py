@@ -23,6 +23,7 @@ from trtq.storage.tables import JobRow, NameRequestRow, PlanRow, RunRow
 
 STEP_LINE = "decision"
 """The kind of a log line that a step wrote. Its `job_id` is the run's id."""
+_STOPPED = ("cancelled", "failed")
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,15 @@ class Plans(Queries):
                 row.state, row.error = "cancelled", CANCELLED.to_json()
             return True
 
+    def would_retry(
+        self, run_id: str, job_id: str | None, statuses: Container[str]
+    ) -> list[str] | None:
+        """The ids of the jobs that `retry` would queue. None if it would do nothing."""
+        with self._database.read() as session:
+            family = session.exec(queue.family_of(run_id, None)).all()
+            jobs = _to_retry(session.get(PlanRow, run_id), family, job_id, statuses)
+            return None if jobs is None else [job.id for job in jobs]
+
     def retry(self, run_id: str, job_id: str | None, statuses: Container[str]) -> ReadyJobs | None:
         """Queues again the jobs of any run that ended with one of `statuses`, and reopens its plan.
 
@@ -177,11 +187,11 @@ class Plans(Queries):
         """
         with self._database.write() as session:
             row = session.get(PlanRow, run_id, with_for_update=True)
-            jobs = queue.retry(session, run_id, job_id, statuses)
-            stopped = row is not None and row.state in ("cancelled", "failed")
-            if stopped and job_id:
-                return jobs or None  # One job does not bring back the others that were cancelled.
-            if row and (jobs or stopped):
+            family = queue.lock_family(session, run_id, None)
+            if (jobs := _to_retry(row, family, job_id, statuses)) is None:
+                return None
+            # One job does not bring back the others that were cancelled.
+            if row and not (job_id and row.state in _STOPPED):
                 run = session.exec(select(RunRow).where(RunRow.id == run_id)).one()
                 if run.decision:
                     earlier = {"decision": run.decision, "verdict": row.verdict}
@@ -191,7 +201,15 @@ class Plans(Queries):
                 run.decision = row.verdict = row.error = None
                 row.state, row.stepped_at, row.attempts = "open", 0, 0
                 row.revision += 1
-            return jobs if jobs or stopped else None
+            return queue.retry(session, jobs, family)
+
+
+def _to_retry(
+    plan: PlanRow | None, family: Sequence[JobRow], job_id: str | None, statuses: Container[str]
+) -> list[JobRow] | None:
+    """None if there is nothing to retry. A run that was stopped may lack only its next step."""
+    jobs = queue.to_retry(family, job_id, statuses)
+    return jobs if jobs or (plan and plan.state in _STOPPED and not job_id) else None
 
 
 def add_planned_run(

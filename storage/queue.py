@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import or_
 from sqlalchemy.orm import defer
 from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from trtq.shared.model.results import LIVE, Error
 from trtq.shared.model.routing import Route
@@ -120,26 +121,30 @@ def end_live(session: Session, run_id: str, job_id: str | None, status: str, err
     return len(jobs)
 
 
-def retry(session: Session, run_id: str, job_id: str | None, statuses: Container[str]) -> ReadyJobs:
-    """Queues again the jobs that ended with one of `statuses`, and those that they held up.
+def to_retry(jobs: Sequence[JobRow], job_id: str | None, statuses: Container[str]) -> list[JobRow]:
+    """Those of a run's jobs that ended with one of `statuses`, and those that they held up.
 
     A wrong output stays on record: an engine that is wrong only at times would pass in the end.
     """
-    jobs = {job.id: job for job in lock_family(session, run_id, None)}
-    wanted = {job_id, jobs[job_id].depends_on} if job_id else set(jobs)
-    requeued: dict[str, JobRow] = {}
-    for job in jobs.values():
+    wanted = {id for job in jobs if job_id in (None, job.id) for id in (job.id, job.depends_on)}
+    found: dict[str, JobRow] = {}
+    for job in jobs:
         cause = (job.error or {}).get("kind")
         ended_so = job.status in statuses and cause != "verification_failed"
-        after_parent = job.depends_on in requeued and (cause == "dependency_failed" or ended_so)
+        after_parent = job.depends_on in found and (cause == "dependency_failed" or ended_so)
         if after_parent or (job.id in wanted and ended_so):
-            requeue(session, job, "Queued again on request.")
-            job.attempts_left = MAX_ATTEMPTS
-            requeued[job.id] = job
-    for job in requeued.values():
-        if parent := jobs.get(job.depends_on or ""):
-            job.ready = parent.status == "succeeded"
-    return [ReadyJob(job.id, job.route, job.kind) for job in requeued.values()]
+            found[job.id] = job
+    return list(found.values())
+
+
+def retry(session: Session, jobs: Sequence[JobRow], family: Sequence[JobRow]) -> ReadyJobs:
+    """Queues `jobs` again. `family` holds the jobs that they depend on."""
+    succeeded = {job.id for job in family if job.status == "succeeded"}
+    for job in jobs:
+        requeue(session, job, "Queued again on request.")
+        job.attempts_left = MAX_ATTEMPTS
+        job.ready = job.depends_on is None or job.depends_on in succeeded
+    return [ReadyJob(job.id, job.route, job.kind) for job in jobs]
 
 
 def _request_columns(job: NewJob) -> dict[str, Any]:
@@ -172,13 +177,16 @@ def _row(job: NewJob, run_id: str, now: float) -> dict[str, Any]:
     }
 
 
-def lock_family(session: Session, run_id: str, job_id: str | None) -> Sequence[JobRow]:
+def family_of(run_id: str, job_id: str | None) -> SelectOfScalar[JobRow]:
     """A job and those that depend on it, or with no `job_id` all jobs of the run."""
     query = select(JobRow).where(JobRow.run_id == run_id).order_by(col(JobRow.seq))
     if job_id:
         query = query.where(or_(col(JobRow.id) == job_id, col(JobRow.depends_on) == job_id))
-    light = query.options(defer(JobRow.spec), defer(JobRow.outcome))  # type: ignore[arg-type]
-    return session.exec(light.with_for_update()).all()
+    return query.options(defer(JobRow.spec), defer(JobRow.outcome))  # type: ignore[arg-type]
+
+
+def lock_family(session: Session, run_id: str, job_id: str | None) -> Sequence[JobRow]:
+    return session.exec(family_of(run_id, job_id).with_for_update()).all()
 
 
 def log(session: Session, run_id: str, job_id: str, lines: Iterable[LogEntry]) -> None:

@@ -148,6 +148,10 @@ class Records(Queries):
     def spec(self, job_id: str) -> Spec:
         return Spec.model_validate(self._first(select(JobRow.spec).where(JobRow.id == job_id)))
 
+    def specs(self, run_id: str) -> list[Spec]:
+        found = self._all(select(JobRow.spec).where(JobRow.run_id == run_id))
+        return [Spec.model_validate(spec) for spec in found]
+
     def input_hashes(self, run_id: str) -> list[str]:
         """The hashes of the files that a run was given, but a timing cache, which it writes back."""
         files: set[tuple[str, str]] = set()

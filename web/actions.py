@@ -11,8 +11,9 @@ from werkzeug import Response
 from trtq.service import control
 from trtq.service.context import Context
 from trtq.service.decisions import running
-from trtq.service.decisions.failures import FILES_ARE_GONE, files_are_stored
+from trtq.service.decisions.failures import FILES_ARE_GONE
 from trtq.service.decisions.registry import ENTRIES, jobs_standing_for, next_steps
+from trtq.service.runs import files_are_stored
 from trtq.shared.errors import NotFound
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import LIVE, Job, Run
@@ -58,7 +59,7 @@ def buttons_for(
     """With `cell`, only those that concern that cell of the run."""
     records = context.store.records
     jobs = [found] if isinstance(found, Job) else [j for j in found.jobs if cell in (None, j.cell)]
-    steering = [] if cell else list(_steering(context, found, jobs))
+    steering = [] if cell else list(_steering(context, found))
     if isinstance(found, Run) and found.kind in _SEARCHES:
         # Its own jobs fail by design, so it leads on from the job that it examined.
         examined = not cell and found.status not in LIVE and found.request.get("job")
@@ -79,30 +80,26 @@ def _searches_from(context: Context, jobs: Sequence[Job]) -> list[AnyRow]:
     return [search for search in found if search.job_id in ids]
 
 
-def _steering(context: Context, found: Run | Job, jobs: Sequence[Job]) -> Iterator[Button]:
-    run_id, what = (found.id, "run") if isinstance(found, Run) else (found.run_id, "job")
-    allowed = context.caller.may_steer(context.store.records.owner(run_id))
+def _steering(context: Context, found: Run | Job) -> Iterator[Button]:
+    store = context.store
+    run_id, job_id = (found.id, None) if isinstance(found, Run) else (found.run_id, found.id)
+    allowed = context.caller.may_steer(store.records.owner(run_id))
     if found.status in LIVE:
+        what = "job" if job_id else "run"
         question = f"Cancel {what} {found.id[:8]}?"
         yield Button("cancel", found.id, f"Stop this {what}.", allowed, question=question)
-    elif (isinstance(found, Run) and found.error) or any(map(_can_be_retried, jobs)):
-        stored = context.store.plans.get(run_id)
-        run = found if isinstance(found, Run) else context.store.records.run(run_id)
-        if (stored is None or stored.plan is not None) and not control.has_its_answer(run):
+    elif not (job_id and found.status == "succeeded"):  # Spares reading a large run for each job.
+        run = found if isinstance(found, Run) else store.records.run(run_id)
+        if not control.why_no_retry(store, run, job_id):
             yield Button("retry", found.id, "Run again what failed or was cancelled.", allowed)
-
-
-def _can_be_retried(job: Job) -> bool:
-    wrong = job.error and job.error.kind == "verification_failed"
-    return job.status in ("failed", "cancelled") and not wrong
 
 
 def _diagnosing(context: Context, jobs: Sequence[Job], but: str) -> Sequence[Button | Remark]:
     """The next steps for the first job that failed and has any, except one of the kind `but`."""
     for job in (job for job in jobs if job.status == "failed"):
-        if not (offers := next_steps(job, spec := context.store.records.spec(job.id))):
+        if not (offers := next_steps(job, context.store.records.spec(job.id))):
             continue
-        if not files_are_stored(context.store, spec):
+        if not files_are_stored(context.store, job.id):
             return [Remark(FILES_ARE_GONE)]
         where = f" in {job.cell}" * any(other.cell != job.cell for other in jobs)
         allowed = context.caller.may(Role.SUBMIT)

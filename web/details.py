@@ -7,13 +7,12 @@ from functools import cache
 import numpy as np
 
 from trtq.service.cells import by_cell
-from trtq.service.decisions.failures import files_are_stored
 from trtq.service.decisions.registry import Unreadable, entry_of, read_decision
 from trtq.service.decisions.repetition import Repetition
 from trtq.service.exports.commands import repeat_cell, repeat_run
 from trtq.service.figures import Cell
 from trtq.service.rounds.result import Comparison, Side
-from trtq.service.runs import notes_on
+from trtq.service.runs import files_are_stored, notes_on, noting_deleted_files
 from trtq.shared.errors import NotFound, TrtqError
 from trtq.shared.model.explanations import Explanation
 from trtq.shared.model.results import LIVE, Engine, Job, Run
@@ -33,7 +32,12 @@ class RunDetails:
 
     def __init__(self, store: Store) -> None:
         self._store, self._records = store, store.records
-        self.run, self.engine = cache(store.records.run), cache(store.records.engine)
+        self.run, self.engine = cache(self._read_run), cache(store.records.engine)
+
+    def _read_run(self, run_id: str) -> Run:
+        run = self._records.run(run_id)
+        jobs = tuple(noting_deleted_files(self._store, job) for job in run.jobs)
+        return run.model_copy(update={"jobs": jobs})
 
     def names(self, engine: Engine) -> list[str]:
         """Those that stand for it now."""
@@ -47,7 +51,7 @@ class RunDetails:
         return self._store.overview.keeps(*files.values())
 
     def keeps_files_of(self, job: Job) -> bool:
-        return files_are_stored(self._store, self._records.spec(job.id))
+        return files_are_stored(self._store, job.id)
 
     def repeat(self, what: Run | Cell) -> Repetition | None:
         if isinstance(what, Run):
@@ -155,7 +159,7 @@ def page_about(store: Store, found: Target, part: str | None = None) -> tuple[st
     """The template and its values for a job, a run, or the cell of a run that `part` names."""
     details = RunDetails(store)
     if found.job_id:
-        job = store.records.job(found.job_id)
+        job = noting_deleted_files(store, store.records.job(found.job_id))
         return "job.html", {"stored": details, "job": job, "cell": Cell(job.cell, [job])}
     run = details.run(found.run_id)
     entry, cells = entry_of(run.kind), by_cell(run.jobs)

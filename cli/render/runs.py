@@ -123,7 +123,7 @@ def _job_facts(job: Job) -> Iterator[Fact]:
         failed = job.status == "failed"
         yield "error" if failed else "reason", text(error.message, "red" if failed else "")
         yield "try", error.hint and error.hint.replace(" ID ", f" {job.id[:8]} ")
-        if failed:
+        if failed and not job.files_deleted:
             from trtq.service.decisions.registry import next_steps
 
             for kind, what in next_steps(job, None).items():

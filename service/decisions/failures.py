@@ -8,6 +8,7 @@ from trtq.service.decisions.entry import DecisionEntry, Result
 from trtq.service.decisions.plan import Plan, Proposal
 from trtq.service.decisions.repetition import Repetition, command_on_stored
 from trtq.service.rounds.sides import find_measured
+from trtq.service.runs import files_are_stored
 from trtq.shared.errors import BadInput
 from trtq.shared.model.results import LIVE, Job, Run
 from trtq.shared.model.specs import ENGINE_FILE, Spec
@@ -37,13 +38,8 @@ class FailureEntry(DecisionEntry[Result]):
         flags = (flag if v is True else f"{flag}={v}" for flag, v in asked.items() if v)
         job_id = run.request.get("job")
         again = command_on_stored(run.kind, (job_id or run.id)[:8], *flags)
-        gone = job_id and not files_are_stored(store, store.records.spec(job_id))
+        gone = job_id and not files_are_stored(store, job_id)
         return again._replace(note=FILES_ARE_GONE) if gone else again
-
-
-def files_are_stored(store: Store, spec: Spec) -> bool:
-    """Whether gc has left all that a search needs to run a job again."""
-    return store.overview.keeps(*(spec.files | (spec.model.files if spec.model else {})).values())
 
 
 def search_proposal(

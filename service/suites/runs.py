@@ -3,13 +3,13 @@
 import gc
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import get_args
 
 from trtq.service import dispatch
 from trtq.service.context import Context
-from trtq.service.control import requeue
+from trtq.service.control import NothingToRetry, requeue, why_no_retry
 from trtq.service.decisions import running
 from trtq.service.decisions.driver import advance
 from trtq.service.decisions.plan import Proposal
@@ -22,11 +22,11 @@ from trtq.service.waiting import WaitTimeout, follow
 from trtq.shared.errors import BadInput, NotFound
 from trtq.shared.files import PathLike, check_writable, replacing
 from trtq.shared.text import counted
-from trtq.storage.records import Target
 from trtq.storage.store import Store
 
 # Tonight's run must not pick up what was left of last night's.
 _RESUMES_WITHIN_SECONDS = 12 * 3600
+_LEFT = ("cancelled",)
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,8 @@ def resume(context: Context, id: str, delivery: Delivery) -> SuiteResult:
 
 def _queue_what_is_left(context: Context, run_id: str) -> None:
     """What failed stays so: that is a result."""
-    requeue(context, Target("run", run_id, run_id, None), ("cancelled",))
+    with suppress(NothingToRetry):
+        requeue(context, context.store.records.run(run_id), None, _LEFT)
 
 
 def _interrupted(context: Context, proposal: Proposal) -> str | None:
@@ -112,7 +113,10 @@ def _interrupted(context: Context, proposal: Proposal) -> str | None:
     last = store.records.run(run_id)
     alike = last.request["fingerprint"] == new.request["fingerprint"]
     recent = store.database.time() - last.created_at.timestamp() < _RESUMES_WITHIN_SECONDS
-    return run_id if alike and recent and context.caller.may_steer(last.user) else None
+    if not (alike and recent and context.caller.may_steer(last.user)):
+        return None
+    refusal = why_no_retry(store, last, None, _LEFT)
+    return run_id if refusal is None or isinstance(refusal, NothingToRetry) else None
 
 
 def suite_run_id(store: Store, id: str) -> str:

@@ -157,6 +157,8 @@ class Job(Outcome):
     """The engine that the job made or ran."""
     found_wrong_by: str | None = None
     """The first job, of any run, that found that engine's outputs wrong."""
+    files_deleted: bool = False
+    """It failed, and `trtq gc` has since deleted its model or inputs. Lists leave this unset."""
     progress: tuple[Step, ...]
     created_at: datetime
     started_at: datetime | None

@@ -150,6 +150,11 @@ class Spec(Value):
             return None
         return fingerprint(data, BATCHES_FILE in data or self.files[INPUTS_FILE])[:16]
 
+    @property
+    def hashes(self) -> set[str]:
+        """Of the model and all else that the client sent."""
+        return {*self.files.values(), *(self.model.files.values() if self.model else ())}
+
     def files_in(self, *folders: str) -> Files:
         return {path: digest for path, digest in self.files.items() if path.startswith(folders)}
 

@@ -223,3 +223,10 @@ def make_due():
         Schedules(client.context.store.database).put(schedule.model_copy(update={"next_at": past}))
 
     return backdate
+
+
+@pytest.fixture
+def collect(monkeypatch):
+    """Deletes every file that gc may."""
+    monkeypatch.setattr("trtq.storage.gc.GRACE_SECONDS", -1)
+    return lambda client: client.gc(max_size=0)

@@ -5,6 +5,7 @@ import pytest
 from support.decisions import case
 from support.serving import shared_server
 from trtq.client import BadInput, Observer
+from trtq.web.app import create_app
 
 
 def failing_at_batch_2(spec, version):
@@ -76,6 +77,24 @@ def test_wrong_output_is_not_retried_until_a_lucky_run_passes(replay, model):
     for id in (sweep.id, failed_job(client, sweep.id)):
         with pytest.raises(BadInput, match="a wrong output is a result"):
             client.retry(id)
+
+
+@pytest.mark.parametrize("deleted", ["model", "engine"])
+def test_retry_is_neither_offered_nor_begun_once_gc_has_taken_a_file(
+    replay, model, collect, deleted
+):
+    client, replay.script = replay.client, lambda spec, version: {"fails": "crashed"}
+    site = create_app(client.context, open=True).test_client()
+    run = client.submit(model)
+    assert "trtq retry" in site.get(f"/runs/{run.id}").text
+    collect(client)
+    if deleted == "engine":
+        client.context.store.artifacts.put(model)
+    assert "trtq retry" not in site.get(f"/runs/{run.id}").text
+    for id in (run.id, failed_job(client, run.id)):
+        with pytest.raises(BadInput, match="gc has deleted"):
+            client.retry(id)
+    assert client.run(run.id).jobs == run.jobs
 
 
 @pytest.fixture(scope="module")

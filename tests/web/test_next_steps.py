@@ -36,6 +36,11 @@ def test_a_wrong_run_and_its_search_lead_to_each_other_and_on_until_gc(
     collect()
     for id in (run.id, located.id):
         assert offers(site, id) == [] and "trtq gc has deleted" in site.get(f"/runs/{id}").text
+    for text in (site.get(f"/runs/{run.id}").text, site.get(f"/jobs/{job}").text):
+        assert "trtq repair" not in text and "submit the model again" in text
+    assert (
+        "submit the model again" in (found := client.show(job)).error.hint and found.files_deleted
+    )
 
 
 @pytest.mark.slow
