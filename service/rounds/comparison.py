@@ -61,9 +61,10 @@ def weigh(
     notes = _notes(baseline, candidate)
     if outputs is None:
         notes += ("Outputs were not compared, on request.",)
-    elif unchecked and verdict in ("same", "faster"):
+    elif unchecked and not obstacle and verdict in ("same", "faster", "inconclusive"):
+        also = "And" if verdict == "inconclusive" else "But"
         verdict = "inconclusive"
-        reason += f" But the outputs could not be compared: {unchecked}."
+        reason += f" {also} the outputs could not be compared: {unchecked}."
         reason += " Measure that side again, or ignore the outputs (--ignore-outputs)."
     elif unchecked:
         notes += (f"Outputs could not be compared: {unchecked}.",)

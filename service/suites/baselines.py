@@ -14,10 +14,13 @@ from trtq.service.rounds.sides import find_measured
 from trtq.service.suites.runs import suite_run_id
 from trtq.shared.errors import BadInput, NotFound, suggest
 from trtq.shared.model.decisions import BESIDE
-from trtq.shared.model.results import LIVE, Run
+from trtq.shared.model.results import LIVE, Job, Run
 from trtq.shared.model.suites import Baseline
 from trtq.shared.text import printable, quoted
 from trtq.shared.values import Json
+
+_NOT_WHOLE = "it did not run whole and right"
+_OUTPUTS_GONE = "trtq gc has deleted the outputs that later runs would be checked against"
 
 
 def _signed(context: Context, note: str) -> Json:
@@ -41,6 +44,8 @@ def set_baseline(context: Context, name: str, id: str, note: str) -> Baseline:
     if side.failure or not side.counted:
         why = f"{side.failure}." if side.failure else side.why_empty
         raise BadInput(f"{side.label} cannot be a baseline: {why}", "name a run that succeeded")
+    if _lost_outputs(context, side.jobs):
+        context.observer.message(f"Comparisons will need --ignore-outputs, since {_OUTPUTS_GONE}.")
     found, cell = find_measured(context.store, prefix), side.jobs[0].cell
     signed = _signed(context, note)
     new = Baseline(name=name, cell=cell, run_id=found.run_id, job_id=found.job_id, **signed)
@@ -54,11 +59,21 @@ def cells_to_promote(context: Context, run: Run) -> list[str]:
         return []
     current = context.store.baselines.list(run.decision["name"])
     already = {baseline.cell for baseline in current if baseline.run_id == run.id}
-    return [
-        name
-        for name, jobs in by_cell(run.jobs).items()
-        if name not in already and not name.endswith(BESIDE) and can_be_baseline(jobs)
-    ]
+    cells = {name for name in by_cell(run.jobs) if not name.endswith(BESIDE)}
+    return sorted(cells - already - _unfit(context, run).keys())
+
+
+def _unfit(context: Context, run: Run) -> dict[str, str]:
+    """Why each cell that cannot be a baseline cannot."""
+    cells, lost = by_cell(run.jobs), _lost_outputs(context, run.jobs)
+    unfit = {name: _NOT_WHOLE for name, jobs in cells.items() if not can_be_baseline(jobs)}
+    return {job.cell: _OUTPUTS_GONE for job in lost} | unfit
+
+
+def _lost_outputs(context: Context, jobs: Sequence[Job]) -> list[Job]:
+    stored = [job for job in jobs if "outputs" in job.files]
+    gone = context.store.overview.gone(job.files["outputs"] for job in stored)
+    return [job for job in stored if job.files["outputs"] in gone]
 
 
 def promote(context: Context, id: str, wanted: Sequence[str], note: str) -> list[Baseline]:
@@ -72,14 +87,18 @@ def promote(context: Context, id: str, wanted: Sequence[str], note: str) -> list
     chosen = chosen_cells(wanted, names, f"run {run.id[:8]}")
     before = {old.cell: old.run_id for old in baselines.list(suite)}
     jobs, new, signed = by_cell(run.jobs), [], _signed(context, note)
+    unfit = {name: _NOT_WHOLE for name in names if name not in jobs} | _unfit(context, run)
     for name in chosen or names:
-        if can_be_baseline(jobs.get(name, ())):
+        if name in unfit:
+            context.observer.message(f"Not promoted, since {unfit[name]}: {name}")
+        else:
             old = before.get(name)
             new.append(Baseline(name=suite, cell=name, run_id=run.id, replaces=old, **signed))
-        else:
-            context.observer.message(f"Not promoted, since it did not run whole and right: {name}")
     if not new:
-        raise BadInput(f"run {run.id[:8]} has no cell to promote.", f"trtq show {run.id[:8]}")
+        raise BadInput(
+            f"run {run.id[:8]} has no cell to promote: {unfit[(chosen or names)[0]]}.",
+            f"run the suite again, and promote that run; trtq show {run.id[:8]} shows this one",
+        )
     gone = sorted(before.keys() - set(names)) if plan.whole and not wanted else []
     baselines.set(new, retire=[(suite, cell) for cell in gone])
     moved = {baseline.cell for baseline in new if baseline.replaces != run.id}

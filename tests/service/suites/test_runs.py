@@ -9,6 +9,7 @@ import pytest
 
 from trtq.client import BadInput
 from trtq.service.suites.history import open_alarm
+from trtq.web.app import create_app
 
 ONE, TWO = "convnet / batch=1", "convnet / batch=2"
 
@@ -214,6 +215,24 @@ def test_regressions_only_excuses_noise_and_nothing_that_went_unchecked(
     posted = [(post["url"], post["text"].splitlines()[-1]) for post in webhook.posts]
     assert posted == [(link, link)] * bool(code)
     assert client.resume_suite(result.id).exit_code == (code or 4)
+
+
+def test_outputs_that_are_gone_bar_a_promotion_and_are_named_beside_a_noisy_time(
+    replay, suite, collect
+):
+    client, file = replay.client, suite("rounds = 3")
+    site = create_app(client.context, open=True).test_client()
+    first = client.run_suite(file)
+    replay.script = noisy({"outputs": 2})
+    moved = client.run_suite(file)
+    assert "Make this run the baseline" in site.get(f"/runs/{moved.id}").text
+    collect(client)
+    assert "Make this run the baseline" not in site.get(f"/runs/{moved.id}").text
+    with pytest.raises(BadInput, match="gc has deleted the outputs"):
+        client.promote(moved.id)
+    client.context.store.artifacts.blobs.delete(client.run(first.id).jobs[-1].files["outputs"])
+    result = client.run_suite(file, fail_on="regression")
+    assert result.exit_code == 4 and "outputs could not be compared" in result.cells[0].reason
 
 
 def test_history_is_not_broken_once_the_outputs_are_right_again(replay, suite):
