@@ -71,9 +71,10 @@ def as_junit(result: SuiteResult) -> str:
     name = _xml_text(result.name)
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=name, id=result.id)
+    failing = {cell.name for cell in result.failing(result.fail_on)}
     for cell in result.cells:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=_xml_text(cell.name))
-        tag = _TAGS.get(cell.exit_code(result.fail_on))
+        tag = _TAGS[exit_code_of(cell.verdict)] if cell.name in failing else None
         said = {"type": cell.verdict, "message": _xml_text(cell.reason)} if tag else {}
         child = ElementTree.SubElement(case, tag or "system-out", said)
         lines = [cell.reason, *cell.changed_rules, *_metrics(cell), *_explanation(cell)]

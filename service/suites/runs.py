@@ -48,7 +48,12 @@ class Delivery:
             raise BadInput(f"a suite cannot fail on '{self.fail_on}'.", "undecided, or regression")
 
     def deliver(self, context: Context, result: SuiteResult) -> SuiteResult:
-        result = result.model_copy(update={"fail_on": self.fail_on})
+        notes = result.notes
+        if self.fail_on == "regression" and result.compared_nothing:
+            notes += (
+                "No cell was compared with a baseline, so --fail-on regression excuses none.",
+            )
+        result = result.model_copy(update={"fail_on": self.fail_on, "notes": notes})
         for path, render in ((self.markdown, as_markdown), (self.junit, as_junit)):
             if path:
                 with replacing(path) as draft:

@@ -41,13 +41,12 @@ class CellResult(Value):
     changed_rules: tuple[str, ...] = ()
     """Each rule of the baseline's that a trial changes, and the value that it was held to."""
 
-    def exit_code(self, fail_on: FailOn) -> Exit:
-        """`regression` excuses a cell that ran whole and right, and lacks only a verdict on its time."""
-        timed = (
-            self.comparison and self.change is not None and not self.comparison.unchecked_outputs
-        )
-        excused = self.verdict == "new" or (self.verdict == "inconclusive" and timed)
-        return Exit.OK if excused and fail_on == "regression" else exit_code_of(self.verdict)
+    @property
+    def lacks_only_a_time_verdict(self) -> bool:
+        """It ran whole and right, so `--fail-on regression` can excuse it."""
+        found = self.comparison
+        timed = bool(found and self.change is not None and not found.unchecked_outputs)
+        return self.verdict == "new" or (self.verdict == "inconclusive" and timed)
 
 
 class SuiteResult(Decision):
@@ -83,11 +82,17 @@ class SuiteResult(Decision):
     def worst_first(self) -> list[CellResult]:
         return sorted(self.cells, key=lambda cell: _WORST_FIRST.index(cell.verdict))
 
+    @property
+    def compared_nothing(self) -> bool:
+        return not any(cell.comparison for cell in self.cells)
+
     def failing(self, fail_on: FailOn) -> list[CellResult]:
-        return [cell for cell in self.worst_first if cell.exit_code(fail_on)]
+        """The cells that fail the run, the worst first. If none was compared, none is excused."""
+        excuses = fail_on == "regression" and not self.compared_nothing
+        unpassed = (cell for cell in self.worst_first if exit_code_of(cell.verdict))
+        return [cell for cell in unpassed if not (excuses and cell.lacks_only_a_time_verdict)]
 
     @property
     def exit_code(self) -> Exit:
-        """A run that compared nothing never passes."""
-        passes = any(cell.comparison for cell in self.cells) and not self.failing(self.fail_on)
+        passes = self.cells and not self.failing(self.fail_on)
         return Exit.OK if passes else exit_code_of(*self.counts)

@@ -205,7 +205,10 @@ def test_regressions_only_excuses_noise_and_nothing_that_went_unchecked(
     client, file = replay.client, suite("rounds = 3")
     client.context.settings = replace(client.settings, dashboard_url="https://trtq.example/")
     only = {"fail_on": "regression", "webhook": webhook.url, "webhook_on": "regression"}
-    assert (client.run_suite(file, **only).exit_code, webhook.posts) == (4, [])
+    first = client.run_suite(file, junit="report.xml", **only)
+    assert (first.exit_code, webhook.posts.pop()["exit_code"]) == (4, 4)
+    assert ElementTree.parse("report.xml").getroot().get("errors") == "2"
+    assert "excuses none" in first.notes[-1]
     replay.script = noisy(plot)
     result = client.run_suite(file, trial=True, junit="report.xml", **only)
     assert (result.counts, result.exit_code) == ({verdict: 2}, code)
