@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike, readable
-from trtq.shared.options import DECLARATIONS, OutputOptions, declared, flag_of
+from trtq.shared.model.specs import Spec
+from trtq.shared.options import DECLARATIONS, OutputOptions, ShapeOptions, declared, flag_of
 from trtq.shared.options.spelling import config_text, flags_for
 from trtq.shared.values import Json
 
@@ -26,6 +27,28 @@ class Repetition(NamedTuple):
 
 def without(options: Json, *names: str) -> Json:
     return {name: value for name, value in options.items() if name not in names}
+
+
+def shape_options(spec: Spec) -> Json:
+    """Options that give a job's range of shapes, also where it came from the batches of --inputs.
+
+    The spec's own have the first batch as --shapes, which alone would fix the engine to that.
+    """
+    options = spec.options
+    has_range = any(low != high for low, _, high in spec.profile.values())
+    if not (has_range and options.inputs) or options.profiles or spec.engine_id:
+        return options.given(ShapeOptions)
+    found: Json = {
+        f"{end}_shapes": {name: list(bounds[at]) for name, bounds in spec.profile.items()}
+        for at, end in enumerate(("min", "opt", "max"))
+    }
+    formulas = {name: text for name, text in options.dim.items() if isinstance(text, str)}
+    return found | ({"dim": formulas} if formulas else {})
+
+
+def options_of(spec: Spec) -> Json:
+    """Options that ask for a job again."""
+    return without(spec.requested, "dim") | shape_options(spec)
 
 
 def flags_of(options: Json) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from trtq.service.decisions.registry import entry_of
-from trtq.service.decisions.repetition import Repetition, command, without
+from trtq.service.decisions.repetition import Repetition, command, options_of, without
 from trtq.shared.model.decisions import PLAIN_KINDS
 from trtq.shared.model.results import Job, Run
 from trtq.shared.model.specs import ENGINE_FILE
@@ -47,7 +47,7 @@ def repeat_cell(store: Store, jobs: Sequence[Job]) -> Repetition | None:
 
 def _from_job(store: Store, job: Job, verb: str, changes: Json) -> Repetition:
     spec = store.records.spec(job.id)
-    options, words = spec.requested | changes, [job.model]
+    options, words = options_of(spec) | changes, [job.model]
     if spec.engine_id:
         words = [spec.engine_id[:8]]
         options = without(options, *dict(declared(*BUILD_GROUPS)))

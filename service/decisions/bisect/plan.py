@@ -9,7 +9,7 @@ from trtq.service.decisions.bisect.result import Bisection, Probe
 from trtq.service.decisions.bisect.search import concluded, judged, lacks_the_fault, next_toolchain
 from trtq.service.decisions.entry import CellFindings, DecisionEntry
 from trtq.service.decisions.plan import Plan, Proposal
-from trtq.service.decisions.repetition import Repetition, command, on_any_toolchain, without
+from trtq.service.decisions.repetition import Repetition, command, on_any_toolchain, options_of
 from trtq.service.dispatch import nothing_saved
 from trtq.service.results import Results
 from trtq.service.rounds.pairs import PairedRounds, Terms, contenders, side_request
@@ -85,7 +85,7 @@ class BisectEntry(DecisionEntry[Bisection]):
             return None
         words = ["bisect", run.jobs[0].model, "--toolchain", ",".join(names)]
         words += plan.terms.flags if (plan := BisectPlan.of_run(store, run.id)) else []
-        return command(words, on_any_toolchain(without(run.request, "toolchains")))
+        return command(words, on_any_toolchain(options_of(store.records.spec(run.jobs[0].id))))
 
     def jobs_of(self, run: Run, result: Bisection) -> Sequence[Job]:
         return [job for job in run.jobs if job.cell == result.first_bad]

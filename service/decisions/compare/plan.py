@@ -141,7 +141,7 @@ def _name_of(store: Store, side: Side) -> str | None:
 
 def _paired(plan: ComparePlan) -> Repetition:
     requests = [plan.baseline.request, plan.candidate.request]
-    sides = [request.spec.requested for request in requests]
+    sides = [repetition.options_of(request.spec) for request in requests]
     one_model = requests[0].spec.model == requests[1].spec.model
     models = [request.name for request in requests][: 1 if one_model else 2]
     if len(set(models)) < len(models):

@@ -7,6 +7,7 @@ from trtq.service.decisions import reruns
 from trtq.service.decisions.optimize.result import Answer, EndOfRange
 from trtq.service.decisions.optimize.search import MOST_ERROR_GROWTH, Changes, Search
 from trtq.service.decisions.optimize.trials import TimedEngine
+from trtq.service.decisions.repetition import shape_options
 from trtq.service.planning.placement import Place
 from trtq.service.planning.requests import Request
 from trtq.service.results import Results
@@ -16,8 +17,7 @@ from trtq.service.rounds.waves import Contender
 from trtq.shared.formats.grammar import format_shapes
 from trtq.shared.model.conversion import QUANTIZED
 from trtq.shared.model.results import Job
-from trtq.shared.model.specs import Spec
-from trtq.shared.options import BUILD_GROUPS, ShapeOptions
+from trtq.shared.options import BUILD_GROUPS
 from trtq.shared.text import counted
 from trtq.shared.units import format_ms
 from trtq.shared.values import Json
@@ -93,20 +93,9 @@ def _engine(search: Search, trial: TimedEngine, job: Job) -> Json:
         "precision": spec.precision,
         "plain_error": search.plain.summary().relative_error,
         "relative_error": trial.summary().relative_error,
-        "options": _shape_options(spec) | spec.options.given(*BUILD_GROUPS),
+        "options": shape_options(spec) | spec.options.given(*BUILD_GROUPS),
         "job_id": job.id,
         "engine_id": job.engine_id,
-    }
-
-
-def _shape_options(spec: Spec) -> Json:
-    """They give the engine's range also where it came from the batches of --inputs."""
-    has_range = any(low != high for low, _, high in spec.profile.values())
-    if not (has_range and spec.options.inputs) or spec.options.profiles:
-        return spec.options.given(ShapeOptions)
-    return {
-        f"{end}_shapes": {name: list(bounds[at]) for name, bounds in spec.profile.items()}
-        for at, end in enumerate(("min", "opt", "max"))
     }
 
 

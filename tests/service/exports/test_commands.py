@@ -4,6 +4,8 @@ import shlex
 import shutil
 
 import click
+import numpy as np
+import onnx
 import pytest
 from click.testing import CliRunner
 
@@ -91,6 +93,28 @@ def test_the_command_of_a_run_asks_for_the_same_work(start, client, tmp_path, li
     asked, command = work(first), repeat_run(store, first).command
     second = start(command + " --fresh" * (first.kind == "suite"))  # Or it would join the first.
     assert first.id != second.id and work(second) == asked
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "submit convnet.onnx",
+        "submit convnet.onnx --dim batch=1:3:8",
+        "compare --model convnet.onnx --precision fp32 --precision fp16",
+        "bisect convnet.onnx --toolchain rtx,tensorrt-rtx",
+    ],
+)
+def test_a_command_gives_the_range_that_came_from_its_inputs(start, client, tmp_path, line):
+    store, (tensor,) = client.context.store, onnx.load("convnet.onnx").graph.input
+    sizes = [each.dim_value for each in tensor.type.tensor_type.shape.dim[1:]]
+    (folder := tmp_path / "INPUTS").mkdir()
+    for rows in (2, 4):
+        np.savez(folder / f"{rows}.npz", **{tensor.name: np.ones((rows, *sizes), "f")})
+    first = start(f"trtq {line} --inputs INPUTS")
+    plan = store.records.spec(first.jobs[0].id).plan
+    for repetition in (repeat_run(store, first), repeat_cell(store, first.jobs)):
+        again = store.records.spec(start(repetition.command).jobs[0].id).plan
+        assert (again.profiles, again.shapes) == (plan.profiles, plan.shapes)
 
 
 @pytest.mark.parametrize(
