@@ -52,6 +52,10 @@ def format_ms(ms: float) -> str:
     return f"{ms:.4f}" if ms < 1 else f"{ms:.3f}" if ms < 100 else f"{ms:.1f}"
 
 
+def format_rate(per_second: float) -> str:
+    return f"{per_second:,.{0 if per_second >= 100 else 2}f}"
+
+
 def format_change(change: float) -> str:
     """0.05 is `+5.0%`, and what rounds to nothing has no minus sign."""
     return f"{change:+z.1%}"

@@ -88,7 +88,7 @@ def environment(served: bool) -> Environment:
         "ms_span": lambda ends: f"{units.format_ms(ends[0])} to {units.format_ms(ends[1])}",
         "share": lambda share: f"{share:z.1%}",
         "small": lambda error: f"{error:.2e}" if error else "0",
-        "rate": lambda rate: f"{rate:,.{0 if rate >= 100 else 2}f}",
+        "rate": units.format_rate,
         "setting": _setting,
         "needs": lambda route: parse_route(route).describe(),
     }

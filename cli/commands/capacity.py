@@ -12,7 +12,7 @@ from trtq.service.decisions.capacity.result import Capacity, DeviceCapacity
 from trtq.shared.errors import BadInput
 from trtq.shared.model.load import TRIAL_SECONDS, LoadPoint
 from trtq.shared.text import counted
-from trtq.shared.units import format_ms
+from trtq.shared.units import format_ms, format_rate
 
 
 def _prices(text: str) -> list[tuple[str, float]]:
@@ -78,7 +78,7 @@ def _row(point: LoadPoint, answer: DeviceCapacity) -> Row:
     word = {True: "passed", False: "failed", None: ""}[point.passed]
     chosen = point.requests_per_second == answer.requests_per_second
     return [
-        f"{point.requests_per_second:,.0f}",
+        format_rate(point.requests_per_second),
         *map(format_ms, times),
         f"{point.mean_batch:.1f}",
         text("sent late" if point.generator_late else word, "bold green" if chosen else ""),
@@ -93,7 +93,7 @@ def _facts(answer: DeviceCapacity) -> list[Fact]:
     cost, price = answer.cost_per_million, answer.price_per_hour
     return [
         ("batcher", settings),
-        ("simulated", f"{answer.simulated_per_second:,.0f} requests a second"),
+        ("simulated", f"{format_rate(answer.simulated_per_second)} requests a second"),
         (
             "cost",
             f"{cost:.3g} for a million requests, at {price:g} an hour" if cost else None,

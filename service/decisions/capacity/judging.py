@@ -8,7 +8,7 @@ from trtq.shared.model.load import LoadTest
 from trtq.shared.model.results import Job
 from trtq.shared.model.routing import as_words
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.shared.units import format_ms
+from trtq.shared.units import format_ms, format_rate
 from trtq.shared.values import Json, Value
 
 EVERY_GPU = ""
@@ -45,7 +45,7 @@ def answer_for(label: str, jobs: Sequence[Job], costing: Costing) -> DeviceCapac
     return DeviceCapacity(
         **known | {"notes": (*notes, _LEFT_OUT)},
         **load.model_dump(include={"max_batch", "max_delay_ms", "instances", "pads"}),
-        reason=f"One {device} answers {rate:,.0f} requests a second within {load.limit}.",
+        reason=f"One {device} answers {format_rate(rate)} requests a second within {load.limit}.",
         requests_per_second=rate,
         waiting_ms=best.waiting_ms,
         computing_ms=best.computing_ms,
@@ -65,12 +65,12 @@ def _doubt(job: Job, load: LoadTest) -> str | None:
         return None
     if (failure := load.lowest_failure) and failure.generator_late:
         return (
-            f"The load generator fell behind at {failure.requests_per_second:,.0f} requests a "
+            f"The load generator fell behind at {format_rate(failure.requests_per_second)} requests a "
             "second, so the engine's own limit is unknown. Give the worker idle cores."
         )
     lightest = load.curve[0]
     return (
-        f"No rate meets {load.limit}. Even at {lightest.requests_per_second:,.0f} requests a "
+        f"No rate meets {load.limit}. Even at {format_rate(lightest.requests_per_second)} requests a "
         f"second, that percentile is {format_ms(lightest.percentile_ms)} ms."
     )
 

@@ -10,7 +10,7 @@ from trtq.shared.model.measurements import STATISTICS, Benchmark
 from trtq.shared.stats.policy import Policy
 from trtq.shared.stats.verdict import judge
 from trtq.shared.text import counted, quoted
-from trtq.shared.units import format_joules, format_ms, format_size
+from trtq.shared.units import format_joules, format_ms, format_rate, format_size
 
 Trials = Mapping[str, Trial]
 
@@ -161,7 +161,7 @@ def concluded(run_id: str, model: str, trials: Trials, goal: Goal, notes: Sequen
                 f"{quoted(tied, 3)}. The sweep stands for {winner.name}: "
             )
         rounds = counted(len(winner.costs), "fresh round")
-        reason += f"{winner.throughput:,.0f} samples/s at {_figures(winner, goal)}, on {rounds}."
+        reason += f"{format_rate(winner.throughput or 0)} samples/s at {_figures(winner, goal)}, on {rounds}."
     elif front:
         quickest = f"The quickest, {front[0]}, takes {_figures(trials[front[0]], goal)}."
         reason = f"No configuration was confirmed{within}. {quickest}"
