@@ -25,6 +25,7 @@ class Holdup(NamedTuple):
 
 _FRESH_SECONDS = 1
 _LOCAL = Holdup("local", "The command that started it runs it, with no worker.")
+_TAKEN_BACK = "A live worker will take it back, and it will run again."
 
 
 class Holdups:
@@ -46,7 +47,9 @@ class Holdups:
     def of(self, job: AnyRow) -> Holdup | None:
         """Takes a live job's row. None if it only waits for its turn."""
         if job.status == "running" and job.silent:
-            return Holdup("silent", "Its worker no longer reports.", self._cure(job))
+            stranded = self._stranded(job)
+            hint = stranded.hint if stranded else _TAKEN_BACK
+            return Holdup("silent", "Its worker no longer reports.", hint)
         if job.status == "running" or not job.ready:
             return None
         if (key := (job.run_id, job.route)) not in self._of_queued:
@@ -58,28 +61,35 @@ class Holdups:
         return {job.id: found for job in self._overview.live_in(run_id) if (found := self.of(job))}
 
     def _queued(self, job: AnyRow) -> Holdup | None:
-        route = parse_route(job.route)
-        if any(map(route.admits, self.live_workers)):
-            return None
+        stranded = self._stranded(job)
+        return _LOCAL if stranded and self._has_its_command(job) else stranded
+
+    def _has_its_command(self, job: AnyRow) -> bool:
+        """Whether the command that started its run is at work on it."""
         if any(other.run_id == job.run_id for other in self.run_locally):
-            return _LOCAL
-        if not self._runs_here(route):
-            return Holdup("stranded", "No live worker fits.", self._cure(job))
+            return True
         # A command holds no lease while it starts, nor between two jobs.
-        if self._overview.idle_seconds(job.run_id) < self._context.settings.lease:
-            return _LOCAL
-        return Holdup("stranded", "No worker fits, and no command is running it.", self._cure(job))
+        return (
+            self._runs_here(parse_route(job.route))
+            and self._overview.idle_seconds(job.run_id) < self._context.settings.lease
+        )
 
     def _runs_here(self, route: Route) -> bool:
         return self._context.foreground and any(map(route.admits, self._context.local.offers()))
 
-    def _cure(self, job: AnyRow) -> str:
-        route = parse_route(job.route)
+    def _stranded(self, job: AnyRow) -> Holdup | None:
+        """Why no worker will take it, and what to do. None if a live one can."""
+        route, context = parse_route(job.route), self._context
         if any(map(route.admits, self.live_workers)):
-            return "A live worker will take it back, and it will run again."
+            return None
         if self._runs_here(route):
-            return f"trtq wait {job.run_id[:8]} runs it, and so does trtq up."
-        return f"It needs: {route.describe()}. Start such a worker, or cancel the run."
+            hint = f"trtq wait {job.run_id[:8]} runs it, and so does trtq up."
+            return Holdup("stranded", "No worker fits, and no command is running it.", hint)
+        if not context.foreground and all(worker.state == "offline" for worker in self.workers):
+            start = "trtq up" if context.settings.private_broker else "trtq worker"
+            return Holdup("stranded", "No worker is running.", f"Start one with {start}.")
+        hint = f"It needs: {route.describe()}. Start such a worker, or cancel the run."
+        return Holdup("stranded", "No live worker fits.", hint)
 
 
 class BrokerWatch:

@@ -127,6 +127,8 @@ class Settings:
     def environment(self) -> dict[str, str]:
         """The variables that give a child trtq process these settings."""
         values = {key: getattr(self, key) for key in _PARSERS}
+        if self.private_broker:  # The child finds it in `home`, and so knows whose it is.
+            del values["broker_url"]
         return {f"TRTQ_{key.upper()}": str(value) for key, value in values.items() if value}
 
 

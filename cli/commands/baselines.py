@@ -140,10 +140,13 @@ def add_schedule(call: Call, file: str, cron: str, **settings: Any) -> None:
     """Run the suite in FILE whenever CRON is due. It replaces a schedule of the same name."""
     new = call.client.add_schedule(file, cron, **settings)
     own = call.client.settings
-    where = " where the server runs" if own.server_url else ""
-    how = "trtq up" if own.private_broker else "trtq schedule run"
-    due = f"{new.name} is next due at {new.next_at:%Y-%m-%d %H:%M} UTC."
-    call.say(new, f"{due} Keep this running{where}: {how}")
+    if own.server_url or (own.broker_url and not own.private_broker):
+        who = "It needs a scheduler in the fleet, which is a running trtq schedule run."
+    elif own.private_broker:
+        who = "The scheduler of trtq up will start it."
+    else:
+        who = "It needs a scheduler: trtq up, or keep trtq schedule run running."
+    call.say(new, f"{new.name} is next due at {new.next_at:%Y-%m-%d %H:%M} UTC. {who}")
 
 
 @schedule.subcommand("list", "trtq schedule list")

@@ -35,16 +35,18 @@ class HostMethods(SuiteMethods):
         Later runs use them. `slots` is how many jobs each worker prepares at once. The scheduler
         takes its webhook from TRTQ_WEBHOOK_URL and TRTQ_WEBHOOK_ON.
         """
-        from trtq.service.suites.notifications import Webhook
+        from trtq.service.suites.notifications import ON_VARIABLE, URL_VARIABLE, Webhook
 
         Webhook.from_environment()  # The scheduler could refuse it only in its log.
         fleet, tell = PrivateFleet(self.settings.with_slots(slots)), self.observer.message
         if dashboard and not all(map(find_spec, _WEB_EXTRA)):
             tell("The dashboard is left out: it needs trtq's web extra.")
             dashboard = False
-        # A dashboard reads its token only when it starts.
-        if (token := os.environ.get(_TOKEN)) and fleet.stop_dashboard_unless(_TOKEN, token):
-            tell("Stopped the dashboard that ran without this token.")
+        read_at_start = {"scheduler": [URL_VARIABLE, ON_VARIABLE, "TRTQ_DASHBOARD_URL"]}
+        read_at_start["dashboard"] = [_TOKEN]
+        for name, variables in read_at_start.items():
+            if changed := fleet.stop_if_outdated(name, variables):
+                tell(f"Stopped the {name} that ran without this {' and '.join(changed)}.")
         command = [sys.executable, "-P", "-m", "trtq.client.up_service"]
         try:
             started = fleet.up(self.context.store, command, dashboard)

@@ -3,6 +3,7 @@ import stat
 from urllib.error import HTTPError
 from urllib.request import HTTPCookieProcessor, Request, build_opener, urlopen
 
+import psutil
 import pytest
 
 from support.processes import is_alive, missing, wait_until
@@ -44,7 +45,13 @@ def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
             with pytest.raises(HTTPError, match="401"):
                 urlopen(address)
             assert urlopen(Request(address, headers={"Authorization": "Bearer set=later"})).read()
-            assert services["dashboard again"]["pid"] in {service.pid for service in client.up()}
+            assert services["scheduler again"]["pid"] == services["scheduler"]["pid"]
+            monkeypatch.setenv("TRTQ_WEBHOOK_ON", "regression")
+            services |= {f"{service.name} last": service.to_json() for service in client.up()}
+            assert services["dashboard last"]["pid"] == services["dashboard again"]["pid"]
+            given = psutil.Process(services["scheduler last"]["pid"]).environ()
+            assert given["TRTQ_WEBHOOK_ON"] == "regression"
+            assert "TRTQ_BROKER_URL" not in given  # Or its hints would not name trtq up.
             (file := tmp_path / "nightly.toml").write_text(f"models = ['{cases / 'linear.onnx'}']")
             schedule = client.add_schedule(file, "0 2 1 1 *")
             past = schedule.next_at.replace(year=2020)

@@ -9,6 +9,7 @@ import pytest
 from support import seeding
 from support.processes import is_alive, wait_until
 from trtq.client import WaitTimeout
+from trtq.service.holdups import Holdups
 from trtq.shared.model.routing import Route
 from trtq.shared.model.specs import Spec
 from trtq.storage.queue import NewJob, NewRun
@@ -50,3 +51,12 @@ def test_retry_with_redis_down_names_the_broker_and_keeps_the_job(site, client, 
     page = site.post(f"/actions/retry/{id}", headers={"Authorization": f"Bearer {token}"})
     assert (page.status_code, client.run(id).status) == (503, "queued")
     assert "use the broker" in page.text and "was saved" in page.text and "store" not in page.text
+
+
+def test_with_no_worker_at_all_the_page_names_the_command_that_starts_one(client, store):
+    queue(store)
+    for private, command in (True, "trtq up"), (False, "trtq worker"):
+        settings = replace(client.settings, broker_url="redis://unused", private_broker=private)
+        client.context.settings = settings
+        [found] = Holdups(client.context).in_run(client.run("last").id).values()
+        assert found.text == "No worker is running." and command in found.hint

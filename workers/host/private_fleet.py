@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -93,9 +92,8 @@ class PrivateFleet:
             command = [redis, "--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"]
             command += ["--appendonly", "yes", "--save", ""]
             _await(self._start("redis", command, {}), lambda _: _answers(path))
-            url = f"redis+socket://{quote(str(path))}"
-            (self._folder / "broker-url").write_text(url)
-            env = replace(self._settings, broker_url=url).environment()
+            (self._folder / "broker-url").write_text(f"redis+socket://{quote(str(path))}")
+            env = self._settings.environment()
             worker = [sys.executable, "-P", "-m", "trtq.workers"]
             workers = [
                 self._start(offer.name, [*worker, offer.gpu.uuid if offer.gpu else "none"], env)
@@ -113,16 +111,20 @@ class PrivateFleet:
             self._start("scheduler", [*service, "scheduler"], env)
         return list(self.services().values())
 
-    def stop_dashboard_unless(self, variable: str, value: str) -> bool:
-        """Stops a dashboard that was started with another value of a variable. True if it did."""
+    def stop_if_outdated(self, name: str, variables: Sequence[str]) -> list[str]:
+        """Stops a service if any of these variables is now set to a value that it was not started with.
+
+        Returns those variables. One that is unset changes nothing.
+        """
         import psutil
 
         with self._alone(), suppress(psutil.NoSuchProcess):
-            running = self.services().get("dashboard")
-            if running and psutil.Process(running.pid).environ().get(variable) != value:
-                _stop([running], signal.SIGTERM, lambda _: None)
-                return True
-        return False
+            if running := self.services().get(name):
+                had = psutil.Process(running.pid).environ()
+                new = [v for v in variables if os.environ.get(v) not in (None, "", had.get(v))]
+                _stop([running] if new else [], signal.SIGTERM, lambda _: None)
+                return new
+        return []
 
     def _socket_path(self) -> Path:
         """A socket's path is limited to about 100 bytes, and Celery does not unquote it."""
