@@ -1,9 +1,6 @@
-"""Celery beat, with the schedules and the turns that were taken kept in SQL."""
+"""Starts suites when they are due. The schedules, and the turns that were taken, are in SQL."""
 
-import logging
-from typing import Any
-
-from celery import Celery, beat
+import threading
 
 from trtq.service.context import Context
 from trtq.service.suites import schedules
@@ -17,30 +14,19 @@ _TICK_SECONDS = 2
 
 def serve(context: Context, webhook: Webhook) -> None:
     """Runs until SIGTERM or Ctrl-C, then finishes the turn in hand. Any number may run at once."""
-
-    class SqlScheduler(beat.Scheduler):  # type: ignore[misc]
-        last_problem = ""
-
-        def setup_schedule(self) -> None:
-            pass
-
-        def tick(self, *_: Any, **__: Any) -> float:
+    stopping, last_problem = threading.Event(), ""
+    with stop_requests(stopping.set):
+        watched = context.store.schedules.list()
+        context.observer.message(f"Watching {counted(len(watched), 'schedule')}.")
+        while not stopping.is_set():
             try:
                 schedules.tick(context, webhook)
-                self.last_problem = ""
+                last_problem = ""
             except SchemaMismatch:
                 raise
             except TrtqError as error:
-                if error.message != self.last_problem:
+                if error.message != last_problem:
                     context.observer.message(f"Will try again: {redact(error.message)}")
-                self.last_problem = error.message
-            return _TICK_SECONDS
-
-    logging.getLogger("celery.beat").setLevel(logging.WARNING)
-    app = Celery("trtq-beat", set_as_current=False, fixups=[])
-    service = beat.Service(app, max_interval=_TICK_SECONDS, scheduler_cls=SqlScheduler)
-    with stop_requests(service.stop):
-        watched = context.store.schedules.list()
-        context.observer.message(f"Watching {counted(len(watched), 'schedule')}.")
-        service.start()
+                last_problem = error.message
+            stopping.wait(_TICK_SECONDS)
     context.observer.message("Stopped.")

@@ -18,7 +18,7 @@ from trtq.service.rounds.evidence import tally
 from trtq.service.suites.notifications import Webhook, notify, notify_result
 from trtq.service.suites.runs import announce, cut_short
 from trtq.shared.api.operations import Use
-from trtq.shared.errors import BadInput, JobFailure, NotFound, TrtqError, suggest
+from trtq.shared.errors import BadInput, JobFailure, NotFound, TrtqError, Unreachable, suggest
 from trtq.shared.files import PathLike
 from trtq.shared.model.suites import Schedule
 from trtq.shared.text import lines, printable, redact
@@ -93,6 +93,8 @@ def _take_turn(context: Context, schedule: Schedule, webhook: Webhook) -> str | 
     next_at = next_due(schedule.cron, schedule.timezone, schedules.now())
     try:
         proposal = _propose(context, schedule)
+    except Unreachable:
+        raise  # The turn stays due, so the next tick tries again.
     except TrtqError as error:
         problem = printable(redact(error.message))
         if schedules.fail_turn(schedule, next_at, problem):

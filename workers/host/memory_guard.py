@@ -32,19 +32,24 @@ class MemoryGuard:
 
     def check(self) -> None:
         """Call it often. The runner that it kills may be another job's, such as a paused one."""
-        for group in filter(self._nearly_full, self._limits):
-            with ExitStack() as cleanup:
-                # Every job has a guard. They take turns, so that one shortage costs one runner.
-                cleanup.callback(os.close, lock := os.open(group, os.O_RDONLY))
-                with suppress(OSError):  # Another guard has the turn, or the runner has gone.
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    if self._nearly_full(group) and (pid := _largest_runner(group)):
-                        cleanup.callback(os.close, runner := os.pidfd_open(pid))
-                        os.killpg(pid, signal.SIGKILL)
-                        logger.warning("Killed the largest runner: the container is out of memory.")
-                        exited = select.poll()
-                        exited.register(runner, select.POLLIN)
-                        exited.poll(_EXIT_MILLISECONDS)
+        for group in self._limits:
+            # Another guard may have the turn, and the group or the runner may have gone.
+            with suppress(OSError):
+                if self._nearly_full(group):
+                    self._relieve(group)
+
+    def _relieve(self, group: Path) -> None:
+        with ExitStack() as cleanup:
+            # Every job has a guard. They take turns, so that one shortage costs one runner.
+            cleanup.callback(os.close, lock := os.open(group, os.O_RDONLY))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if self._nearly_full(group) and (pid := _largest_runner(group)):
+                cleanup.callback(os.close, runner := os.pidfd_open(pid))
+                os.killpg(pid, signal.SIGKILL)
+                logger.warning("Killed the largest runner: the container is out of memory.")
+                exited = select.poll()
+                exited.register(runner, select.POLLIN)
+                exited.poll(_EXIT_MILLISECONDS)
 
     def _nearly_full(self, group: Path) -> bool:
         return capacity.bytes_held(group) > _MOST_USED * self._limits[group]

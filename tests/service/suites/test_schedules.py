@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from trtq.client import BadInput
+from trtq.client import BadInput, Unreachable
 from trtq.service.suites.schedules import next_due
 from trtq.storage.schedules import Schedules
 from trtq.web.app import create_app
@@ -75,6 +75,18 @@ def test_suite_that_cannot_start_leaves_its_error_on_the_schedule(replay, suite,
     file.unlink()
     assert client.run_due_schedules() == []
     assert "nightly.toml" in client.schedules()[0].last_error
+
+
+def test_outage_at_the_due_time_only_delays_the_run(replay, suite, make_due, monkeypatch):
+    def down(*_, **__):
+        raise Unreachable("cannot reach the bucket.", "check it")
+
+    client = replay.client
+    make_due(client, client.add_schedule(suite(), "0 2 1 1 *"))
+    with monkeypatch.context() as outage, pytest.raises(Unreachable):
+        outage.setattr(client.context.store.artifacts, "put", down)
+        client.run_due_schedules()
+    assert len(client.run_due_schedules()) == 1
 
 
 def test_report_of_a_scheduler_that_died_while_sending_it_is_sent_by_the_next(

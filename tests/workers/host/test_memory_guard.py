@@ -88,3 +88,10 @@ def test_only_the_largest_runner_is_killed_and_only_where_the_kernel_would_kill_
         finally:
             large.stop()
             small.stop()
+
+
+def test_a_group_that_has_vanished_is_passed_over(group):
+    write(group, "memory.oom.group", 1)
+    guard = MemoryGuard()
+    group.rename(group.with_name("gone"))
+    guard.check()
