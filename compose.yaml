@@ -1,4 +1,5 @@
-# A fleet's first host: the three servers, one GPU worker and the dashboard. See docs/fleet.md.
+# A fleet's first host: the three servers, one GPU worker, the dashboard and the scheduler.
+# See docs/fleet.md.
 name: trtq
 
 x-trtq: &trtq
@@ -117,6 +118,22 @@ services:
       interval: 15s
       timeout: 5s
       start_period: 30s
+
+  # It starts the suites of `trtq schedule add`. Add them through the server, which keeps their files.
+  scheduler:
+    <<: *trtq
+    build:
+      context: .
+      args:
+        EXTRAS: web,postgres,s3
+    command: [schedule, run]
+    environment:
+      <<: *settings
+      TRTQ_WEBHOOK_URL: ${TRTQ_WEBHOOK_URL:-}
+      TRTQ_WEBHOOK_ON: ${TRTQ_WEBHOOK_ON:-always}
+      TRTQ_DASHBOARD_URL: ${TRTQ_DASHBOARD_URL:-http://127.0.0.1:8000}
+    # SIGTERM lets it finish planning a suite.
+    stop_grace_period: 2m
 
 volumes:
   postgres:

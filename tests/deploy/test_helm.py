@@ -134,6 +134,7 @@ def test_the_chart_installs_and_upgrades(cluster, namespace, helm):
     assert worker["image"].endswith(":2") and worker["resources"]["limits"]["nvidia.com/gpu"] == "1"
     assert {"--gpu=0", "--drain-time=3570s"} <= set(worker["args"])
     assert pod["terminationGracePeriodSeconds"] == 3600
+    assert {"name": "TRTQ_DASHBOARD_URL", "value": "https://trtq.example.com"} in worker["env"]
     ingress = cluster.ask(
         f"/apis/networking.k8s.io/v1/namespaces/{namespace}/ingresses/trtq-server"
     )

@@ -72,6 +72,12 @@ env:
   - name: {{ . }}
     valueFrom: { secretKeyRef: { name: {{ quote $values.secret }}, key: {{ . }} } }
   {{- end }}
+  {{- with $values.server.ingress }}
+  {{- if and .host (not (hasKey $values.env "TRTQ_DASHBOARD_URL")) }}
+  # For the link in a webhook.
+  - { name: TRTQ_DASHBOARD_URL, value: {{ printf "%s://%s" (ternary "https" "http" (ne .tlsSecret "")) .host | quote }} }
+  {{- end }}
+  {{- end }}
   {{- range $name, $value := $values.env }}
   - { name: {{ quote $name }}, value: {{ quote $value }} }
   {{- end }}
