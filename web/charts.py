@@ -19,10 +19,10 @@ from trtq.shared.model.suites import History, HistoryPoint, LevelShift
 from trtq.shared.stats.headline import Bulk
 from trtq.shared.text import one_line, redact
 from trtq.shared.units import format_change, format_ms
-from trtq.web.svg import BAD, FIRST, GOOD, GRID, INK, MUTED, SECOND, WIDTH, chart, set_size, tip
+from trtq.web.svg import BAD, FIRST, GOOD, GRID, INK, MUTED, SECOND, chart, set_size, tip
 
 _ROW = 20
-_LETTER = 5.9
+_WIDEST_LABEL = 200
 _STEPS = (1, 2, 5, 10)
 _PART = re.compile(r"^\d+ x |[^/_ ]+[/_ ]*|[/_ ]+")
 LONGEST_LABEL = 32
@@ -54,7 +54,7 @@ def labels(names: Sequence[str]) -> list[str]:
     for row, text in enumerate(short):
         if counts[text] > 1:
             seen[text] += 1
-            short[row] = f"{_cut(text, LONGEST_LABEL - 5)} ({seen[text]})"
+            short[row] = _cut(text, f" ({seen[text]})")
     return short
 
 
@@ -62,9 +62,17 @@ def _shortened(parts: list[str], names_with: Counter[str]) -> str:
     """Leaves out the parts that the most names have, until the rest fits. The last always stays."""
     shown = set(range(len(parts)))
     for index in sorted(range(len(parts) - 1), key=lambda index: -names_with[parts[index]]):
-        if len(_joined(parts, shown)) > LONGEST_LABEL:
+        if not _fits(_joined(parts, shown)):
             shown.remove(index)
-    return _cut(_joined(parts, shown), LONGEST_LABEL)
+    return _cut(_joined(parts, shown))
+
+
+def _width(text: str) -> float:
+    """About how many pixels a label takes in the widest of the page's fonts."""
+    return sum(
+        11 if c in "mwMW" or not c.isascii() else 4 if c in "ijlftr./ " else 8 if c.isupper() else 7
+        for c in text
+    )
 
 
 def _joined(parts: list[str], shown: set[int]) -> str:
@@ -72,15 +80,23 @@ def _joined(parts: list[str], shown: set[int]) -> str:
     return "".join("".join(part for _, part in run) if keep else "…" for keep, run in runs)
 
 
-def _cut(text: str, most: int) -> str:
-    head = (most - 1) // 2
-    return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
+def _fits(label: str) -> bool:
+    return len(label) <= LONGEST_LABEL and _width(label) <= _WIDEST_LABEL
+
+
+def _cut(text: str, ending: str = "") -> str:
+    """Leaves out the middle of `text`, as far as it must to fit with its `ending`."""
+    label, side = text + ending, LONGEST_LABEL // 2
+    while not _fits(label):
+        side -= 1
+        label = f"{text[:side]}…{text[-side:]}{ending}"
+    return label
 
 
 def _name_rows(axes: Axes, names: Sequence[str], unit: str, height: float) -> None:
     """Finishes a chart that has one row for each name. A name shows in full on hover."""
     short = labels(names)
-    set_size(axes, height, left=min(12 + _LETTER * max(map(len, short)), WIDTH * 0.45))
+    set_size(axes, height, left=12 + max(map(_width, short)))
     axes.set(ylim=(len(names) - 0.4, -0.6), yticks=[], xlabel=unit)
     # Plain text is several times quicker to draw than ticks.
     for row, name in enumerate(names):
@@ -161,7 +177,7 @@ def layer_changes(axes: Axes, groups: Sequence[LayerChange], beyond: Sequence[Re
     moved = [(g.label, (g.candidate_ms - g.baseline_ms) * 1000) for g in groups[:MOST_BARS]]
     bars = [(name, us, BAD if us > 0 else GOOD) for name, us in moved]
     bars += [(part.label, part.change_ms * 1000, MUTED) for part in beyond]
-    _bars(axes, "candidate minus baseline, µs", bars)
+    _bars(axes, "change in time, µs", bars)
 
 
 @chart("The phases on a timeline")
@@ -190,17 +206,17 @@ def _levels(axes: Axes, places: Sequence[int], shifts: Mapping[int, LevelShift])
 
 
 def _run_point(axes: Axes, x: int, point: HistoryPoint) -> None:
-    """A run with its interval, which leads to its page. One that has no time is a cross at the foot."""
+    """A run with its interval, which leads to its page. One that has no time is at the foot."""
     figure = f"{format_ms(point.ms)} ms" if point.ms else point.verdict
     page = f"/runs/{point.run_id}" + f"?{urlencode({'cell': point.cell})}" * bool(point.cell)
     gid = tip(f"Run {point.run_id[:8]}, {point.at:%Y-%m-%d %H:%M}: {figure}", page)
-    style: Any = {"color": BAD if point.verdict == "broken" else FIRST, "gid": gid, "mew": 0}
+    style: Any = {"color": FIRST, "marker": "o", "markersize": 6}
+    if point.verdict == "broken":
+        style = {"color": BAD, "marker": "X", "markersize": 10}
     if point.interval_ms:
         axes.plot([x, x], point.interval_ms, color=FIRST, lw=2, alpha=0.35, solid_capstyle="butt")
-    if point.ms:
-        axes.plot(x, point.ms, "o", markersize=6, **style)
-    else:
-        axes.plot(x, 0.05, "X", markersize=10, transform=axes.get_xaxis_transform(), **style)
+    at_the_foot: Any = {} if point.ms else {"transform": axes.get_xaxis_transform()}
+    axes.plot(x, point.ms or 0.05, gid=gid, mew=0, **style, **at_the_foot)
 
 
 @chart("Latency over time, with intervals and level shifts")

@@ -1,4 +1,6 @@
+import lzma
 import threading
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -105,6 +107,23 @@ def test_two_ticked_runs_open_as_a_comparison(url, page, store):
     assert len(colours) == 2
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_labels_and_errors_from_a_real_gpu_fit_a_phone(page, client):
+    packed = Path(__file__).parents[1] / "data/gpu-runs.db.xz"
+    client.settings.home.mkdir(exist_ok=True)
+    (client.settings.home / "trtq.db").write_bytes(lzma.decompress(packed.read_bytes()))
+    client.upgrade_database()
+    runs = {(run := client.run(id)).kind: run for id in {j.run_id for j in client.jobs(limit=1000)}}
+    page.set_viewport_size({"width": 375, "height": 700})
+    with serving(client) as url:
+        page.goto(f"{url}/runs/{runs['bisect'].id}")
+        texts = page.locator("svg text")
+        boxes = texts.evaluate_all("all => all.map(text => text.getBoundingClientRect().toJSON())")
+        assert boxes and all(box["left"] >= 0 and box["right"] <= 375 for box in boxes)
+        page.goto(f"{url}/runs/{runs['sweep'].id}")
+        rows = page.locator("section", has_text="Frontier").locator("tr")
+        assert max(rows.evaluate_all("all => all.map(row => row.offsetHeight)")) < 150
 
 
 def test_report_opens_offline_styled_and_runs_nothing(page, client, store, tmp_path):
