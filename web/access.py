@@ -81,7 +81,9 @@ def with_cookie(response: Response, secret: str) -> Response:
 
 def way_back() -> str:
     """Where to go once signed in. It is always a page of this site."""
-    here = request.full_path.removesuffix("?") if request.method == "GET" else "/"
+    here = request.full_path.removesuffix("?")
+    if request.method != "GET":  # A button cannot be pressed again, so go to the page that has it.
+        here = re.sub(r"^https?://[^/]*", "", request.referrer or "")
     wanted = request.values.get("next", "/") if request.endpoint == "sign_in" else here
     return wanted if re.fullmatch(r"/(?![/\\])[!-~]*", wanted) and "token=" not in wanted else "/"
 

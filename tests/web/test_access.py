@@ -155,6 +155,8 @@ def test_browser_is_signed_in_until_it_signs_out_or_the_token_is_removed(client,
     sign_in()
     client.remove_token("ci")
     assert buttons.get("/").status_code == sign_in().status_code == 401
+    from_a_run = OWN_PAGE | {"Referer": "http://localhost/runs/3f9a?cell=a"}
+    assert 'value="/runs/3f9a?cell=a"' in buttons.post("/act", headers=from_a_run).text
 
 
 @pytest.mark.parametrize("target", ["//other.example", "/\\other.example", "https://other.example"])
