@@ -93,7 +93,7 @@ def _facts(answer: DeviceCapacity) -> list[Fact]:
     cost, price = answer.cost_per_million, answer.price_per_hour
     return [
         ("batcher", settings),
-        ("simulated", f"{format_rate(answer.simulated_per_second)} requests a second"),
+        ("simulated", f"{format_rate(answer.simulated_per_second or 0)} requests a second"),
         (
             "cost",
             f"{cost:.3g} for a million requests, at {price:g} an hour" if cost else None,

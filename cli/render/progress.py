@@ -22,7 +22,7 @@ class Progress(Observer):
         self._live: Any = None
         self._next_time_left = time.monotonic() + _SECONDS_BETWEEN_LINES
         self._show_log: Callable[[LogLine], None] | None = None
-        self._said: set[str] = set()
+        self._notes: set[str] = set()
         self._has_steps = False
 
     def message(self, text: str) -> None:
@@ -43,14 +43,15 @@ class Progress(Observer):
             self.message(line.text)
 
     def line(self, line: LogLine) -> None:
-        """A note is said once. So is every line of a search, whose own steps show its progress."""
+        """A note is said once. A search's own steps show its progress, so its jobs add only notes."""
         if self._show_log:
             self._show_log(line)
         elif not (self.quiet or self._terminal):
             text = line.text.partition("\n")[0]
-            if text not in self._said or not (self._has_steps or line.kind == "note"):
+            if text not in self._notes if line.kind == "note" else not self._has_steps:
                 self.message(f"[{line.job_id[:8]}] {text}")
-            self._said.add(text)
+            if line.kind == "note":
+                self._notes.add(text)
 
     def activity(self, activity: Activity | None) -> None:
         if activity is None:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import termios
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import click
 import pytest
@@ -15,6 +16,8 @@ import pytest
 from support.models import light
 from support.processes import COMMAND
 from trtq.cli.main import trtq as root
+from trtq.cli.render.progress import Progress
+from trtq.client import LogLine
 
 
 def in_terminal(*arguments, columns=100, **env):
@@ -112,3 +115,15 @@ def test_the_client_imports_nothing_that_a_detached_submit_does_not_need():
     ).stdout.split()
     assert "sqlmodel" in loaded
     assert not {"alembic", "cuda", "jinja2", "numpy", "onnx", "rich", "tensorrt_rtx"} & set(loaded)
+
+
+def test_a_search_shows_its_steps_and_each_note_once_but_not_its_jobs_phases(capsys):
+    progress = Progress()
+
+    def said(kind, text):
+        return LogLine(seq=1, job_id="3f9a", at=datetime.now(UTC), kind=kind, text=text)
+
+    progress.step(said("decision", "Build 1."))
+    for kind, text in [("phase", "Measuring"), ("note", "It is slow."), ("state", "Failed.")] * 2:
+        progress.line(said(kind, text))
+    assert capsys.readouterr().err == "Build 1.\n[3f9a] It is slow.\n"

@@ -21,13 +21,14 @@ def test_a_run_is_loaded_with_the_lengths_of_its_inputs_and_has_a_page(client):
     inputs = {"input_ids": 7 * mask, "attention_mask": mask}
     Path("times.txt").write_text("0\n0.1\n0.11\n0.5\n")
     found = client.capacity(
-        run.id, max_latency_ms={"p50": 40}, inputs=inputs, arrivals="times.txt", **BRIEF
+        "last", max_latency_ms={"p50": 40}, inputs=inputs, arrivals="times.txt", **BRIEF
     )
     job = client.show(found.job_id)
     assert job.accuracy.passed and job.load.pads and job.load.largest_batch == 4
     assert found.curve == job.load.curve and any(point.passed is not None for point in found.curve)
     assert found.exit_code == (0 if job.load.best else 4)
-    assert "Latency against load" in client.report(found.id, "report.html").read_text()
+    page = client.report(found.id, "report.html").read_text()
+    assert "Latency against load" in page and f"trtq capacity {run.jobs[0].id[:8]} " in page
 
     def answer(*passes, late=False, **costing):
         times = dict.fromkeys(["median_ms", "percentile_ms", "waiting_ms", "computing_ms"], 1)
