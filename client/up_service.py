@@ -1,4 +1,4 @@
-"""What `trtq up` starts: `scheduler`, or `dashboard PORT`. The settings come as variables."""
+"""What `trtq up` starts: `worker GPU`, `scheduler` or `dashboard PORT`. Settings come as variables."""
 
 import signal
 import sys
@@ -9,15 +9,17 @@ from trtq.shared.errors import TrtqError
 from trtq.shared.text import redact
 
 
-def main(service: str, port: str = "") -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def main(service: str, argument: str = "") -> int:
     try:
         with Client() as client:
-            if service == "scheduler":
+            if service == "worker":
+                client.work(gpu=argument, allow_code=True)  # It runs only this user's jobs.
+            elif service == "scheduler":
                 webhook = Webhook.from_environment()
                 client.run_scheduler(webhook=webhook.url, webhook_on=webhook.on)
             else:
-                client.serve(port=int(port), ready=lambda url: print(url, flush=True))
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
+                client.serve(port=int(argument), ready=lambda url: print(url, flush=True))
     except TrtqError as error:
         print(redact(f"Error: {error}"), file=sys.stderr)
         return error.exit_code

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -77,7 +76,7 @@ class PrivateFleet:
         return services[name]
 
     def up(self, store: Store, service: Sequence[str], dashboard: bool) -> list[Service]:
-        """`service` is the command that runs the `scheduler`, or the `dashboard PORT`."""
+        """`service` is the command that runs `worker GPU`, `scheduler` or `dashboard PORT`."""
         if self._settings.broker_url and not self._settings.private_broker:
             raise BadInput(
                 "a broker is already configured.", "trtq worker, or unset TRTQ_BROKER_URL"
@@ -94,7 +93,7 @@ class PrivateFleet:
             _await(self._start("redis", command, {}), lambda _: _answers(path))
             (self._folder / "broker-url").write_text(f"redis+socket://{quote(str(path))}")
             env = self._settings.environment()
-            worker = [sys.executable, "-P", "-m", "trtq.workers"]
+            worker = [*service, "worker"]
             workers = [
                 self._start(offer.name, [*worker, offer.gpu.uuid if offer.gpu else "none"], env)
                 for offer in local_offers(self._settings.home)
