@@ -40,14 +40,9 @@ def noted_decision(store: Store, run: Run) -> Json | None:
     return decision | ({"naming": run.naming.to_json()} if run.naming else {})
 
 
-def files_are_stored(store: Store, job_id: str) -> bool:
-    """Whether gc has left all that a search needs to run a job again."""
-    return store.overview.keeps(*store.records.spec(job_id).hashes)
-
-
 def noting_deleted_files(store: Store, job: Job) -> Job:
     """Marks a failed job whose files gc has deleted, so that nothing offers to search from it."""
-    if not (job.status == "failed" and (error := job.error)) or files_are_stored(store, job.id):
+    if not (job.status == "failed" and (error := job.error)) or store.keeps_files_of(job.id):
         return job
     if error.kind == "verification_failed":  # Its stored hint names a search.
         error = error.model_copy(update={"hint": SUBMIT_AGAIN})

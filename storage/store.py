@@ -41,3 +41,7 @@ class Store:
         self.records = Records(database)
         self.schedules = Schedules(database)
         self.tokens = Tokens(database)
+
+    def keeps_files_of(self, job_id: str) -> bool:
+        """Whether gc has left all that a search needs to run a job again."""
+        return self.overview.keeps(*self.records.spec(job_id).hashes)

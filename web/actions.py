@@ -13,7 +13,6 @@ from trtq.service.context import Context
 from trtq.service.decisions import running
 from trtq.service.decisions.failures import FILES_ARE_GONE
 from trtq.service.decisions.registry import ENTRIES, jobs_standing_for, next_steps
-from trtq.service.runs import files_are_stored
 from trtq.shared.errors import NotFound
 from trtq.shared.model.access import Role
 from trtq.shared.model.results import LIVE, Job, Run
@@ -99,7 +98,7 @@ def _diagnosing(context: Context, jobs: Sequence[Job], but: str) -> Sequence[But
     for job in (job for job in jobs if job.status == "failed"):
         if not (offers := next_steps(job, context.store.records.spec(job.id))):
             continue
-        if not files_are_stored(context.store, job.id):
+        if not context.store.keeps_files_of(job.id):
             return [Remark(FILES_ARE_GONE)]
         where = f" in {job.cell}" * any(other.cell != job.cell for other in jobs)
         allowed = context.caller.may(Role.SUBMIT)

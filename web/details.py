@@ -12,7 +12,7 @@ from trtq.service.decisions.repetition import Repetition
 from trtq.service.exports.commands import repeat_cell, repeat_run
 from trtq.service.figures import Cell
 from trtq.service.rounds.result import Comparison, Side
-from trtq.service.runs import files_are_stored, notes_on, noting_deleted_files
+from trtq.service.runs import notes_on, noting_deleted_files
 from trtq.shared.errors import NotFound, TrtqError
 from trtq.shared.model.explanations import Explanation
 from trtq.shared.model.results import LIVE, Engine, Job, Run
@@ -51,7 +51,7 @@ class RunDetails:
         return self._store.overview.keeps(*files.values())
 
     def keeps_files_of(self, job: Job) -> bool:
-        return files_are_stored(self._store, job.id)
+        return self._store.keeps_files_of(job.id)
 
     def repeat(self, what: Run | Cell) -> Repetition | None:
         if isinstance(what, Run):

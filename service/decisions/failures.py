@@ -8,7 +8,6 @@ from trtq.service.decisions.entry import DecisionEntry, Result
 from trtq.service.decisions.plan import Plan, Proposal
 from trtq.service.decisions.repetition import Repetition, command_on_stored
 from trtq.service.rounds.sides import find_measured
-from trtq.service.runs import files_are_stored
 from trtq.shared.errors import BadInput
 from trtq.shared.model.results import LIVE, Job, Run
 from trtq.shared.model.specs import ENGINE_FILE, Spec
@@ -38,7 +37,7 @@ class FailureEntry(DecisionEntry[Result]):
         flags = (flag if v is True else f"{flag}={v}" for flag, v in asked.items() if v)
         job_id = run.request.get("job")
         again = command_on_stored(run.kind, (job_id or run.id)[:8], *flags)
-        gone = job_id and not files_are_stored(store, job_id)
+        gone = job_id and not store.keeps_files_of(job_id)
         return again._replace(note=FILES_ARE_GONE) if gone else again
 
 

@@ -28,7 +28,7 @@ def test_a_run_is_loaded_with_the_lengths_of_its_inputs_and_has_a_page(client):
     assert found.curve == job.load.curve and any(point.passed is not None for point in found.curve)
     assert found.exit_code == (0 if job.load.best else 4)
     page = client.report(found.id, "report.html").read_text()
-    assert "Latency against load" in page and f"trtq capacity {run.jobs[0].id[:8]} " in page
+    assert "Latency against load" in page and f"trtq capacity {run.id[:8]} " in page
 
     def answer(*passes, late=False, **costing):
         times = dict.fromkeys(["median_ms", "percentile_ms", "waiting_ms", "computing_ms"], 1)

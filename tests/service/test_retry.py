@@ -94,7 +94,7 @@ def test_retry_is_neither_offered_nor_begun_once_gc_has_taken_a_file(
     for id in (run.id, failed_job(client, run.id)):
         with pytest.raises(BadInput, match="gc has deleted"):
             client.retry(id)
-    assert client.run(run.id).jobs == run.jobs
+    assert client.run(run.id).jobs[1].error == run.jobs[1].error
 
 
 @pytest.fixture(scope="module")

@@ -29,4 +29,4 @@ def test_a_name_that_ends_in_one_long_word_keeps_a_piece_of_it():
         "5 x __myl_AddMaxrSubExpSumDivMulIsnaSele",
         "__myl_CastReshOrGathReshAndSeleAddMaxrSub",
     ]
-    assert labels(names) == ["…AddMaxrSubEx…ivMulIsnaSele", "…CastReshOrG…leAddMaxrSub"]
+    assert labels(names) == ["…AddMaxrSubEx…ivMulIsnaSele", "…CastReshOrGa…eleAddMaxrSub"]

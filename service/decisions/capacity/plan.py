@@ -15,7 +15,6 @@ from trtq.service.planning.placement import Place, round_jobs
 from trtq.service.planning.requests import Planner, Request, refuse_output_files
 from trtq.service.results import Results
 from trtq.service.rounds.pinning import places_for
-from trtq.service.targets import meant_by
 from trtq.shared.errors import BadInput
 from trtq.shared.files import PathLike
 from trtq.shared.model.load import ARRIVALS_FILE, TRIAL_SECONDS, LoadRequest
@@ -131,7 +130,7 @@ def propose(
     first = devices[0].request
     source = first.spec.engine_id or first.name
     if engine and first.spec.model and not first.spec.engine_id:  # A run that built no engine.
-        source = meant_by(context.store, engine).jobs[0].id[:8]
+        source = context.store.records.find(engine).id[:8]
     plan = CapacityPlan(source=source, asked=asked, costing=costing, devices=devices)
     return Proposal(
         context.new_run(plan.kind, first.name, options, options.given(), first.notes), plan
