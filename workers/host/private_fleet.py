@@ -5,12 +5,10 @@ import os
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -78,7 +76,7 @@ class PrivateFleet:
         return services[name]
 
     def up(self, store: Store, service: Sequence[str], dashboard: bool) -> list[Service]:
-        """`service` is the command that runs the `scheduler`, or the `dashboard PORT`."""
+        """`service` is the command that runs `worker GPU`, `scheduler` or `dashboard PORT`."""
         if self._settings.broker_url and not self._settings.private_broker:
             raise BadInput(
                 "a broker is already configured.", "trtq worker, or unset TRTQ_BROKER_URL"
@@ -93,10 +91,9 @@ class PrivateFleet:
             command = [redis, "--port", "0", "--unixsocket", str(path), "--unixsocketperm", "600"]
             command += ["--appendonly", "yes", "--save", ""]
             _await(self._start("redis", command, {}), lambda _: _answers(path))
-            url = f"redis+socket://{quote(str(path))}"
-            (self._folder / "broker-url").write_text(url)
-            env = replace(self._settings, broker_url=url).environment()
-            worker = [sys.executable, "-P", "-m", "trtq.workers"]
+            (self._folder / "broker-url").write_text(f"redis+socket://{quote(str(path))}")
+            env = self._settings.environment()
+            worker = [*service, "worker"]
             workers = [
                 self._start(offer.name, [*worker, offer.gpu.uuid if offer.gpu else "none"], env)
                 for offer in local_offers(self._settings.home)
@@ -113,16 +110,20 @@ class PrivateFleet:
             self._start("scheduler", [*service, "scheduler"], env)
         return list(self.services().values())
 
-    def stop_dashboard_unless(self, variable: str, value: str) -> bool:
-        """Stops a dashboard that was started with another value of a variable. True if it did."""
+    def stop_if_outdated(self, name: str, variables: Sequence[str]) -> list[str]:
+        """Stops a service if any of these variables is now set to a value that it was not started with.
+
+        Returns those variables. One that is unset changes nothing.
+        """
         import psutil
 
         with self._alone(), suppress(psutil.NoSuchProcess):
-            running = self.services().get("dashboard")
-            if running and psutil.Process(running.pid).environ().get(variable) != value:
-                _stop([running], signal.SIGTERM, lambda _: None)
-                return True
-        return False
+            if running := self.services().get(name):
+                had = psutil.Process(running.pid).environ()
+                new = [v for v in variables if os.environ.get(v) not in (None, "", had.get(v))]
+                _stop([running] if new else [], signal.SIGTERM, lambda _: None)
+                return new
+        return []
 
     def _socket_path(self) -> Path:
         """A socket's path is limited to about 100 bytes, and Celery does not unquote it."""
