@@ -61,8 +61,8 @@ def _check_url(url: str) -> None:
 
 
 def notify_result(context: Context, webhook: Webhook, result: SuiteResult) -> None:
-    always = webhook.on == "always"
-    worst = result.failing(result.fail_on if always else "regression")[:_MOST_CELLS]
+    always, failing = webhook.on == "always", result.failing(result.fail_on)
+    worst = [cell for cell in failing if always or not cell.lacks_only_a_time_verdict][:_MOST_CELLS]
     if not (always or worst):
         return
     link = context.settings.link_to_run(result.id)

@@ -206,7 +206,7 @@ def test_regressions_only_excuses_noise_and_nothing_that_went_unchecked(
     client.context.settings = replace(client.settings, dashboard_url="https://trtq.example/")
     only = {"fail_on": "regression", "webhook": webhook.url, "webhook_on": "regression"}
     first = client.run_suite(file, junit="report.xml", **only)
-    assert (first.exit_code, webhook.posts.pop()["exit_code"]) == (4, 4)
+    assert (first.exit_code, webhook.posts) == (4, [])
     assert ElementTree.parse("report.xml").getroot().get("errors") == "2"
     assert "excuses none" in first.notes[-1]
     replay.script = noisy(plot)
