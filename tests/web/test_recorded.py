@@ -1,4 +1,4 @@
-"""Renders every page of the stores that benchmarks/record_runs.py writes."""
+"""Renders every page of the store that benchmarks/record_runs.py writes."""
 
 import lzma
 import re
@@ -13,7 +13,6 @@ from trtq.web.app import create_app
 
 ROOT = Path(__file__).parents[2]
 ON_A_GPU = ROOT / "tests/data/gpu-runs.db.xz"
-SEARCHES = ON_A_GPU.with_name("gpu-searches.db.xz")
 
 
 def site_of(client, packed):

@@ -16,7 +16,7 @@ _WARM_UP_MS = 80.0
 
 
 class EnginePoint(PreparedPoint):
-    """Its graphs are made before the GPU's state is switched, as the session's own are."""
+    """It switches the GPU's state itself: after one switch for all, later points ran as loaded."""
 
     def __init__(self, work: Work, executions: Sequence[Execution], graphs: bool) -> None:
         self._work, self._executions, self._graphs = work, executions, graphs
@@ -49,10 +49,12 @@ class EnginePoint(PreparedPoint):
             executions,
             options,
             self._graphs,
-            switched=True,
+            switched=False,
             observe=lambda: state.update(read_state(gpu)),
             as_loaded=False,
         )
+        if sampled.not_switched:
+            self._work.note(f"Points of --at were measured as loaded ({sampled.not_switched}).")
         for execution in executions:
             execution.download()
         mode = Mode(

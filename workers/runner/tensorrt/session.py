@@ -116,11 +116,12 @@ class EngineSession(Session):
 
     def _spare(self, feed: Feed, profile: int) -> Execution:
         """A graph holds its shapes and addresses, so other shapes need another execution."""
-        if profile in self._spares:
-            self._spares[profile].bind(feed)
-        else:
+        if profile not in self._spares:
+            # On TensorRT-RTX 1.4, a context that begins with one row can get later rows wrong.
+            first = self.feed if profile == self._executions[0].profile else feed
             memory = self._shared[0] if self._shared else None
-            self._spares[profile] = Execution(self._loaded, feed, profile, memory)
+            self._spares[profile] = Execution(self._loaded, first, profile, memory).warmed()
+        self._spares[profile].bind(feed)
         return self._spares[profile]
 
     def prepare_point(self, point: PlannedPoint, feed: Feed) -> PreparedPoint:
