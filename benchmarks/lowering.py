@@ -41,7 +41,7 @@ def lowering(bench: Bench) -> Iterator[Row]:
     def build(*flags: str) -> float:
         return timed(*TRTQ, "build", model, *flags, TRTQ_HOME=bench.new_home())
 
-    usual, as_is = bench.alternate(build, partial(build, "--as-is"), times=5)
+    usual, as_is = bench.alternate(build, partial(build, "--as-is"), times=41)
     yield at_most("A build that needs no lowering, against --as-is", usual, as_is, 1.02)
 
 
