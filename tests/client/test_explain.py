@@ -39,8 +39,8 @@ def test_a_build_that_never_ran_is_refused_with_the_way_on(client, cases):
 def test_peaks_are_measured_once_and_last_still_means_the_users_run(client, cases):
     run = client.submit(cases / "linear.onnx", **BRIEF)
     before = client.explain("last")
-    assert before.missing_peaks == ("fp32", "copy", "cache", "launch")
-    assert [each.exit_code for each in client.measure_peaks(before)] == [0] * 3
+    assert before.missing_peaks == ("fp32", "launch", "copy", "cache")
+    assert [each.exit_code for each in client.measure_peaks(before)] == [0] * 4
     after = client.explain("last")
     assert after.job_id == run.jobs[0].id and not after.missing_peaks
     assert 1e9 < after.peaks.flops_per_second["fp32"] < 1e13 and after.floor_ms > 0

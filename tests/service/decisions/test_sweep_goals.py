@@ -12,6 +12,7 @@ from support.models import T, const, model, node, value
 from support.models import write_batches as write_calibration
 from trtq.cli.commands.sweep import render_sweep
 from trtq.client import BadInput, NotFound
+from trtq.shared.formats.grammar import split_list
 from trtq.shared.model.measurements import STATISTICS, Energy, Memory
 from trtq.shared.model.other_shapes import ends_to_verify
 from trtq.shared.model.routing import Toolchain
@@ -115,6 +116,11 @@ def test_a_tail_must_hold_in_every_fresh_round(sweep, replay, capsys, monkeypatc
 def test_a_goal_that_cannot_be_judged_is_refused(sweep, options, words):
     with pytest.raises(BadInput, match=words):
         sweep(**options)
+
+
+def test_a_sweep_can_vary_the_build_route(sweep):
+    found = sweep(batches=[1], vary={"build_route": split_list("default,-a=on -b:c=2")})
+    assert [trial.options["build_route"] for trial in found.trials] == [None, "-a=on -b:c=2"]
 
 
 def test_no_axis_and_no_repair_is_dropped_without_a_word(sweep):

@@ -91,13 +91,9 @@ def test_a_build_route_is_checked_set_and_read_back_and_unset_text_is_never_read
         Options.of({"build_route": "wide_convs"})
 
 
-@pytest.mark.slow
-def test_a_sweep_can_vary_the_build_route(trtq, cases):
-    vary = "build-route=default,-a=on -b:c=2"
-    found = trtq.json("sweep", cases / "linear.onnx", "--precision=fp32", "--vary", vary, code=None)
-    default, other = found["trials"]
-    assert [t["options"]["build_route"] for t in (default, other)] == [None, "-a=on -b:c=2"]
-    assert "only on TensorRT 11" in other["dropped"]
+def test_a_build_route_is_refused_where_the_toolchain_has_none(cases, tmp_path):
+    error = build_in_runner(tmp_path, cases / "linear.onnx", RTX, build_route="-a=on").error
+    assert "only on TensorRT 11" in error.message
 
 
 def layer(name, tensor):
