@@ -104,7 +104,7 @@ class LoadedEngine:
         """Contexts must not share one.
 
         On TensorRT-RTX 1.4, only the first of them to meet a layer's shape gets its specialized
-        kernel. The others run the general one, which is up to 60% slower and rounds differently.
+        kernel. The others run the general one, which rounds differently and can be far slower.
         """
         library, cache = self.library, config.create_runtime_cache()
         read = self._read_cache if self._runtime_cache is None else self._runtime_cache.serialize

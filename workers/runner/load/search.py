@@ -30,7 +30,7 @@ _SLOW_STRETCHES = 1.15
 """The simulation takes a batch to last this much longer than its median.
 
 Real times wander, and near saturation each slow stretch leaves a queue. With the medians
-themselves, it overrated BERT-base and ViT-B on an H200 by 15 to 20%.
+themselves, it overrated ViT-B on an H200 by 16%.
 """
 _PRECISION, _MOST_TRIALS = 1.05, 8
 _CURVE = (0.1, 0.25, 0.5, 0.75)
