@@ -33,7 +33,7 @@ class _NoRedirects(HTTPRedirectHandler):
 class Webhook:
     url: str | None = field(repr=False)
     on: str = "always"
-    """`regression` posts only if a cell fails under `--fail-on regression`."""
+    """`regression` posts nothing for cells that lack only a verdict on their time."""
 
     def __post_init__(self) -> None:
         if self.url:
@@ -61,8 +61,9 @@ def _check_url(url: str) -> None:
 
 
 def notify_result(context: Context, webhook: Webhook, result: SuiteResult) -> None:
-    always, failing = webhook.on == "always", result.failing(result.fail_on)
-    worst = [cell for cell in failing if always or not cell.lacks_only_a_time_verdict][:_MOST_CELLS]
+    always = webhook.on == "always"
+    alarming = [cell for cell in result.failing if always or not cell.lacks_only_a_time_verdict]
+    worst = alarming[:_MOST_CELLS]
     if not (always or worst):
         return
     link = context.settings.link_to_run(result.id)

@@ -71,7 +71,7 @@ def as_junit(result: SuiteResult) -> str:
     name = _xml_text(result.name)
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=name, id=result.id)
-    failing = {cell.name for cell in result.failing(result.fail_on)}
+    failing = {cell.name for cell in result.failing}
     for cell in result.cells:
         case = ElementTree.SubElement(suite, "testcase", classname=name, name=_xml_text(cell.name))
         tag = _TAGS[exit_code_of(cell.verdict)] if cell.name in failing else None

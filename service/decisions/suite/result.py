@@ -86,13 +86,14 @@ class SuiteResult(Decision):
     def compared_nothing(self) -> bool:
         return not any(cell.comparison for cell in self.cells)
 
-    def failing(self, fail_on: FailOn) -> list[CellResult]:
+    @property
+    def failing(self) -> list[CellResult]:
         """The cells that fail the run, the worst first. If none was compared, none is excused."""
-        excuses = fail_on == "regression" and not self.compared_nothing
+        excuses = self.fail_on == "regression" and not self.compared_nothing
         unpassed = (cell for cell in self.worst_first if exit_code_of(cell.verdict))
         return [cell for cell in unpassed if not (excuses and cell.lacks_only_a_time_verdict)]
 
     @property
     def exit_code(self) -> Exit:
-        passes = self.cells and not self.failing(self.fail_on)
+        passes = self.cells and not self.failing
         return Exit.OK if passes else exit_code_of(*self.counts)
