@@ -10,7 +10,6 @@ from harness import TRTQ, Bench, Row, at_most, run
 MODEL = "bert-dynamic"
 GRID = ("--at", "batch=1,4,16,64", "--at", "length=8,32,128,256")
 SAME_RANGE = ("--dim", "batch=1:64:64", "--dim", "length=8:256:256")
-ALONE = ((1, 8), (4, 128), (16, 32), (64, 128))
 
 
 def grid(bench: Bench) -> Iterator[Row]:
@@ -35,7 +34,7 @@ def grid(bench: Bench) -> Iterator[Row]:
     yield Row("A change of shape", f"{job['shape_change_ms']:.3g} ms", "", "", "", None)
     medians = {tuple(point["dims"].values()): point["median_ms"] for point in job["points"]}
     again = ("submit", model) if bench.rehearsal else ("bench", whole["id"])
-    for batch, length in ALONE:
+    for batch, length in medians:
         sizes = "--dim", f"batch={batch},length={length}", "--no-verify-range", "--no-layer-times"
         alone = trtq(*again, *sizes, home=home)[0]["jobs"][-1]["benchmark"]["median_ms"]
         gap = medians[batch, length] / alone - 1

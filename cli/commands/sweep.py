@@ -15,7 +15,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.formats.grammar import split_list
 from trtq.shared.model.requirements import format_metrics
 from trtq.shared.options import AccuracyOptions
-from trtq.shared.units import format_joules, parse_size
+from trtq.shared.units import format_joules, format_rate, parse_size
 
 
 def _batch_sizes(text: str) -> list[int]:
@@ -129,7 +129,7 @@ def render_sweep(result: Sweep) -> None:
         return [
             text(trial.name, "bold green" if trial.name == result.winner else ""),
             *map(ms, times),
-            f"{trial.throughput:,.0f}" if trial.throughput else "",
+            format_rate(trial.throughput) if trial.throughput else "",
             size(trial.memory_bytes),
             format_joules(trial.joules_per_sample) if trial.joules_per_sample else "",
             format_metrics(trial.key_metrics),

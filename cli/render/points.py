@@ -7,7 +7,7 @@ from trtq.service.figures import Cell
 from trtq.service.rounds.result import PointChange
 from trtq.shared.formats.grids import format_dims
 from trtq.shared.model.points import Point
-from trtq.shared.units import format_change, format_interval
+from trtq.shared.units import format_change, format_interval, format_rate
 
 _VERDICTS = {True: ("verified", "green"), False: ("wrong", "red"), None: ("not verified", "yellow")}
 
@@ -41,7 +41,7 @@ def _row(point: Point, with_profile: bool) -> Row:
         str(point.profile) * with_profile,
         "~" * (point.stable is False) + ms(point.median_ms),
         ms(point.p99_ms),
-        f"{point.tokens_per_second:,.0f}" if point.tokens_per_second else "",
+        format_rate(point.tokens_per_second) if point.tokens_per_second else "",
         ms(point.first_request_ms),
         text(*_VERDICTS[point.verified]),
     ]

@@ -32,7 +32,7 @@ from trtq.shared.model.results import LIVE, Job, Naming, Run, Support
 from trtq.shared.model.runtimes import RUNTIMES
 from trtq.shared.stats.headline import bulk_of
 from trtq.shared.text import counted, lines, quoted
-from trtq.shared.units import format_joules, format_seconds
+from trtq.shared.units import format_joules, format_rate, format_seconds
 
 _TOP_LAYERS = 5
 _HISTOGRAM_BINS = 32
@@ -149,7 +149,7 @@ def _benchmark_facts(benchmark: Benchmark) -> Iterator[Fact]:
     latency = f"{ms(benchmark.median_ms)} ms median, {ms(benchmark.p99_ms)} ms p99"
     yield "latency", text(latency, "bold")
     yield "percentiles", ", ".join(f"{ms(t)} ms p{p}" for p, t in benchmark.percentiles.items())
-    yield "throughput", f"{qps:,.{0 if qps > 100 else 2}f} queries/s"
+    yield "throughput", f"{format_rate(qps)} queries/s"
     how = [f"{counted(benchmark.iterations, 'sample')} in {benchmark.sampling_seconds:.2f} s"]
     if RUNTIMES[benchmark.runtime].on_gpu:
         how.append("CUDA graph" if mode.cuda_graph else "no CUDA graph")
@@ -254,7 +254,7 @@ def _cell_row(cell: Cell) -> Row:
         len({job.round for job in jobs}),
         ms(cell.level("median_ms")),
         f"{ms(min(medians))} to {ms(max(medians))}" if len(medians) > 1 else "",
-        f"{cell.level('throughput_qps'):,.0f}" if medians else "",
+        format_rate(cell.level("throughput_qps") or 0) if medians else "",
         "wrong" if any(job.found_wrong_by for job in jobs) else verified,
         format_metrics(Evidence("", jobs=tuple(jobs)).key_metrics),
         size(next((job.engine.bytes for job in jobs if job.engine), None)),

@@ -26,13 +26,13 @@ _DELAYS = (0, 0.1, 0.25)
 _WORTH_IT = 1.03
 """A larger batch, a delay or another instance must gain this much."""
 _SIMULATED_BATCHES, _TIMED_TURNS, _WARM_UP_TURNS = 100, 15, 2
-_SLOW_STRETCHES = 1.15
+_SLOW_STRETCHES = 1.2
 """The simulation takes a batch to last this much longer than its median.
 
 Real times wander, and near saturation each slow stretch leaves a queue. With the medians
 themselves, it overrated ViT-B on an H200 by 16%.
 """
-_PRECISION, _MOST_TRIALS = 1.05, 8
+_FIRST_STEP, _PRECISION, _MOST_TRIALS = 1.05, 1.025, 9
 _CURVE = (0.1, 0.25, 0.5, 0.75)
 _FEWEST_ON_THE_CURVE, _LONGEST_TRIAL_SECONDS = 20, 300
 
@@ -156,8 +156,8 @@ def _count_for(rate: float, asked: LoadRequest) -> int:
 
 def _confirm(run_at: Callable[[float], LoadPoint], rate: float) -> list[LoadPoint]:
     """From the simulated rate, it goes up or down in growing steps, and then bisects."""
-    low, high, step, points = 0.0, math.inf, _PRECISION, list[LoadPoint]()
-    while rate and high > low * _PRECISION * 1.001 and len(points) < _MOST_TRIALS:
+    low, high, step, points = 0.0, math.inf, _FIRST_STEP, list[LoadPoint]()
+    while rate and high > low * _PRECISION and len(points) < _MOST_TRIALS:
         points.append(point := run_at(rate))
         low, high = (rate, high) if point.passed else (low, rate)
         if low and high < math.inf:
