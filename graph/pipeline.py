@@ -92,6 +92,7 @@ def run_passes(source: Path, target: Path, recipe: Recipe) -> Conversion:
     files.save(draft.model, target)
     made_by = {"revision": REVISION, "library": "onnx", "version": onnx.__version__}
     found: Json = {"to": recipe.precision, "passes": changes, "unchecked": unchecked}
+    found["not_lowered"] = draft.not_lowered
     if draft.raised_from:
         found["opset"] = {"from": draft.raised_from, "to": opset_of(draft.model)}
     return Conversion.model_validate(made_by | found | draft.findings)
@@ -106,7 +107,7 @@ def apply(passes: Sequence[Pass], draft: ModelDraft) -> dict[str, tuple[str, ...
     _settle(draft)
     for run in passes:
         if run is fold and draft.recipe.lower and LOWERINGS.keys().isdisjoint(changes):
-            raise NothingToLower
+            raise NothingToLower(draft.not_lowered)
         if changed := _on_request(run, draft) if run.__name__ in _OPTIONAL else run(draft):
             draft.model.graph.sort()
             _settle(draft)

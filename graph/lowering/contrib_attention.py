@@ -17,7 +17,7 @@ from trtq.graph.lowering.attending import (
     rotated,
     split_heads,
 )
-from trtq.graph.lowering.writing_out import Results, Writer
+from trtq.graph.lowering.writing_out import Results, Unwritable, Writer
 
 _FILL = -10_000
 
@@ -49,7 +49,7 @@ def attention(
         unidirectional=unidirectional,
     )
     present = [new("Unsqueeze", each, [0]) for each in found[1:] if each]
-    return (found[0], new("Concat", *present, axis=0)) if found else ()
+    return found[0], new("Concat", *present, axis=0)
 
 
 def multi_head_attention(
@@ -69,7 +69,7 @@ def multi_head_attention(
     unidirectional: int = 0,
 ) -> Results:
     if mask and rank_of(mask) not in (1, 2, 3):
-        return ()
+        raise Unwritable("a mask that is not known to have 1 to 3 axes")
     parts = [query, key, value]
     # Cross-attention may bring its keys and values by head, with their biases added.
     has_heads = rank_of(key) == 4
@@ -156,10 +156,10 @@ def group_query_attention(
     smooth_softmax: int = 0,
 ) -> Results:
     """`last` is the position of each row's last token, and `total` the longest row's length."""
-    if (
-        smooth_softmax > 0 or positions
-    ):  # ONNX Runtime reads only the first of a prompt's positions.
-        return ()
+    if smooth_softmax > 0:
+        raise Unwritable("smooth_softmax")
+    if positions:  # ONNX Runtime reads only the first of a prompt's positions.
+        raise Unwritable("position_ids")
     heads = num_heads, kv_num_heads, kv_num_heads
     if key and value:
         parts = list(map(split_heads, [new] * 3, (query, key, value), heads))
@@ -196,10 +196,10 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
     scale: float = 1,
 ) -> Results:
-    if scale != 1 or None in map(rank_of, (value, positions)):
-        return ()
-    if rotary_embedding_dim not in (0, 2 * (size_of(cos, 1) or 0)):
-        return ()
+    if scale != 1 or rotary_embedding_dim not in (0, 2 * (size_of(cos, 1) or 0)):
+        raise Unwritable("a scale, or a rotary_embedding_dim that its tables do not have")
+    if None in map(rank_of, (value, positions)):
+        raise Unwritable("inputs of unknown rank")
     if flat := rank_of(value) != 4:
         width = new("Mul", new.size(cos, 1), [2])
         heads = [[num_heads, -1]] if num_heads else [[-1], width]

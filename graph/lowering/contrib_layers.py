@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from trtq.graph.building import rank_of
-from trtq.graph.lowering.writing_out import Results, Writer
+from trtq.graph.lowering.writing_out import Results, Unwritable, Writer
 from trtq.graph.nodes import constant_of
 from trtq.graph.tensors import computed
 from trtq.shared.formats.arrays import Array
@@ -62,7 +62,7 @@ def rms_norm(
     stash_type: int = 1,
 ) -> Results:
     if axis not in (-1, (rank_of(value) or 0) - 1):
-        return ()
+        raise Unwritable("another axis than the last")
     wide = new("Cast", value, to=ir.DataType.FLOAT)
     mean = new("ReduceMean", new("Mul", wide, wide), [-1])
     normal = new("Div", wide, new("Sqrt", new("Add", mean, np.array(epsilon, np.float32))))
@@ -129,8 +129,10 @@ def product_of_few_bits(
     levels, steps, offsets = (
         constant_of(each) if each else None for each in (packed, scales, zeros)
     )
-    if groups or 8 % bits or levels is None or steps is None or (zeros and offsets is None):
-        return ()
+    if groups or 8 % bits:
+        raise Unwritable("g_idx" if groups else f"{bits} bits")
+    if levels is None or steps is None or (zeros and offsets is None):
+        raise Unwritable("weights that are not constants")
     blocks = -(-K // block_size)
 
     def unpacked(data: Array) -> Array:

@@ -12,6 +12,7 @@ from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.nodes import name_of, nodes_in, op_of
+from trtq.graph.origins import origin_of
 from trtq.graph.precision.opsets import raise_to
 from trtq.graph.rewrites.folding import fold_once
 
@@ -23,6 +24,10 @@ Definition = Callable[..., Results]
 A node is left as it is if it has an input, attribute or output that its definition lacks.
 """
 _WITH_GELU = 20
+
+
+class Unwritable(Exception):
+    """Leaves a node as it is. Its text names the feature that no definition has."""
 
 
 class Writer(Builder):
@@ -61,13 +66,14 @@ def write_out(draft: ModelDraft, definitions: Mapping[str, Definition]) -> list[
         return []
     raise_to(draft, _WITH_GELU)
     infer_types(draft.model, follow_sizes=True)
-    editor, shared = Editor(draft.model), dict[Hashable, Any]()
-    replaced = [
-        node
-        for node in list(nodes_in(draft.model.graph))
-        if op_of(node) in definitions
-        and _replace(node, definitions[op_of(node)], Writer(editor, node, shared))
-    ]
+    editor, shared, replaced = Editor(draft.model), dict[Hashable, Any](), []
+    for node in [node for node in nodes_in(draft.model.graph) if op_of(node) in definitions]:
+        try:
+            _replace(node, definitions[op_of(node)], Writer(editor, node, shared))
+            replaced.append(node)
+        except Unwritable as feature:
+            left = draft.not_lowered.setdefault(f"{node.op_type} with {feature}", [])
+            left.append(origin_of(node))
     if replaced:
         draft.model.graph.sort()
         infer_types(draft.model, follow_sizes=True)
@@ -75,7 +81,7 @@ def write_out(draft: ModelDraft, definitions: Mapping[str, Definition]) -> list[
     return replaced
 
 
-def _replace(node: ir.Node, define: Definition, new: Writer) -> bool:
+def _replace(node: ir.Node, define: Definition, new: Writer) -> None:
     inputs = [value if name_of(value) else None for value in node.inputs]
     while inputs and not inputs[-1]:
         inputs.pop()
@@ -86,18 +92,19 @@ def _replace(node: ir.Node, define: Definition, new: Writer) -> bool:
         for name, each in node.attributes.items()
         if name in signature.parameters or each.value != 0
     }
+    if unknown := sorted(attributes.keys() - signature.parameters.keys()):
+        raise Unwritable(f"the attribute {unknown[0]}")
     try:
         signature.bind(new, *inputs, **attributes)
     except TypeError:
-        return False
+        raise Unwritable(f"{len(inputs)} inputs and these attributes") from None
     results = dict(zip(node.outputs, define(new, *inputs, **attributes), strict=False))
     read = [value for value in node.outputs if value.uses() or value.is_graph_output()]
-    if not all(map(results.get, read)):
-        return False
+    if lacking := [value for value in read if not results.get(value)]:
+        raise Unwritable(f"its output {lacking[0].index()} in use")
     for value, result in results.items():
         if result and value in read:
             value.shape = result.shape if value.shape is None else value.shape
             new.replace(value, new("Identity", result))
     assert node.graph
     node.graph.remove(node, safe=True)
-    return True

@@ -68,6 +68,8 @@ class Conversion(Value):
     """Each 16-bit node computes in FP32, and its results are rounded to the 16-bit type."""
     passes: dict[str, tuple[str, ...]] = {}
     """Each pass that changed the graph, in their order, with the nodes that it changed."""
+    not_lowered: dict[str, tuple[str, ...]] = {}
+    """The nodes that could not be written out, by their operator and feature."""
     opset: dict[str, int] | None = None
     """`from` and `to`, if it was raised."""
     converted_nodes: int = 0

@@ -61,6 +61,18 @@ def test_as_is_shows_the_refusal_in_plain_words_and_shrink_finds_it(client):
     assert client.shrink(job.id).exit_code == 0
 
 
+@pytest.mark.parametrize("others_are_lowered", [False, True])
+def test_a_node_that_cannot_be_written_out_is_named_with_its_feature(client, others_are_lowered):
+    g, how = Graph(0, x=[1, 2, 8]), {"domain": "com.microsoft"}
+    x = g.QuickGelu("x", **how) if others_are_lowered else "x"
+    g.Attention(x, g.weight(8, 24), out="y", name="odd", num_heads=2, do_rotary=1, **how)
+    model = g.model(y=(T.FLOAT, [1, 2, 8]))
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    [job] = client.check(model).jobs
+    note = "Not lowered, since trtq cannot write out Attention with the attribute do_rotary: 'odd'."
+    assert job.status == "failed" and job.notes.count(note) == 1
+
+
 def test_check_lists_every_node_that_is_lowered_or_cannot_be_built(client):
     model = fused_models.decoder()
     model.graph.node.append(onnx.helper.make_node("NonZero", ["logits"], ["found"], "search"))

@@ -13,7 +13,7 @@ from trtq.shared.model.conversion import CONVERSION, QUANTIZED, OutOfRange
 from trtq.shared.model.lowerings import NOTHING_TO_LOWER
 from trtq.shared.model.protocol import CONVERTED
 from trtq.shared.model.runtimes import RUNTIMES
-from trtq.workers.runner.conversion.result import our_fault
+from trtq.workers.runner.conversion.result import notes_on_nodes_left, our_fault
 from trtq.workers.runner.work import Work
 
 _CALIBRATING = "Calibrating"
@@ -30,7 +30,9 @@ def convert(work: Work, source: Path | None = None, out_of_range: OutOfRange | N
             conversion = run_passes(source, work.folder / CONVERTED, recipe_for(work, out_of_range))
         except (OSError, MemoryError, TrtqError):
             raise
-        except NothingToLower:
+        except NothingToLower as nothing:
+            for note in notes_on_nodes_left(*nothing.args):
+                work.note(note)
             raise JobFailure(NOTHING_TO_LOWER, "no lowering applies.") from None
         except Exception as error:
             raise _explained(work, source, error) from error

@@ -1,6 +1,6 @@
 """Gives the other actions the converted model. It imports neither ONNX nor ONNX Runtime."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -76,6 +76,12 @@ def assigning_blame(work: Work, attempt: Callable[[Path], object]) -> Iterator[N
 def _notes_on_lowering(conversion: Conversion) -> Iterator[str]:
     for name, nodes in conversion.lowered.items():
         yield f"Lowered by {name}, so that TensorRT takes it: {LOWERINGS[name]} ({quoted(nodes, 3)})."
+    yield from notes_on_nodes_left(conversion.not_lowered)
+
+
+def notes_on_nodes_left(not_lowered: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for what, nodes in not_lowered.items():
+        yield f"Not lowered, since trtq cannot write out {what}: {quoted(nodes, 3)}."
 
 
 def _notes_on_rewrites(work: Work, conversion: Conversion) -> Iterator[str]:
