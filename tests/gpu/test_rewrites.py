@@ -17,11 +17,25 @@ def verified(run):
     return run.jobs[-1]
 
 
-@pytest.mark.parametrize("form", ["attention", "attention_operator"])
-def test_a_rewritten_transformer_is_right_at_both_ends_of_its_range(client, form):
+def over_a_range(client, rewrites, dim="batch=1:2:5"):
     onnx.save(vision_transformer(), "model.onnx")
-    options = {"rewrite": ["exact", form, "tanh_gelu"], "dim": "batch=1:2:5", "verify_range": True}
-    assert len(verified(client.submit("model.onnx", **options, **QUICK)).accuracy.shapes) == 3
+    return client.submit("model.onnx", rewrite=rewrites.split(), dim=dim, **QUICK)
+
+
+@pytest.mark.parametrize(
+    "rewrites", ["exact attention", "exact attention_operator", "attention patch_matmul tanh_gelu"]
+)
+def test_a_rewritten_transformer_is_right_at_both_ends_of_its_range(client, rewrites):
+    assert len(verified(over_a_range(client, rewrites)).accuracy.shapes) == 3
+
+
+@pytest.mark.parametrize("dim", ["batch=1:2:5", "batch=1:1:5"])
+def test_an_engine_that_is_wrong_once_its_context_began_with_one_row_fails(client, dim):
+    job = over_a_range(client, "attention select_early tanh_gelu", dim).jobs[-1]
+    if not (job.toolchain.matches("rtx-1.4") and " H" in job.gpu):
+        pytest.skip("the fault is known on TensorRT-RTX 1.4, on an H100 or H200")
+    assert job.error.kind == "verification_failed", job.error
+    assert [end.end for end in job.accuracy.shapes if end.passed is False] == ["max"]
 
 
 def test_a_row_with_nothing_to_attend_to_gives_zeros_in_the_fused_kernel_too(client):

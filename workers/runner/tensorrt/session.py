@@ -117,8 +117,9 @@ class EngineSession(Session):
     def _spare(self, feed: Feed, profile: int) -> Execution:
         """A graph holds its shapes and addresses, so other shapes need another execution."""
         if profile not in self._spares:
-            # On TensorRT-RTX 1.4, a context that begins with one row can get later rows wrong.
-            first = self.feed if profile == self._executions[0].profile else feed
+            # It begins small, as a service may: TensorRT-RTX 1.4 then gets some later rows wrong.
+            feeds = [feed, self.feed] if profile == self._executions[0].profile else [feed]
+            first = min(feeds, key=lambda each: sum(array.size for array in each.values()))
             memory = self._shared[0] if self._shared else None
             self._spares[profile] = Execution(self._loaded, first, profile, memory).warmed()
         self._spares[profile].bind(feed)
