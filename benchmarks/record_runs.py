@@ -2,8 +2,7 @@
 
     python benchmarks/record_runs.py tests/data/gpu-runs.db.xz sweep bisect repair \\
         [--toolchain-path FOLDER]...
-    python benchmarks/record_runs.py tests/data/gpu-debugging.db.xz locate shrink
-    python benchmarks/record_runs.py tests/data/gpu-optimize.db.xz optimize    # capacity, suite
+    python benchmarks/record_runs.py searches.db.xz locate shrink optimize capacity suite
     python benchmarks/record_runs.py rehearsal.db.xz sweep bisect --rehearse
 
 It exports its models as `models.py` does. The bisection goes through the toolchains of the folders
