@@ -3,11 +3,10 @@
 import time
 
 import numpy as np
-import pytest
 
 from trtq.runtime.batching import Batcher
-from trtq.shared.model.load import LoadPoint, LoadRequest
-from trtq.workers.runner.load.trial import run_trial, with_a_second_try
+from trtq.shared.model.load import LoadRequest
+from trtq.workers.runner.load.trial import run_trial
 
 REQUEST, COUNT, RATE = {"x": np.ones((1, 1))}, 600, 1000
 ASKED = LoadRequest(percent=99, limit_ms=100)
@@ -37,24 +36,3 @@ def test_requests_that_were_sent_late_count_as_late_and_are_blamed_on_the_genera
     engine.calls = 50
     point = run_trial(Batcher(engine, 8), Slow([REQUEST] * COUNT), np.ones(COUNT), RATE, asked)
     assert point.percentile_ms > 500 and (point.passed, point.generator_late) == (False, True)
-
-
-@pytest.mark.parametrize(
-    ("tries", "passed", "noted"),
-    [
-        ([(5, 50)], True, False),
-        ([(5, 200), (5, 50)], True, True),
-        ([(5, 200), (5, 200)], False, False),
-        ([(300, 600)], False, False),
-    ],
-    ids=["a pass", "one stall", "stalls that recur", "an overload"],
-)
-def test_only_a_stall_gets_a_second_try_and_a_pass_after_it_is_noted(tries, passed, noted):
-    rest = dict.fromkeys(("requests_per_second", "requests", "waiting_ms", "computing_ms"), 1)
-    left = [
-        LoadPoint(median_ms=m, percentile_ms=p, passed=p < 100, mean_batch=1, **rest)
-        for m, p in tries
-    ]
-    notes = []
-    assert with_a_second_try(lambda: left.pop(0), ASKED, notes.append).passed == passed
-    assert not left and ["p99 was 200" in note for note in notes] == [True] * noted

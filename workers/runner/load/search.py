@@ -7,7 +7,6 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from itertools import product
 from statistics import median
 
@@ -17,7 +16,7 @@ from trtq.shared.errors import BadInput
 from trtq.shared.model.load import BatcherSettings, LoadPoint, LoadRequest, LoadTest
 from trtq.shared.stats.queueing import fewest_requests, highest_rate
 from trtq.workers.runner.load.traffic import Traffic
-from trtq.workers.runner.load.trial import run_trial, with_a_second_try
+from trtq.workers.runner.load.trial import run_trial
 from trtq.workers.runner.session import Feed, Session
 from trtq.workers.runner.work import Work
 
@@ -27,7 +26,7 @@ _DELAYS = (0, 0.1, 0.25)
 _WORTH_IT = 1.03
 """A larger batch, a delay or another instance must gain this much."""
 _SIMULATED_BATCHES, _TIMED_TURNS, _WARM_UP_TURNS = 100, 15, 2
-_SLOW_STRETCHES = 1.25
+_SLOW_STRETCHES = 1.2
 """The simulation takes a batch to last this much longer than its median.
 
 Real times wander, and near saturation each slow stretch leaves a queue. With the medians
@@ -55,15 +54,12 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
         batcher = Batcher(engine, **settings.model_dump(), pad=traffic.pads)
         return run_trial(batcher, [traffic.requests[pick] for pick in picks], gaps, rate, asked)
 
-    def judged(rate: float) -> LoadPoint:
-        return with_a_second_try(partial(run_at, rate, _count_for(rate, asked)), asked, work.note)
-
     def briefly(rate: float) -> LoadPoint:
         count = max(int(rate * asked.trial_seconds / 2), _FEWEST_ON_THE_CURVE)
         return run_at(rate, count).model_copy(update={"passed": None, "generator_late": False})
 
     with work.phase("Measuring under load"):
-        curve = _confirm(judged, simulated)
+        curve = _confirm(lambda rate: run_at(rate, _count_for(rate, asked)), simulated)
         best = max((point.requests_per_second for point in curve if point.passed), default=0)
         # With no rate to offer, one light load shows how far off the limit is.
         rates = [best * share for share in _CURVE] if best else [100 / times(1, 0, 1)]

@@ -1,7 +1,7 @@
 """Sends requests at one rate, whether or not the earlier ones have been answered."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -13,7 +13,6 @@ from trtq.shared.formats.arrays import Array
 from trtq.shared.model.load import LoadPoint, LoadRequest
 from trtq.shared.stats.latency import percentile
 from trtq.shared.stats.queueing import passes
-from trtq.shared.units import format_ms, format_rate
 from trtq.workers.runner.session import Feed
 
 _HOPELESS_SECONDS = 0.5
@@ -62,21 +61,3 @@ def run_trial(
         passed=passed,
         generator_late=not passed and passes(since_sent, asked),
     )
-
-
-def with_a_second_try(
-    trial: Callable[[], LoadPoint], asked: LoadRequest, note: Callable[[str], object]
-) -> LoadPoint:
-    """One pause of the host fails a trial of a few seconds, far below the engine's own limit.
-
-    `trial` repeats the same arrivals, so a burst in those fails again. An overload is not repeated.
-    """
-    first = trial()
-    if first.passed or first.median_ms > asked.limit_ms:
-        return first
-    if (second := trial()).passed:
-        note(
-            f"{format_rate(first.requests_per_second)} requests a second passed on the second try. "
-            f"On the first, p{asked.percent:g} was {format_ms(first.percentile_ms)} ms."
-        )
-    return second
