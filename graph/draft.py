@@ -57,8 +57,8 @@ class ModelDraft:
     """A folder in which a pass may make a temporary one."""
     raised_from: int | None = None
     """The model's own opset, once a pass has raised it."""
-    not_lowered: dict[str, list[str]] = field(default_factory=dict)
-    """The user's nodes that could not be written out, by their operator and feature."""
+    not_lowered: dict[ir.Node, str] = field(default_factory=dict)
+    """The nodes that could not be written out, each with its operator and feature."""
     findings: dict[str, object] = field(default_factory=dict)
     """Fields of the `Conversion` that is stored as the snapshot."""
 

@@ -21,7 +21,7 @@ class ConversionFault(Exception):
 
 
 class NothingToLower(Exception):
-    """Lowering was asked for, and none of its passes applies. Its argument is `not_lowered`."""
+    """Lowering was asked for, and none of its passes applies. It holds `Conversion.not_lowered`."""
 
 
 class CannotRun(Exception):

@@ -23,7 +23,7 @@ from trtq.graph.lowering.squeeze_axes import squeeze_axes
 from trtq.graph.lowering.standard_attention import standard_attention
 from trtq.graph.lowering.unread_outputs import unread_outputs
 from trtq.graph.nodes import is_standard, opset_of
-from trtq.graph.origins import Origins, erase_origins, origins_of
+from trtq.graph.origins import Origins, erase_origins, origins_by_reason, origins_of
 from trtq.graph.precision.borders import convert_io
 from trtq.graph.precision.narrowing import narrow
 from trtq.graph.precision.opsets import raise_opset
@@ -86,13 +86,13 @@ def run_passes(source: Path, target: Path, recipe: Recipe) -> Conversion:
         if complaint := checks.complaint_about(original):
             raise InvalidOriginal(complaint) from error
         raise
+    draft.findings["not_lowered"] = origins_by_reason(draft.not_lowered)
     untidy(draft.model)
     erase_origins(draft.model)
     draft.model.producer_name, draft.model.producer_version = "trtq", VERSION
     files.save(draft.model, target)
     made_by = {"revision": REVISION, "library": "onnx", "version": onnx.__version__}
     found: Json = {"to": recipe.precision, "passes": changes, "unchecked": unchecked}
-    found["not_lowered"] = draft.not_lowered
     if draft.raised_from:
         found["opset"] = {"from": draft.raised_from, "to": opset_of(draft.model)}
     return Conversion.model_validate(made_by | found | draft.findings)
@@ -107,7 +107,7 @@ def apply(passes: Sequence[Pass], draft: ModelDraft) -> dict[str, tuple[str, ...
     _settle(draft)
     for run in passes:
         if run is fold and draft.recipe.lower and LOWERINGS.keys().isdisjoint(changes):
-            raise NothingToLower(draft.not_lowered)
+            raise NothingToLower(origins_by_reason(draft.not_lowered))
         if changed := _on_request(run, draft) if run.__name__ in _OPTIONAL else run(draft):
             draft.model.graph.sort()
             _settle(draft)

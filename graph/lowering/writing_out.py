@@ -12,7 +12,6 @@ from trtq.graph.draft import ModelDraft
 from trtq.graph.editing import Editor
 from trtq.graph.inference import infer_types
 from trtq.graph.nodes import name_of, nodes_in, op_of
-from trtq.graph.origins import origin_of
 from trtq.graph.precision.opsets import raise_to
 from trtq.graph.rewrites.folding import fold_once
 
@@ -72,8 +71,7 @@ def write_out(draft: ModelDraft, definitions: Mapping[str, Definition]) -> list[
             _replace(node, definitions[op_of(node)], Writer(editor, node, shared))
             replaced.append(node)
         except Unwritable as feature:
-            left = draft.not_lowered.setdefault(f"{node.op_type} with {feature}", [])
-            left.append(origin_of(node))
+            draft.not_lowered[node] = f"{node.op_type} with {feature}"
     if replaced:
         draft.model.graph.sort()
         infer_types(draft.model, follow_sizes=True)
