@@ -38,8 +38,16 @@ class LoadPoint(Value):
     mean_batch: float
     passed: bool | None = None
     """None for a run that only draws the curve, and is too short to judge."""
+    overloaded: bool = False
+    """The queue kept growing, so it failed whatever its latencies were."""
     generator_late: bool = False
     """It failed only because its requests were sent late."""
+
+    @property
+    def outcome(self) -> str:
+        if self.passed is not False:
+            return "passed" if self.passed else ""
+        return "sent late" if self.generator_late else "overloaded" if self.overloaded else "failed"
 
 
 class LoadTest(BatcherSettings):

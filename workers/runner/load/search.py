@@ -56,7 +56,8 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
 
     def briefly(rate: float) -> LoadPoint:
         count = max(int(rate * asked.trial_seconds / 2), _FEWEST_ON_THE_CURVE)
-        return run_at(rate, count).model_copy(update={"passed": None, "generator_late": False})
+        unjudged = {"passed": None, "overloaded": False, "generator_late": False}
+        return run_at(rate, count).model_copy(update=unjudged)
 
     with work.phase("Measuring under load"):
         curve = _confirm(lambda rate: run_at(rate, _count_for(rate, asked)), simulated)
