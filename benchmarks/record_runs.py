@@ -2,7 +2,8 @@
 
     python benchmarks/record_runs.py tests/data/gpu-runs.db.xz sweep bisect repair \\
         [--toolchain-path FOLDER]...
-    python benchmarks/record_runs.py searches.db.xz locate shrink optimize capacity suite
+    python benchmarks/record_runs.py tests/data/gpu-debugging.db.xz locate shrink
+    python benchmarks/record_runs.py tests/data/gpu-optimize.db.xz optimize    # or capacity, or suite
     python benchmarks/record_runs.py rehearsal.db.xz sweep bisect --rehearse
 
 It exports its models as `models.py` does. The bisection goes through the toolchains of the folders
@@ -80,7 +81,7 @@ def parts(
         client.run_suite(file)
         return client.run_suite(file, rebuild=True)
 
-    load = {"max_latency_ms": {"p95": 50}, "price": 3.5, "trial_seconds": 0.5}
+    load = {"max_latency_ms": {"p95": 200}, "price": 3.5, "trial_seconds": 0.5 if rehearse else 2.5}
     return {
         "sweep": lambda: client.sweep(batched, batches=batches, rounds=rounds, **on),
         "bisect": lambda: client.bisect(bisected, toolchains, max_rounds=most_rounds),

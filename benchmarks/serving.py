@@ -1,5 +1,6 @@
 """What a call through trtq.runtime costs, and whether MLPerf's LoadGen agrees with `capacity`."""
 
+import ctypes
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ import psutil
 from harness import Bench, Row, run
 
 from support.models import convnet
+from support.verification_cases import Graph
 from trtq import runtime
 from trtq.client import Capacity, Client
 from trtq.runtime.batching import Batcher
@@ -104,9 +106,9 @@ def _calls(bench: Bench) -> Iterator[Row]:
     from trtq.runtime.opening import library_for
 
     folder = bench.new_folder()
-    onnx.save(convnet(0), folder / "model.onnx")
     with Client(home=bench.new_home()) as client:
-        client.download(client.build(folder / "model.onnx").id, plan := folder / "model.plan")
+        client.download(client.build(convnet(0)).id, plan := folder / "small.plan")
+        client.download(client.build(_large_product()).id, large := folder / "large.plan")
     engine = runtime.load(plan)
     raw = Execution(
         LoadedEngine(library_for(None), plan.read_bytes(), None, False), feed := engine.tuned_feed()
@@ -133,6 +135,7 @@ def _calls(bench: Bench) -> Iterator[Row]:
     )
 
     def memory() -> tuple[int, int]:
+        ctypes.CDLL(None).malloc_trim(0)  # The C library holds on to what was freed.
         return psutil.Process().memory_info().rss, -torch.cuda.mem_get_info()[0]
 
     def growth(over: str, times: int, step: Callable[[], object]) -> Iterator[Row]:
@@ -146,4 +149,11 @@ def _calls(bench: Bench) -> Iterator[Row]:
             yield Row(what, f"{grown:.1f} MiB", "", "", "flat", grown < 2)
 
     yield from growth("calls", _CALLS, partial(engine, tensors))
-    yield from growth("engines that were dropped", 4, partial(runtime.load, plan))
+    yield from growth("dropped engines of 64 MiB", 5, partial(runtime.load, large))
+
+
+def _large_product() -> onnx.ModelProto:
+    """Its weights, input and output are each far larger than what CUDA allocates at a time."""
+    g = Graph(0, x=[1024, 4096])
+    g.MatMul("x", g.weight(4096, 4096), out="y")
+    return g.model(y=(onnx.TensorProto.FLOAT, [1024, 4096]))
