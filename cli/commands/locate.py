@@ -8,8 +8,6 @@ from trtq.cli.flags import arguments
 from trtq.cli.render.terminal import Row, line, section, text
 from trtq.service.decisions.locate.result import Location
 
-_TENSORS_AROUND = 3
-
 
 @command("trtq locate last", options=ABOUT_A_RUN)
 @id_argument
@@ -26,8 +24,6 @@ def locate(call: Call, **flags: Any) -> int:
 def _render(result: Location) -> None:
     line(result.reason)
     if result.first:
-        index = result.tensors.index(result.first)
-        near = result.tensors[max(index - _TENSORS_AROUND, 0) : index + _TENSORS_AROUND + 1]
         rows: list[Row] = [
             [
                 check.tensor,
@@ -36,7 +32,7 @@ def _render(result: Location) -> None:
                 "" if check.relative_error is None else f"{check.relative_error:.2g}",
                 text("right", "green") if check.passed else text(check.problem or "", "red"),
             ]
-            for check in near
+            for check in result.near_first
         ]
         section(["tensor", "node", "op", "relative error>", ""], rows)
         line()

@@ -1,12 +1,11 @@
-import lzma
 import threading
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from support import seeding
 from support.dashboard import serving
+from support.recordings import DATA, restore
 from support.seeding import BERT_NEW, BERT_OLD, HOSTILE, NEW, Seeder
 
 expect.set_options(timeout=90_000)
@@ -110,11 +109,7 @@ def test_two_ticked_runs_open_as_a_comparison(url, page, store):
 
 
 def test_labels_and_errors_from_a_real_gpu_fit_a_phone(page, client):
-    packed = Path(__file__).parents[1] / "data/gpu-runs.db.xz"
-    client.settings.home.mkdir(exist_ok=True)
-    (client.settings.home / "trtq.db").write_bytes(lzma.decompress(packed.read_bytes()))
-    client.upgrade_database()
-    runs = {(run := client.run(id)).kind: run for id in {j.run_id for j in client.jobs(limit=1000)}}
+    runs = restore(client, DATA / "gpu-runs.db.xz")
     page.set_viewport_size({"width": 375, "height": 700})
     with serving(client) as url:
         page.goto(f"{url}/runs/{runs['bisect'].id}")
@@ -124,6 +119,17 @@ def test_labels_and_errors_from_a_real_gpu_fit_a_phone(page, client):
         page.goto(f"{url}/runs/{runs['sweep'].id}")
         rows = page.locator("section", has_text="Frontier").locator("tr")
         assert max(rows.evaluate_all("all => all.map(row => row.offsetHeight)")) < 150
+
+
+@pytest.mark.parametrize("name", ["debugging", "optimize", "capacity", "suite"])
+def test_decisions_from_a_real_gpu_fit_a_phone(page, client, name):
+    runs = restore(client, DATA / f"gpu-{name}.db.xz")
+    page.set_viewport_size({"width": 375, "height": 700})
+    with serving(client) as url:
+        for run in runs.values():
+            page.goto(f"{url}/runs/{run.id}")
+            expect(page.locator(".word").first).to_be_in_viewport()
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_report_opens_offline_styled_and_runs_nothing(page, client, store, tmp_path):

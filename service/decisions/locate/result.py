@@ -6,6 +6,8 @@ from trtq.shared.errors import Exit
 from trtq.shared.model.decisions import Decision
 from trtq.shared.values import Value
 
+_TENSORS_AROUND = 3
+
 
 class TensorCheck(Value):
     tensor: str
@@ -28,6 +30,14 @@ class Location(Decision):
     """All that were checked, in the graph's order."""
     conclusive: bool = True
     reason: str
+
+    @property
+    def near_first(self) -> tuple[TensorCheck, ...]:
+        """The first wrong tensor, with a few before and after it."""
+        if not self.first:
+            return ()
+        index = self.tensors.index(self.first)
+        return self.tensors[max(index - _TENSORS_AROUND, 0) : index + _TENSORS_AROUND + 1]
 
     @property
     def exit_code(self) -> Exit:
