@@ -75,12 +75,13 @@ def capacity(call: Call, subject: str, max_latency: Any, price: Any, **flags: An
 
 def _row(point: LoadPoint, answer: DeviceCapacity) -> Row:
     times = point.median_ms, point.percentile_ms, point.waiting_ms, point.computing_ms
+    word = {True: "passed", False: "failed", None: ""}[point.passed]
     chosen = point.requests_per_second == answer.requests_per_second
     return [
         format_rate(point.requests_per_second),
         *map(format_ms, times),
         f"{point.mean_batch:.1f}",
-        text(point.outcome, "bold green" if chosen else ""),
+        text("sent late" if point.generator_late else word, "bold green" if chosen else ""),
     ]
 
 

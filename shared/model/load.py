@@ -38,16 +38,8 @@ class LoadPoint(Value):
     mean_batch: float
     passed: bool | None = None
     """None for a run that only draws the curve, and is too short to judge."""
-    overloaded: bool = False
-    """The queue kept growing, so it failed whatever its latencies were."""
     generator_late: bool = False
     """It failed only because its requests were sent late."""
-
-    @property
-    def outcome(self) -> str:
-        if self.passed is not False:
-            return "passed" if self.passed else ""
-        return "sent late" if self.generator_late else "overloaded" if self.overloaded else "failed"
 
 
 class LoadTest(BatcherSettings):
@@ -58,6 +50,8 @@ class LoadTest(BatcherSettings):
     pads: bool
     """Requests differ in length, and are padded to the longest of their batch."""
     simulated_per_second: float
+    saturated_per_second: float
+    """What these settings answer with the queue never empty. Only lower rates are tried."""
     curve: tuple[LoadPoint, ...]
     """By rising rate."""
 

@@ -14,7 +14,7 @@ from trtq.shared.model.load import BatcherSettings, LoadRequest
 
 Service = Callable[[int, int, int], float]
 """The milliseconds of a batch: by its requests, the longest one's length, and the busy instances."""
-_DOUBT, _MOST_GROWTH = 0.01, 0.01
+_DOUBT = 0.01
 _BISECTIONS, _SAMPLED_BATCHES = 8, 100
 
 
@@ -72,29 +72,10 @@ def highest_rate(
     return low if low > to_beat else 0
 
 
-def burstiest(gaps: Array, count: int) -> Array:
-    """The `count` gaps in a row that vary most around their own mean. Too few are repeated."""
-    if len(gaps) <= count:
-        return np.resize(gaps, count)
-    totals, squares = (np.cumsum(np.r_[0, each]) for each in (gaps, gaps**2))
-    spans, spreads = totals[count:] - totals[:-count], squares[count:] - squares[:-count]
-    start = np.argmax(np.divide(spreads, spans**2, out=np.zeros(len(spans)), where=spans > 0))
-    return gaps[start : start + count]
-
-
 def passes(latencies: Array, asked: LoadRequest) -> bool:
     """With 99% confidence, the share of late requests is below the one that is allowed."""
     late = int(np.sum(latencies > asked.limit_ms))
     return bool(bdtr(late, len(latencies), 1 - asked.percent / 100) <= _DOUBT)
-
-
-def keeps_growing(arrivals: Array, latencies: Array) -> bool:
-    """Whether a line fitted to the latencies rises by over 1% of the time that passes.
-
-    A rate that is 1% too high does that, and breaks any limit in a run that is long enough.
-    """
-    centred = arrivals - arrivals.mean()
-    return bool(np.sum(centred * latencies) > _MOST_GROWTH * np.sum(centred**2))
 
 
 def fewest_requests(percent: float) -> int:

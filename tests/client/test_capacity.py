@@ -25,7 +25,10 @@ def test_a_run_is_loaded_with_the_lengths_of_its_inputs_and_has_a_page(client):
     )
     job = client.show(found.job_id)
     assert job.accuracy.passed and job.load.pads and job.load.largest_batch == 4
-    assert found.curve == job.load.curve and any(point.passed is not None for point in found.curve)
+    judged = [point for point in found.curve if point.passed is not None]
+    assert found.curve == job.load.curve and judged
+    assert all(point.requests_per_second < job.load.saturated_per_second for point in judged)
+    assert all(point.requests % 3 == 0 for point in judged if point.passed)  # Whole replays.
     assert found.exit_code == (0 if job.load.best else 4)
     page = client.report(found.id, "report.html").read_text()
     assert "Latency against load" in page and f"trtq capacity {run.id[:8]} " in page
@@ -44,6 +47,7 @@ def test_a_run_is_loaded_with_the_lengths_of_its_inputs_and_has_a_page(client):
 
     priced = answer(None, True, False, prices={"H200": 9, "cpu": 3.6}, rate=4001)
     assert (priced.requests_per_second, priced.cost_per_million, priced.gpus) == (2000, 0.5, 3)
+    assert "these settings answer at most" in " ".join(answer(True, True).notes)
     behind = answer(True, False, late=True)
     assert behind.requests_per_second is None and "generator fell behind" in behind.reason
 

@@ -10,7 +10,7 @@ from trtq.shared.files import PathLike, readable
 from trtq.shared.formats.arrays import Array
 from trtq.shared.units import format_size
 
-_MOST_BYTES = 32 << 20
+_MOST_BYTES = 2 << 20
 _HINT = "a UTF-8 file with one time in seconds on each line, such as 1767225600.013, and at most one heading"
 
 

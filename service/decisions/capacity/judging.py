@@ -32,7 +32,8 @@ def answer_for(label: str, jobs: Sequence[Job], costing: Costing) -> DeviceCapac
     known: Json = {"label": label, "device": device, "job_id": job.id, "notes": job.notes}
     if job.error or not (load := job.load):
         why = job.error.message if job.error else "it ran no load."
-        return DeviceCapacity(**known, reason=f"The {job.kind} failed: {why}", failed=True)
+        hint = f" Try: {job.error.hint}" if job.error and job.error.hint else ""
+        return DeviceCapacity(**known, reason=f"The {job.kind} failed: {why}{hint}", failed=True)
     known |= {"curve": load.curve, "simulated_per_second": load.simulated_per_second}
     if doubt := _doubt(job, load):
         return DeviceCapacity(**known, reason=doubt)
@@ -78,7 +79,10 @@ def _doubt(job: Job, load: LoadTest) -> str | None:
 def _cautions(load: LoadTest) -> list[str]:
     cautions = []
     if not load.lowest_failure:
-        cautions.append("No rate that was tried failed, so the limit is higher still.")
+        cautions.append(
+            "No rate broke the limit, but these settings answer at most "
+            f"{format_rate(load.saturated_per_second)} requests a second, however long they wait."
+        )
     if any(point.passed is None and point.percentile_ms > load.limit_ms for point in load.curve):
         cautions.append("A short run at a lower rate missed the limit, so light loads may too.")
     if load.max_batch == load.largest_batch:

@@ -140,7 +140,7 @@ def propose(
 class CapacityEntry(DecisionEntry[Capacity]):
     plan, result = CapacityPlan, Capacity
     stands_for = "engine"
-    tones = {"cheapest": "good", "sent late": "warn", "overloaded": "bad"}
+    tones = {"cheapest": "good", "sent late": "warn"}
 
     def jobs_of(self, run: Run, result: Capacity) -> Sequence[Job]:
         return [job for job in run.jobs if job.cell == result.label]

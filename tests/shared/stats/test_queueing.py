@@ -4,14 +4,7 @@ import numpy as np
 import pytest
 
 from trtq.shared.model.load import BatcherSettings, LoadRequest
-from trtq.shared.stats.queueing import (
-    burstiest,
-    fewest_requests,
-    highest_rate,
-    keeps_growing,
-    passes,
-    simulate,
-)
+from trtq.shared.stats.queueing import fewest_requests, highest_rate, passes, simulate
 
 COUNT = 100_000
 
@@ -65,17 +58,3 @@ def test_a_run_passes_from_as_many_requests_on_as_loadgen_needs(late, fewest):
     asked = LoadRequest(percent=99, limit_ms=1)
     found = [passes(2.0 * (np.arange(count) < late), asked) for count in (fewest - 1, fewest)]
     assert found == [False, True] and fewest_requests(99) == 459
-
-
-@pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize(("load", "grows"), [(0.5, False), (0.95, False), (1.03, True), (3, True)])
-def test_a_queue_keeps_growing_just_if_requests_come_faster_than_their_answers(load, grows, seed):
-    arrivals = np.array(poisson(16 * load, seed)[:20_000])
-    latencies = simulate(arrivals.tolist(), [0] * len(arrivals), lambda *_: 1, settings(16))
-    assert keeps_growing(arrivals, latencies) == grows
-
-
-def test_a_long_recording_is_replayed_where_its_bursts_are():
-    gaps = np.r_[np.ones(500), np.tile([0] * 9 + [10], 5), np.ones(500)]
-    assert np.sum(burstiest(gaps, 50) == 0) == 45
-    assert burstiest(gaps[:2], 5).tolist() == [1] * 5

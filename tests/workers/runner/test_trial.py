@@ -23,7 +23,7 @@ class Stalling:
 
 def test_a_stall_of_one_batch_shows_in_every_request_that_it_held_up():
     point = run_trial(Batcher(Stalling(), 8), [REQUEST] * COUNT, np.ones(COUNT), RATE, ASKED)
-    assert point.percentile_ms > 180 and point.outcome == "failed"
+    assert point.percentile_ms > 180 and (point.passed, point.generator_late) == (False, False)
 
 
 def test_requests_that_were_sent_late_count_as_late_and_are_blamed_on_the_generator():
@@ -34,16 +34,5 @@ def test_requests_that_were_sent_late_count_as_late_and_are_blamed_on_the_genera
 
     engine, asked = Stalling(), LoadRequest(percent=99, limit_ms=400)
     engine.calls = 50
-    point = run_trial(Batcher(engine, 8), Slow([REQUEST] * COUNT), np.ones(COUNT), RATE / 2, asked)
-    assert point.percentile_ms > 500 and point.outcome == "sent late"
-
-
-def test_a_rate_that_the_engine_cannot_keep_up_fails_though_the_run_ends_within_the_limit():
-    class Sluggish(Stalling):
-        def __call__(self, feed):
-            time.sleep(0.002)
-            return {"y": feed["x"]}
-
-    asked = LoadRequest(percent=99, limit_ms=60_000)
-    point = run_trial(Batcher(Sluggish(), 1), [REQUEST] * COUNT, np.ones(COUNT), RATE, asked)
-    assert point.percentile_ms < asked.limit_ms and point.outcome == "overloaded"
+    point = run_trial(Batcher(engine, 8), Slow([REQUEST] * COUNT), np.ones(COUNT), RATE, asked)
+    assert point.percentile_ms > 500 and (point.passed, point.generator_late) == (False, True)

@@ -1,7 +1,8 @@
 """The requests of a load test, and when they are due."""
 
+import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from trtq.shared.formats.arrays import Array, as_batch, unmasked_value
 from trtq.shared.formats.batches import read_pack
 from trtq.shared.model.load import ARRIVALS_FILE
 from trtq.shared.model.specs import BATCHES_FILE
-from trtq.shared.stats.queueing import burstiest
 from trtq.workers.runner.session import Feed, Session
 from trtq.workers.runner.work import Work
 
@@ -20,6 +20,8 @@ _MOST_DISTINCT = 1024
 class Traffic:
     def __init__(self, work: Work, session: Session) -> None:
         self._work, self._session = work, session
+        replays = ARRIVALS_FILE in work.spec.files
+        self._recorded = np.fromfile(work.folder / ARRIVALS_FILE) if replays else None
         rows = {
             shape[:1] for shape in (*session.shapes.values(), *work.found["output_shapes"].values())
         }
@@ -44,11 +46,19 @@ class Traffic:
     def draw(self, count: int, seed: int) -> tuple[Array, list[int]]:
         """The times between so many arrivals, with a mean of 1, and each one's request."""
         rng = np.random.default_rng([self._work.options.seed, seed])
-        if ARRIVALS_FILE in self._work.spec.files:
-            gaps = burstiest(np.fromfile(self._work.folder / ARRIVALS_FILE), count)
-        else:
-            gaps = rng.exponential(size=count)
+        recorded = self._recorded
+        gaps = rng.exponential(size=count) if recorded is None else np.resize(recorded, count)
         return gaps / (gaps.mean() or 1), rng.integers(len(self.requests), size=count).tolist()
+
+    def in_whole_replays(self, count: int) -> int:
+        """At least so many requests. A part of a recording may lack its bursts, or its pauses."""
+        length = 1 if self._recorded is None else len(self._recorded)
+        return math.ceil(count / length) * length
+
+    def endless(self) -> Iterator[Feed]:
+        """All requests equally often, in a shuffled order."""
+        order = np.random.default_rng(self._work.options.seed).permutation(len(self.requests))
+        return cycle(self.requests[at] for at in order)
 
     def lengths_of(self, requests: list[int]) -> list[int]:
         """As positions in `examples`."""

@@ -12,7 +12,7 @@ from trtq.runtime.batching import Batcher, Ticket
 from trtq.shared.formats.arrays import Array
 from trtq.shared.model.load import LoadPoint, LoadRequest
 from trtq.shared.stats.latency import percentile
-from trtq.shared.stats.queueing import keeps_growing, passes
+from trtq.shared.stats.queueing import passes
 from trtq.workers.runner.session import Feed
 
 _HOPELESS_SECONDS = 0.5
@@ -46,14 +46,10 @@ def run_trial(
     if errors:
         raise errors[0]
     sent, started, ended, batches = np.array([answered[n] for n in range(len(answered))]).T
-    due_ms = 1000 * np.array(due[: len(ended)])
-    latencies, since_sent = 1000 * ended - due_ms, 1000 * (ended - sent)
-
-    def holds(times: Array) -> bool:
-        # A run that stopped early has the same share of late requests, over all that were planned.
-        return passes(np.resize(times, len(requests)), asked) and not keeps_growing(due_ms, times)
-
-    passed = len(answered) == len(requests) and holds(latencies)
+    latencies = 1000 * (ended - due[: len(ended)])
+    passed = len(answered) == len(requests) and passes(latencies, asked)
+    # The same share of late requests, over as many as were planned.
+    since_sent = np.resize(1000 * (ended - sent), len(requests))
     return LoadPoint(
         requests_per_second=rate,
         requests=len(latencies),
@@ -63,6 +59,5 @@ def run_trial(
         computing_ms=1000 * (ended - started).mean(),
         mean_batch=len(batches) / np.sum(1 / batches),
         passed=passed,
-        overloaded=not passed and keeps_growing(due_ms, since_sent),
-        generator_late=not passed and holds(since_sent),
+        generator_late=not passed and passes(since_sent, asked),
     )

@@ -1,0 +1,89 @@
+"""Times batches through the batcher, with its queue never empty."""
+
+import time
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
+from itertools import islice, product, repeat
+from statistics import median
+
+from trtq.runtime.batching import Batcher, Servable
+from trtq.runtime.padding import batch_sizes, padded_shapes
+from trtq.shared.errors import BadInput
+from trtq.shared.model.load import BatcherSettings
+from trtq.workers.runner.load.traffic import Traffic
+from trtq.workers.runner.session import Feed
+
+MOST_INSTANCES, _LARGEST_BATCH = 2, 256
+_TIMED_TURNS, _WARM_UP_TURNS = 15, 2
+_SLOW_STRETCHES = 1.2
+"""The simulation takes a batch to last this much longer than its median.
+
+Real times wander, and near saturation each slow stretch leaves a queue. With the medians
+themselves, it overrated ViT-B on an H200 by 16%.
+"""
+
+
+class BatchTimes:
+    """What a batch takes through the batcher, up to the size at which it alone breaks the limit."""
+
+    def __init__(self, engine: Servable, traffic: Traffic, limit_ms: float) -> None:
+        self.sizes: list[int] = []
+        self._ms: dict[tuple[int, int, int], float] = {}
+        for size in batch_sizes(engine.profiles, largest_batch(engine, traffic)):
+            self.sizes.append(size)
+            for (length, example), busy in product(
+                enumerate(traffic.examples), range(1, MOST_INSTANCES + 1)
+            ):
+                with Batcher(engine, size, 1000, busy, traffic.pads) as batcher:
+                    if busy == 1:
+                        batcher.prepare(example, sizes=[size])
+                    turns = _turns_ms(batcher, repeat(example), size * busy)
+                    self._ms[size, length, busy] = median(islice(turns, _TIMED_TURNS))
+            if self._ms[size, 0, 1] > limit_ms:
+                break
+
+    def __call__(self, requests: int, length: int, busy: int) -> float:
+        size = self.sizes[bisect_left(self.sizes, requests)]
+        return _SLOW_STRETCHES * self._ms[size, length, busy]
+
+
+def largest_batch(engine: Servable, traffic: Traffic) -> int:
+    """The largest that the engine takes of the longest request."""
+    longest = traffic.examples[-1]
+    for size in reversed(batch_sizes(engine.profiles, _LARGEST_BATCH if traffic.can_batch else 1)):
+        try:
+            shapes = {name: (size, *array.shape[1:]) for name, array in longest.items()}
+            padded_shapes(engine.profiles, shapes, traffic.pads)
+            return size
+        except BadInput:
+            continue
+    return 1
+
+
+def _turns_ms(batcher: Batcher, requests: Iterator[Feed], at_once: int) -> Iterator[float]:
+    """What each turn of so many answers takes, with the queue never empty.
+
+    As in a service, requests keep coming, and the memory of each answer is used again.
+    """
+    waiting = deque(batcher.submit(next(requests)) for _ in range(2 * at_once))
+
+    def turn_ms() -> float:
+        started = time.perf_counter()
+        for _ in range(at_once):
+            waiting.popleft().result()
+            waiting.append(batcher.submit(next(requests)))
+        return 1000 * (time.perf_counter() - started)
+
+    return islice(iter(turn_ms, None), _WARM_UP_TURNS, None)
+
+
+def saturated_rate(
+    batcher: Batcher, traffic: Traffic, settings: BatcherSettings, seconds: float
+) -> float:
+    """Above it the queue grows for ever, though a trial may end before that breaks the limit."""
+    at_once = settings.max_batch * settings.instances
+    turns, spent, count = _turns_ms(batcher, traffic.endless(), at_once), 0.0, 0
+    while count < _TIMED_TURNS or spent < seconds:
+        spent, count = spent + next(turns) / 1000, count + 1
+    return count * at_once / spent
