@@ -10,6 +10,7 @@ from trtq.client import BadInput
 from trtq.service.decisions.capacity.arrivals import read_gaps
 from trtq.service.decisions.capacity.judging import Costing, answer_for
 from trtq.shared.model.load import LoadPoint
+from trtq.shared.model.results import Error
 
 ON_CPU = {"runtime": "onnxruntime", "iterations": 2, "warmup_ms": 0}
 BRIEF = {"trial_seconds": 0.1, "iterations": 2, "warmup_ms": 0}
@@ -48,6 +49,8 @@ def test_a_run_is_loaded_with_the_lengths_of_its_inputs_and_has_a_page(client):
     priced = answer(None, True, False, prices={"H200": 9, "cpu": 3.6}, rate=4001)
     assert (priced.requests_per_second, priced.cost_per_million, priced.gpus) == (2000, 0.5, 3)
     assert "these settings answer at most" in " ".join(answer(True, True).notes)
+    refused = job.model_copy(update={"error": Error(kind="bad_input", message="No.", hint="less")})
+    assert answer_for("", [refused], Costing()).reason == "The benchmark failed: No. Try: less"
     behind = answer(True, False, late=True)
     assert behind.requests_per_second is None and "generator fell behind" in behind.reason
 

@@ -88,6 +88,14 @@ def test_a_real_optimize_has_one_figure_on_its_page_and_in_the_terminal(client, 
     assert "--rewrite fold --rewrite space_to_depth --dim batch=1:32:32" in page
 
 
+def test_a_real_capacity_has_one_rate_on_its_page_and_in_the_terminal(client, trtq):
+    page = text_of(every_page(client, DATA / "gpu-capacity.db.xz")["capacity"])
+    printed = " ".join(trtq("show", "last").stdout.split())
+    for words in ("H200 answers 5,143 requests a second", "0.189", "at most 5,270", "8.514"):
+        assert words in page and words in printed
+    assert "Latency against load" in page and "5,143 passed 5.323 8.514" in page
+
+
 def test_a_real_interleaved_night_has_one_figure_on_its_page_and_its_cells(client):
     page = text_of(every_page(client, DATA / "gpu-suite.db.xz")["suite"])
     night = client.show("d8775fe8")
