@@ -81,7 +81,9 @@ def parts(
         client.run_suite(file)
         return client.run_suite(file, rebuild=True)
 
-    load = {"max_latency_ms": {"p95": 200}, "price": 3.5, "trial_seconds": 0.5 if rehearse else 2.5}
+    load = {"max_latency_ms": {"p95": 200}, "price": 3.5}
+    if rehearse:
+        load["trial_seconds"] = 0.5
     return {
         "sweep": lambda: client.sweep(batched, batches=batches, rounds=rounds, **on),
         "bisect": lambda: client.bisect(bisected, toolchains, max_rounds=most_rounds),
