@@ -4,6 +4,7 @@ import ctypes
 import math
 import time
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -13,6 +14,7 @@ import numpy as np
 from trtq.runtime import cuda
 from trtq.runtime.cuda import call, driver
 from trtq.runtime.loaded import LoadedEngine
+from trtq.runtime.turns import Turns
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, numpy_type, pack, stored_size, unpack
 from trtq.shared.formats.grammar import Shape
@@ -323,11 +325,12 @@ class Execution:
         call(driver.cuGraphDestroy(graph))
         return executable
 
-    def run(self, feed: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, feed: Mapping[str, Array], turns: Turns | None = None) -> dict[str, Array]:
         """One request, with its copies."""
         self.write(feed)
         self.upload()
-        self._launch_checked()
+        with turns.take(self.stream) if turns else nullcontext():
+            self._launch_checked()
         self.download()
         return self.finish()
 

@@ -16,6 +16,7 @@ from trtq.runtime.execution import Execution, ExecutionMemory
 from trtq.runtime.gpu_arrays import GpuArray, OutputPool
 from trtq.runtime.loaded import LoadedEngine
 from trtq.runtime.signature import Signature
+from trtq.runtime.turns import Turns
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array
 
@@ -59,9 +60,15 @@ class _AtShapes(NamedTuple):
 
 class Instance:
     def __init__(
-        self, loaded: LoadedEngine, signature: Signature, max_graphs: int, preparing: threading.Lock
+        self,
+        loaded: LoadedEngine,
+        signature: Signature,
+        max_graphs: int,
+        preparing: threading.Lock,
+        turns: Turns | None,
     ) -> None:
         self._loaded, self._signature, self._preparing = loaded, signature, preparing
+        self._turns = turns
         self._names = {tensor.name: tensor.holds_shape for tensor in signature.inputs}
         self._memory = ExecutionMemory(cuda.device_memory(loaded.engine.device_memory_size_v2))
         self._stream = cuda.new_stream(after_default=True)
@@ -83,7 +90,11 @@ class Instance:
         if (ready := self._by_shapes.get(shapes := tuple(key))) is None:
             with self._preparing:
                 ready = self._by_shapes.add(shapes, self._prepare(feed, views))
-        return self._run_in_place(ready, feed, views) if views else ready.execution.run(feed)
+        return (
+            self._run_in_place(ready, feed, views)
+            if views
+            else ready.execution.run(feed, self._turns)
+        )
 
     def _prepare(self, feed: Mapping[str, Any], views: Mapping[str, DeviceView]) -> _AtShapes:
         if any(self._names[name] for name in views):
