@@ -1,6 +1,7 @@
 """What a call through trtq.runtime costs, and whether MLPerf's LoadGen agrees with `capacity`."""
 
 import ctypes
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ from trtq.client import Capacity, Client
 from trtq.runtime.batching import Batcher
 
 _LIMIT_MS = {"bert": 10, "vit": 20}
-_LOADGEN_SECONDS, _CALLS = 5, 100_000
+_LOADGEN_SECONDS, _CALLS = 10, 100_000
 
 
 def _listed(rows: Callable[..., Iterator[Row]], *arguments: object) -> list[Row]:
@@ -34,7 +35,9 @@ def _in_a_child(rows: Callable[..., Iterator[Row]], *arguments: object) -> list[
         return child.submit(_listed, rows, *arguments).result()
 
 
-def loadgen_passes(batcher: Batcher, request: dict, rate: float, ms: float, logs: Path) -> bool:
+def loadgen_passes(
+    batcher: Batcher, request: dict, ms: float, rate: float, seconds: int, logs: Path
+) -> bool:
     """LoadGen's server scenario, for a limit on p99."""
     import mlperf_loadgen as loadgen
 
@@ -48,7 +51,7 @@ def loadgen_passes(batcher: Batcher, request: dict, rate: float, ms: float, logs
     test, log = loadgen.TestSettings(), loadgen.LogSettings()
     test.scenario, test.mode = loadgen.TestScenario.Server, loadgen.TestMode.PerformanceOnly
     test.server_target_qps, test.server_target_latency_ns = rate, int(ms * 1e6)
-    test.min_duration_ms, test.min_query_count = 1000 * _LOADGEN_SECONDS, 2000
+    test.min_duration_ms, test.min_query_count = 1000 * seconds, 2000
     log.log_output.outdir, log.enable_trace = str(logs), False
     system = loadgen.ConstructSUT(issue, lambda: None)
     samples = loadgen.ConstructQSL(1, 1, lambda _: None, lambda _: None)
@@ -81,14 +84,16 @@ def capacity(bench: Bench) -> Iterator[Row]:
 
 
 def _against_loadgen(bench: Bench, bundle: Path, found: Capacity) -> Iterator[Row]:
-    sys.setswitchinterval(1e-4)  # As the runner does under load.
     engine = runtime.load(bundle, instances=found.instances)
     request = {name: array[:1] for name, array in engine.tuned_feed().items()}
+    sys.setswitchinterval(1e-4)  # These two are as in the runner under load.
+    gc.freeze()
     with Batcher(engine, found.max_batch, found.max_delay_ms, found.instances) as batcher:
         batcher.prepare(request)
+        passes = partial(loadgen_passes, batcher, request, found.limit_ms)
+        passes(0.9 * found.requests_per_second, 1, bench.new_folder())  # A warm-up.
         for share, wanted in ((0.9, "passes"), (1.15, "fails")):
-            rate = share * found.requests_per_second
-            passed = loadgen_passes(batcher, request, rate, found.limit_ms, bench.new_folder())
+            passed = passes(share * found.requests_per_second, _LOADGEN_SECONDS, bench.new_folder())
             word = "passes" if passed else "fails"
             yield Row(f"LoadGen at {share}× of that", "", "", word, wanted, word == wanted)
 

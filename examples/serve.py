@@ -7,7 +7,9 @@ A request is an .npz file with one row of each input. This is an example, with n
 """
 
 import argparse
+import gc
 import io
+import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zipfile import BadZipFile
 
@@ -46,6 +48,8 @@ def main() -> None:
     engine = runtime.load(given.engine, instances=given.instances)
     with Batcher(engine, given.max_batch, given.max_delay_ms, given.instances) as batcher:
         batcher.prepare({name: array[:1] for name, array in engine.tuned_feed().items()})
+        gc.freeze()  # `trtq capacity` measures with these two.
+        sys.setswitchinterval(1e-4)
         server_for(batcher, given.port).serve_forever()
 
 

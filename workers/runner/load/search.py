@@ -29,7 +29,7 @@ _DELAYS = (0, 0.1, 0.25)
 _WORTH_IT = 1.03
 """A larger batch, a delay or another instance must gain this much."""
 _SIMULATED_BATCHES = 100
-_FIRST_STEP, _PRECISION, _MOST_TRIALS = 1.05, 1.025, 9
+_FIRST_STEP, _PRECISION, _MOST_TRIALS = 1.04, 1.05, 8
 _CURVE = (0.1, 0.25, 0.5, 0.75)
 _FEWEST_ON_THE_CURVE, _LONGEST_TRIAL_SECONDS = 20, 300
 
@@ -42,7 +42,7 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
     sys.setswitchinterval(1e-4)
     gc.freeze()
     with work.phase("Timing each batch size"):
-        times = BatchTimes(engine, traffic, asked.limit_ms)
+        times = BatchTimes(engine, traffic, asked)
     with work.phase("Simulating the batcher"):
         settings, simulated = _best_settings(times, traffic, asked)
 
@@ -53,12 +53,12 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
         return run_trial(new_batcher(), [traffic.requests[p] for p in picks], gaps, rate, asked)
 
     def briefly(rate: float) -> LoadPoint:
-        count = max(int(rate * asked.trial_seconds / 2), _FEWEST_ON_THE_CURVE)
+        count = max(int(rate * asked.trial_seconds / 5), _FEWEST_ON_THE_CURVE)
         return run_at(rate, count).model_copy(update={"passed": None, "generator_late": False})
 
     with work.phase("Measuring under load"):
         with new_batcher() as batcher:
-            saturated = saturated_rate(batcher, traffic, settings, asked.trial_seconds)
+            saturated = saturated_rate(batcher, traffic, settings, asked.trial_seconds / 3)
         curve = confirm(
             lambda rate: run_at(rate, _count_for(rate, asked, traffic)), simulated, saturated
         )

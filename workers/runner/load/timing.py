@@ -4,44 +4,53 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice, product, repeat
-from statistics import median
+from itertools import cycle, islice, product
+from statistics import fmean, median
 
 from trtq.runtime.batching import Batcher, Servable
 from trtq.runtime.padding import batch_sizes, padded_shapes
 from trtq.shared.errors import BadInput
-from trtq.shared.model.load import BatcherSettings
+from trtq.shared.model.load import BatcherSettings, LoadRequest
 from trtq.workers.runner.load.traffic import Traffic
 from trtq.workers.runner.session import Feed
 
 MOST_INSTANCES, _LARGEST_BATCH = 2, 256
-_TIMED_TURNS, _WARM_UP_TURNS = 15, 2
-_SLOW_STRETCHES = 1.2
+_FEWEST_PASSES, _TIMED_TURNS, _WARM_UP_TURNS = 3, 5, 2
+_SLOW_STRETCHES = 1.15
 """The simulation takes a batch to last this much longer than its median.
 
-Real times wander, and near saturation each slow stretch leaves a queue. With the medians
-themselves, it overrated ViT-B on an H200 by 16%.
+Now and then a thread of the host is slow for some batches, and near saturation that leaves a queue.
+The figure is fitted on BERT-base and ViT-B, on an H200.
 """
 
 
 class BatchTimes:
-    """What a batch takes through the batcher, up to the size at which it alone breaks the limit."""
+    """What a batch takes through the batcher, up to the size at which it alone breaks the limit.
 
-    def __init__(self, engine: Servable, traffic: Traffic, limit_ms: float) -> None:
+    The host's speed wanders, so all sizes are timed again and again, and meet the same stretches.
+    """
+
+    def __init__(self, engine: Servable, traffic: Traffic, asked: LoadRequest) -> None:
+        def batch_ms(size: int, length: int, busy: int) -> float:
+            with Batcher(engine, size, 1000, busy, traffic.pads) as batcher:
+                turns = _turns_ms(batcher, cycle(traffic.by_length[length]), size * busy)
+                return fmean(islice(turns, _TIMED_TURNS))
+
         self.sizes: list[int] = []
-        self._ms: dict[tuple[int, int, int], float] = {}
         for size in batch_sizes(engine.profiles, largest_batch(engine, traffic)):
             self.sizes.append(size)
-            for (length, example), busy in product(
-                enumerate(traffic.examples), range(1, MOST_INSTANCES + 1)
-            ):
-                with Batcher(engine, size, 1000, busy, traffic.pads) as batcher:
-                    if busy == 1:
-                        batcher.prepare(example, sizes=[size])
-                    turns = _turns_ms(batcher, repeat(example), size * busy)
-                    self._ms[size, length, busy] = median(islice(turns, _TIMED_TURNS))
-            if self._ms[size, 0, 1] > limit_ms:
+            with Batcher(engine, size, pad=traffic.pads) as batcher:
+                batcher.prepare(*(alike[0] for alike in traffic.by_length), sizes=[size])
+            if batch_ms(size, 0, 1) > asked.limit_ms:
                 break
+        lengths, instances = range(len(traffic.by_length)), range(1, MOST_INSTANCES + 1)
+        cases, passes = list(product(self.sizes, lengths, instances)), list[list[float]]()
+        until = time.perf_counter() + asked.trial_seconds
+        while len(passes) < _FEWEST_PASSES or time.perf_counter() < until:
+            passes.append([batch_ms(*case) for case in cases])
+        self._ms: dict[tuple[int, int, int], float] = dict(
+            zip(cases, map(median, zip(*passes, strict=True)), strict=True)
+        )
 
     def __call__(self, requests: int, length: int, busy: int) -> float:
         size = self.sizes[bisect_left(self.sizes, requests)]
@@ -50,7 +59,7 @@ class BatchTimes:
 
 def largest_batch(engine: Servable, traffic: Traffic) -> int:
     """The largest that the engine takes of the longest request."""
-    longest = traffic.examples[-1]
+    longest = traffic.by_length[-1][0]
     for size in reversed(batch_sizes(engine.profiles, _LARGEST_BATCH if traffic.can_batch else 1)):
         try:
             shapes = {name: (size, *array.shape[1:]) for name, array in longest.items()}
@@ -84,6 +93,6 @@ def saturated_rate(
     """Above it the queue grows for ever, though a trial may end before that breaks the limit."""
     at_once = settings.max_batch * settings.instances
     turns, spent, count = _turns_ms(batcher, traffic.endless(), at_once), 0.0, 0
-    while count < _TIMED_TURNS or spent < seconds:
+    while count < _FEWEST_PASSES * _TIMED_TURNS or spent < seconds:
         spent, count = spent + next(turns) / 1000, count + 1
     return count * at_once / spent

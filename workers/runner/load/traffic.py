@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import compress, cycle, islice
 
 import numpy as np
 
@@ -38,10 +38,10 @@ class Traffic:
         self.pads = (
             len({tuple(each[t.name].shape[1:] for t in session.inputs) for each in feeds}) > 1
         )
-        by_size = {_padded_size(each): each for each in self.requests}
-        self.examples = [by_size[size] for size in sorted(by_size)]
-        """A request for each length that batches are padded to, the shortest first."""
-        self._lengths = np.searchsorted(sorted(by_size), list(map(_padded_size, self.requests)))
+        sizes = list(map(_padded_size, self.requests))
+        distinct, self._lengths = np.unique(sizes, return_inverse=True)
+        self.by_length = [list(compress(self.requests, sizes == each)) for each in distinct]
+        """The requests of each length that batches are padded to, the shortest first."""
 
     def draw(self, count: int, seed: int) -> tuple[Array, list[int]]:
         """The times between so many arrivals, with a mean of 1, and each one's request."""
@@ -61,7 +61,7 @@ class Traffic:
         return cycle(self.requests[at] for at in order)
 
     def lengths_of(self, requests: list[int]) -> list[int]:
-        """As positions in `examples`."""
+        """As positions in `by_length`."""
         return list(map(int, self._lengths[requests]))
 
     def _rows(self) -> Iterator[Feed]:
