@@ -22,8 +22,11 @@ class Costing(Value):
     """The requests a second that all GPUs together must answer."""
 
     def price_of(self, device: str) -> float | None:
-        named = (price for key, price in self.prices.items() if as_words(key) in as_words(device))
-        return next(named, self.prices.get(EVERY_GPU))
+        """Of the names that fit, the longest counts, as "H100 NVL" does before "H100"."""
+        named = [
+            key for key in self.prices if key == EVERY_GPU or as_words(key) in as_words(device)
+        ]
+        return self.prices[max(named, key=len)] if named else None
 
 
 def answer_for(label: str, jobs: Sequence[Job], costing: Costing) -> DeviceCapacity:
@@ -37,8 +40,13 @@ def answer_for(label: str, jobs: Sequence[Job], costing: Costing) -> DeviceCapac
     known |= {"curve": load.curve, "simulated_per_second": load.simulated_per_second}
     if doubt := _doubt(job, load):
         return DeviceCapacity(**known, reason=doubt)
-    best = load.best
-    assert best
+    if not (best := load.best):
+        lightest = load.curve[0]
+        reason = (
+            f"No rate meets {load.limit}. Even at {format_rate(lightest.requests_per_second)} requests "
+            f"a second, that percentile is {format_ms(lightest.percentile_ms)} ms."
+        )
+        return DeviceCapacity(**known, reason=reason, too_slow=True)
     rate, price = best.requests_per_second, costing.price_of(device)
     notes = [*job.notes, *_cautions(load)]
     if costing.prices and price is None:
@@ -57,23 +65,17 @@ def answer_for(label: str, jobs: Sequence[Job], costing: Costing) -> DeviceCapac
 
 
 def _doubt(job: Job, load: LoadTest) -> str | None:
-    """Why no rate can be claimed."""
+    """Why the load test says nothing of the GPU."""
     if not (job.accuracy and job.accuracy.passed):
         return f"The engine was not verified: {job.accuracy and job.accuracy.reason}"
     if job.benchmark and (disturbed := job.benchmark.disturbed):
         return f"The measurement was disturbed ({disturbed}), so it does not count."
-    if load.best:
-        return None
     if (failure := load.lowest_failure) and failure.generator_late:
         return (
             f"The load generator fell behind at {format_rate(failure.requests_per_second)} requests a "
             "second, so the engine's own limit is unknown. Give the worker idle cores."
         )
-    lightest = load.curve[0]
-    return (
-        f"No rate meets {load.limit}. Even at {format_rate(lightest.requests_per_second)} requests a "
-        f"second, that percentile is {format_ms(lightest.percentile_ms)} ms."
-    )
+    return None
 
 
 def _cautions(load: LoadTest) -> list[str]:

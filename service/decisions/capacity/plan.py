@@ -50,7 +50,7 @@ class CapacityPlan(Plan):
         answers = [answer_for(d.label, results.cell(d.label), self.costing) for d in self.devices]
         best = min(answers, key=_rank)
         several = len(answers) > 1
-        priced = all(a.cost_per_million is not None for a in answers if a.requests_per_second)
+        priced = all(a.cost_per_million is not None or a.too_slow for a in answers)
         return Decided(
             Capacity(
                 **dict(best) | {"notes": (*results.run.notes, *best.notes)},

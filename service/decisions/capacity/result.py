@@ -16,6 +16,8 @@ class DeviceCapacity(Value):
     reason: str
     job_id: str
     failed: bool = False
+    too_slow: bool = False
+    """It was measured, and no rate meets the limit."""
     requests_per_second: float | None = None
     """None unless a rate met the limit on a verified engine."""
     max_batch: int | None = None
@@ -32,6 +34,10 @@ class DeviceCapacity(Value):
     gpus: int | None = None
     """For --rate."""
     notes: tuple[str, ...] = ()
+
+    @property
+    def known(self) -> bool:
+        return bool(self.requests_per_second) or self.too_slow
 
 
 class Capacity(Decision, DeviceCapacity):
@@ -53,7 +59,8 @@ class Capacity(Decision, DeviceCapacity):
     def exit_code(self) -> Exit:
         if any(answer.failed for answer in self.answers):
             return Exit.FAILED
-        return Exit.OK if self.requests_per_second else Exit.UNDECIDED
+        all_known = all(answer.known for answer in self.answers)
+        return Exit.OK if self.requests_per_second and all_known else Exit.UNDECIDED
 
     @property
     def headline(self) -> str:

@@ -1,5 +1,6 @@
 """The search for a rate, on trials that are simulated, so that the true rate is known."""
 
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from trtq.shared.model.load import BatcherSettings, LoadRequest
 from trtq.shared.stats.queueing import highest_rate, passes, simulate
 from trtq.workers.runner.load.search import confirm
+from trtq.workers.runner.load.timing import BatchTimes
 
 SETTINGS, SATURATED = BatcherSettings(max_batch=16, max_delay_ms=0, instances=1), 3200
 
@@ -30,7 +32,40 @@ def test_short_trials_find_the_rate_of_a_long_run_however_lenient_the_limit(
         some = gaps[: int(rate * asked.trial_seconds)]
         arrivals = (np.cumsum(some / some.mean()) * 1000 / rate).tolist()
         latencies = simulate(arrivals, [0] * len(some), service, SETTINGS)
-        return SimpleNamespace(rate=rate, passed=passes(latencies, asked))
+        return SimpleNamespace(rate=rate, passed=passes(latencies, asked), generator_late=False)
 
     found = max(each.rate for each in confirm(run_at, first_guess * true, SATURATED) if each.passed)
     assert found < SATURATED and found == pytest.approx(true, rel=0.07)
+
+
+@pytest.mark.parametrize("true", [130, 290, 500, 1150])
+def test_the_rate_is_found_to_5_percent_though_the_generator_is_late_once(true):
+    tried = []
+
+    def run_at(rate):
+        tried.append(rate)
+        late = len(tried) == 2
+        return SimpleNamespace(rate=rate, passed=rate <= true and not late, generator_late=late)
+
+    points = confirm(run_at, 1000, 1200)
+    assert true / 1.05 <= max(each.rate for each in points if each.passed) <= true
+    assert not any(each.generator_late for each in points)
+
+
+def test_timing_stops_where_a_length_breaks_the_limit_and_not_at_a_stall():
+    class Sleeper:
+        profiles, shapes = [{"x": ((1, 1), (4, 2), (4, 2))}], []
+
+        def prepare(self, *_):
+            pass
+
+        def __call__(self, feed):
+            self.shapes.append(shape := feed["x"].shape)
+            time.sleep(0.3 if len(self.shapes) == 5 else 0.025 * (shape[1] == 2))
+            return feed
+
+    requests = [[{"x": np.zeros((1, length))}] for length in (1, 2)]
+    traffic = SimpleNamespace(by_length=requests, pads=True, can_batch=True)
+    times = BatchTimes(Sleeper(), traffic, LoadRequest(percent=99, limit_ms=20, trial_seconds=0))
+    assert set(Sleeper.shapes) == {(1, 1), (2, 1), (3, 1), (4, 1), (1, 2)}
+    assert times.sizes == [1, 2, 3, 4] and times(4, 1, 1) == pytest.approx(4 * times(1, 1, 1))

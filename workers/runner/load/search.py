@@ -4,7 +4,7 @@ import gc
 import math
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import product
 
 from trtq.runtime.batching import Batcher
@@ -29,7 +29,7 @@ _DELAYS = (0, 0.1, 0.25)
 _WORTH_IT = 1.03
 """A larger batch, a delay or another instance must gain this much."""
 _SIMULATED_BATCHES = 100
-_FIRST_STEP, _PRECISION, _MOST_TRIALS = 1.04, 1.05, 8
+_FIRST_STEP, _PRECISION, _MOST_FAILURES = 1.04, 1.05, 8
 _CURVE = (0.1, 0.25, 0.5, 0.75)
 _FEWEST_ON_THE_CURVE, _LONGEST_TRIAL_SECONDS = 20, 300
 
@@ -56,16 +56,20 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
         count = max(int(rate * asked.trial_seconds / 5), _FEWEST_ON_THE_CURVE)
         return run_at(rate, count).model_copy(update={"passed": None, "generator_late": False})
 
+    light = cache(partial(briefly, 100 / times(1, 0, 1)))  # It keeps an instance busy for 10%.
     with work.phase("Measuring under load"):
         with new_batcher() as batcher:
+            batcher.prepare(*(alike[0] for alike in traffic.by_length))
             saturated = saturated_rate(batcher, traffic, settings, asked.trial_seconds / 3)
+        first = simulated
+        if not simulated and light().percentile_ms <= asked.limit_ms:
+            first = light().requests_per_second
         curve = confirm(
-            lambda rate: run_at(rate, _count_for(rate, asked, traffic)), simulated, saturated
+            lambda rate: run_at(rate, _count_for(rate, asked, traffic)), first, saturated
         )
         best = max((point.requests_per_second for point in curve if point.passed), default=0)
-        # With no rate to offer, one light load shows how far off the limit is.
-        rates = [best * share for share in _CURVE] if best else [100 / times(1, 0, 1)]
-        curve += map(briefly, rates)
+        # With no rate to offer, the light load shows how far off the limit is.
+        curve += [briefly(best * share) for share in _CURVE] if best else [light()]
     return LoadTest(
         **settings.model_dump(),
         limit=asked.limit,
@@ -108,13 +112,15 @@ def _count_for(rate: float, asked: LoadRequest, traffic: Traffic) -> int:
 
 
 def confirm(
-    run_at: Callable[[float], LoadPoint], simulated: float, saturated: float
+    run_at: Callable[[float], LoadPoint], first: float, saturated: float
 ) -> list[LoadPoint]:
-    """From the simulated rate, it goes up or down in growing steps, and then bisects."""
+    """From the first rate, it goes up or down in growing steps, and then bisects."""
     low, high, step, points = 0.0, saturated, _FIRST_STEP, list[LoadPoint]()
-    rate = min(simulated, saturated / _FIRST_STEP)
-    while rate and high > low * _PRECISION and len(points) < _MOST_TRIALS:
-        points.append(point := run_at(rate))
+    rate = min(first, saturated / _FIRST_STEP)
+    while rate and high > low * _PRECISION and (low or len(points) < _MOST_FAILURES):
+        if (point := run_at(rate)).generator_late:  # That says nothing of the engine.
+            point = run_at(rate)
+        points.append(point)
         low, high = (rate, high) if point.passed else (low, rate)
         middle = math.sqrt(low * high)
         rate = min(rate * step, middle) if point.passed else max(rate / step, middle)

@@ -2,10 +2,10 @@
 
 import time
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import cycle, islice, product
-from statistics import fmean, median
+from itertools import cycle, islice
+from statistics import median
 
 from trtq.runtime.batching import Batcher, Servable
 from trtq.runtime.padding import batch_sizes, padded_shapes
@@ -15,7 +15,7 @@ from trtq.workers.runner.load.traffic import Traffic
 from trtq.workers.runner.session import Feed
 
 MOST_INSTANCES, _LARGEST_BATCH = 2, 256
-_FEWEST_PASSES, _TIMED_TURNS, _WARM_UP_TURNS = 3, 5, 2
+_TIMED_TURNS, _WARM_UP_TURNS, _FEWEST_SATURATED_TURNS = 5, 2, 15
 _SLOW_STRETCHES = 1.15
 """The simulation takes a batch to last this much longer than its median.
 
@@ -25,36 +25,41 @@ The figure is fitted on BERT-base and ViT-B, on an H200.
 
 
 class BatchTimes:
-    """What a batch takes through the batcher, up to the size at which it alone breaks the limit.
+    """What a batch of each length takes, up to the size at which it alone breaks the limit.
 
-    The host's speed wanders, so all sizes are timed again and again, and meet the same stretches.
+    The host's speed wanders, so all are timed again and again, and meet the same slow stretches.
     """
 
     def __init__(self, engine: Servable, traffic: Traffic, asked: LoadRequest) -> None:
-        def batch_ms(size: int, length: int, busy: int) -> float:
-            with Batcher(engine, size, 1000, busy, traffic.pads) as batcher:
-                turns = _turns_ms(batcher, cycle(traffic.by_length[length]), size * busy)
-                return fmean(islice(turns, _TIMED_TURNS))
+        turns = defaultdict[tuple[int, int, int], list[float]](list)
 
-        self.sizes: list[int] = []
-        for size in batch_sizes(engine.profiles, largest_batch(engine, traffic)):
-            self.sizes.append(size)
-            with Batcher(engine, size, pad=traffic.pads) as batcher:
-                batcher.prepare(*(alike[0] for alike in traffic.by_length), sizes=[size])
-            if batch_ms(size, 0, 1) > asked.limit_ms:
-                break
-        lengths, instances = range(len(traffic.by_length)), range(1, MOST_INSTANCES + 1)
-        cases, passes = list(product(self.sizes, lengths, instances)), list[list[float]]()
-        until = time.perf_counter() + asked.trial_seconds
-        while len(passes) < _FEWEST_PASSES or time.perf_counter() < until:
-            passes.append([batch_ms(*case) for case in cases])
-        self._ms: dict[tuple[int, int, int], float] = dict(
-            zip(cases, map(median, zip(*passes, strict=True)), strict=True)
-        )
+        def time_batches(size: int, length: int) -> None:
+            for busy in range(1, MOST_INSTANCES + 1):
+                with Batcher(engine, size, 1000, busy, traffic.pads) as batcher:
+                    timed = _turns_ms(batcher, cycle(traffic.by_length[length]), size * busy)
+                    turns[size, length, busy] += islice(timed, _TIMED_TURNS)
+
+        cases = []
+        for length, alike in enumerate(traffic.by_length):
+            for size in batch_sizes(engine.profiles, largest_batch(engine, traffic)):
+                with Batcher(engine, size, pad=traffic.pads) as batcher:
+                    batcher.prepare(alike[0], sizes=[size])
+                cases.append((size, length))
+                time_batches(size, length)
+                if median(turns[size, length, 1]) > asked.limit_ms:
+                    break
+        until, again = time.perf_counter() + asked.trial_seconds, cycle(cases)
+        while time.perf_counter() < until:
+            time_batches(*next(again))
+        self.sizes = sorted({size for size, _ in cases})
+        self._largest = {length: size for size, length in cases}
+        self._ms = {case: median(ms) for case, ms in turns.items()}
 
     def __call__(self, requests: int, length: int, busy: int) -> float:
+        """Beyond the largest size that was timed, the time grows in proportion."""
         size = self.sizes[bisect_left(self.sizes, requests)]
-        return _SLOW_STRETCHES * self._ms[size, length, busy]
+        timed = min(size, self._largest[length])
+        return _SLOW_STRETCHES * self._ms[timed, length, busy] * size / timed
 
 
 def largest_batch(engine: Servable, traffic: Traffic) -> int:
@@ -93,6 +98,6 @@ def saturated_rate(
     """Above it the queue grows for ever, though a trial may end before that breaks the limit."""
     at_once = settings.max_batch * settings.instances
     turns, spent, count = _turns_ms(batcher, traffic.endless(), at_once), 0.0, 0
-    while count < _FEWEST_PASSES * _TIMED_TURNS or spent < seconds:
+    while count < _FEWEST_SATURATED_TURNS or spent < seconds:
         spent, count = spent + next(turns) / 1000, count + 1
     return count * at_once / spent
