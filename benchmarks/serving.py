@@ -144,7 +144,8 @@ def _calls(bench: Bench) -> Iterator[Row]:
         return psutil.Process().memory_info().rss, -torch.cuda.mem_get_info()[0]
 
     def growth(over: str, times: int, step: Callable[[], object]) -> Iterator[Row]:
-        step()
+        for _warm_up in range(10):
+            step()
         before = memory()
         for _ in range(times):
             step()
@@ -154,7 +155,7 @@ def _calls(bench: Bench) -> Iterator[Row]:
             yield Row(what, f"{grown:.1f} MiB", "", "", "flat", grown < 2)
 
     yield from growth("calls", _CALLS, partial(engine, tensors))
-    yield from growth("dropped engines of 64 MiB", 5, partial(runtime.load, large))
+    yield from growth("dropped engines of 64 MiB", 10, partial(runtime.load, large))
 
 
 def _large_product() -> onnx.ModelProto:
