@@ -20,6 +20,7 @@ from support.verification_cases import Graph
 from trtq import runtime
 from trtq.client import Capacity, Client
 from trtq.runtime.batching import Batcher
+from trtq.shared.formats.arrays import generate_batch
 
 _LIMIT_MS = {"bert": 10, "vit": 20}
 _LOADGEN_SECONDS, _CALLS = 10, 100_000
@@ -36,7 +37,7 @@ def _in_a_child(rows: Callable[..., Iterator[Row]], *arguments: object) -> list[
 
 
 def loadgen_passes(
-    batcher: Batcher, request: dict, ms: float, rate: float, seconds: int, logs: Path
+    batcher: Batcher, requests: list, ms: float, rate: float, seconds: int, logs: Path
 ) -> bool:
     """LoadGen's server scenario, for a limit on p99."""
     import mlperf_loadgen as loadgen
@@ -46,7 +47,7 @@ def loadgen_passes(
 
     def issue(samples: list) -> None:
         for sample in samples:
-            batcher.submit(request).add_done_callback(partial(complete, sample.id))
+            batcher.submit(requests[sample.index]).add_done_callback(partial(complete, sample.id))
 
     test, log = loadgen.TestSettings(), loadgen.LogSettings()
     test.scenario, test.mode = loadgen.TestScenario.Server, loadgen.TestMode.PerformanceOnly
@@ -54,7 +55,7 @@ def loadgen_passes(
     test.min_duration_ms, test.min_query_count = 1000 * seconds, 2000
     log.log_output.outdir, log.enable_trace = str(logs), False
     system = loadgen.ConstructSUT(issue, lambda: None)
-    samples = loadgen.ConstructQSL(1, 1, lambda _: None, lambda _: None)
+    samples = loadgen.ConstructQSL(len(requests), len(requests), lambda _: None, lambda _: None)
     loadgen.StartTestWithLogSettings(system, samples, test, log)
     loadgen.DestroyQSL(samples)
     loadgen.DestroySUT(system)
@@ -85,12 +86,14 @@ def capacity(bench: Bench) -> Iterator[Row]:
 
 def _against_loadgen(bench: Bench, bundle: Path, found: Capacity) -> Iterator[Row]:
     engine = runtime.load(bundle, instances=found.instances)
-    request = {name: array[:1] for name, array in engine.tuned_feed().items()}
+    shapes = {name: array.shape for name, array in engine.tuned_feed().items()}
+    feed = generate_batch(engine.inputs, shapes, 0, {})  # Zeros would be read from one page.
+    requests = [{name: rows[at : at + 1] for name, rows in feed.items()} for at in range(16)]
     sys.setswitchinterval(1e-4)  # These two are as in the runner under load.
     gc.freeze()
     with Batcher(engine, found.max_batch, found.max_delay_ms, found.instances) as batcher:
-        batcher.prepare(request)
-        passes = partial(loadgen_passes, batcher, request, found.limit_ms)
+        batcher.prepare(requests[0])
+        passes = partial(loadgen_passes, batcher, requests, found.limit_ms)
         passes(0.9 * found.requests_per_second, 1, bench.new_folder())  # A warm-up.
         for share, wanted in ((0.9, "passes"), (1.15, "fails")):
             passed = passes(share * found.requests_per_second, _LOADGEN_SECONDS, bench.new_folder())

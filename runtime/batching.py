@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from itertools import product
 from queue import Empty, SimpleQueue
 from typing import Protocol, Self
 
@@ -16,6 +17,8 @@ from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.profiles import Profile
 
 Arrays = Mapping[str, Array]
+_Buffers = dict[object, Array]
+"""What one instance joins its batches in."""
 
 
 class Servable(Protocol):
@@ -67,8 +70,9 @@ class Batcher:
         self._closed = False
         self._next: list[Ticket | None] = []
         """The request that closed the last batch."""
+        self._buffers = [_Buffers() for _ in range(instances)]
         self._threads = [
-            threading.Thread(target=self._serve, daemon=True) for _ in range(instances)
+            threading.Thread(target=self._serve, args=[own], daemon=True) for own in self._buffers
         ]
         for thread in self._threads:
             thread.start()
@@ -84,7 +88,11 @@ class Batcher:
         """Prepares the engine for batches of requests like these: by default, of every size."""
         sizes = sizes or batch_sizes(self._engine.profiles, self._max_batch)
         batches = ([Ticket(each)] * size for each in examples for size in sizes)
-        self._engine.prepare(*(self._joined(batch, {}) for batch in batches))
+        buffers = _Buffers()
+        self._engine.prepare(*(self._joined(batch, buffers) for batch in batches))
+        # The first write to new memory can take longer than the batch itself.
+        for own, (key, array) in product(self._buffers, buffers.items()):
+            own.setdefault(key, array.copy())
 
     def close(self) -> None:
         """Answers the requests that are waiting, and then stops."""
@@ -100,8 +108,7 @@ class Batcher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _serve(self) -> None:
-        buffers: dict[object, Array] = {}
+    def _serve(self, buffers: _Buffers) -> None:
         while batch := self._take():
             started = time.perf_counter()
             if not (batch := [each for each in batch if each.set_running_or_notify_cancel()]):
@@ -140,7 +147,7 @@ class Batcher:
             for name, a in request.feed.items()
         }
 
-    def _run(self, batch: Sequence[Ticket], buffers: dict[object, Array]) -> list[dict[str, Array]]:
+    def _run(self, batch: Sequence[Ticket], buffers: _Buffers) -> list[dict[str, Array]]:
         outputs = self._engine(feed := self._joined(batch, buffers))
         if feed is batch[0].feed:
             return [outputs]
@@ -154,7 +161,7 @@ class Batcher:
             for each, end in zip(batch, ends, strict=True)
         ]
 
-    def _joined(self, batch: Sequence[Ticket], buffers: dict[object, Array]) -> Arrays:
+    def _joined(self, batch: Sequence[Ticket], buffers: _Buffers) -> Arrays:
         first = batch[0].feed
         if len(batch) == 1:
             shapes: dict[str, Shape] = {name: array.shape for name, array in first.items()}

@@ -46,21 +46,20 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
     with work.phase("Simulating the batcher"):
         settings, simulated = _best_settings(times, traffic, asked)
 
-    new_batcher = partial(Batcher, engine, **settings.model_dump(), pad=traffic.pads)
+    batcher = Batcher(engine, **settings.model_dump(), pad=traffic.pads)
 
     def run_at(rate: float, count: int) -> LoadPoint:
         gaps, picks = traffic.draw(count, seed=int(rate))
-        return run_trial(new_batcher(), [traffic.requests[p] for p in picks], gaps, rate, asked)
+        return run_trial(batcher, [traffic.requests[p] for p in picks], gaps, rate, asked)
 
     def briefly(rate: float) -> LoadPoint:
         count = max(int(rate * asked.trial_seconds / 5), _FEWEST_ON_THE_CURVE)
         return run_at(rate, count).model_copy(update={"passed": None, "generator_late": False})
 
     light = cache(partial(briefly, 100 / times(1, 0, 1)))  # It keeps an instance busy for 10%.
-    with work.phase("Measuring under load"):
-        with new_batcher() as batcher:
-            batcher.prepare(*(alike[0] for alike in traffic.by_length))
-            saturated = saturated_rate(batcher, traffic, settings, asked.trial_seconds / 3)
+    with work.phase("Measuring under load"), batcher:
+        batcher.prepare(*(alike[0] for alike in traffic.by_length))
+        saturated = saturated_rate(batcher, traffic, settings, asked.trial_seconds / 3)
         first = simulated
         if not simulated and light().percentile_ms <= asked.limit_ms:
             first = light().requests_per_second

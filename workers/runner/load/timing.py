@@ -16,7 +16,7 @@ from trtq.workers.runner.session import Feed
 
 MOST_INSTANCES, _LARGEST_BATCH = 2, 256
 _TIMED_TURNS, _WARM_UP_TURNS, _FEWEST_SATURATED_TURNS = 5, 2, 15
-_SLOW_STRETCHES = 1.15
+_SLOW_STRETCHES = 1.1
 """The simulation takes a batch to last this much longer than its median.
 
 Now and then a thread of the host is slow for some batches, and near saturation that leaves a queue.
@@ -100,4 +100,5 @@ def saturated_rate(
     turns, spent, count = _turns_ms(batcher, traffic.endless(), at_once), 0.0, 0
     while count < _FEWEST_SATURATED_TURNS or spent < seconds:
         spent, count = spent + next(turns) / 1000, count + 1
+    batcher.submit(traffic.requests[0]).result()  # The queue is empty after this.
     return count * at_once / spent

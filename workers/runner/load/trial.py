@@ -22,7 +22,7 @@ _HOPELESS_SECONDS = 0.5
 def run_trial(
     batcher: Batcher, requests: Sequence[Feed], gaps: Array, rate: float, asked: LoadRequest
 ) -> LoadPoint:
-    """`gaps` have a mean of 1. It closes the batcher."""
+    """`gaps` have a mean of 1."""
     clock, answered, errors = (
         time.perf_counter,
         dict[int, tuple[float, ...]](),
@@ -33,16 +33,17 @@ def run_trial(
 
     def record(number: int, answer: Future[Any]) -> None:
         assert isinstance(answer, Ticket)
-        answered[number] = answer.arrived, answer.started, clock(), answer.batch
         errors.extend(filter(None, [answer.exception()]))
+        answered[number] = answer.arrived, answer.started, clock(), answer.batch
 
-    with batcher:
-        for number, request in enumerate(requests):
-            if (wait := due[number] - clock()) > 0:
-                time.sleep(wait)
-            batcher.submit(request).add_done_callback(partial(record, number))
-            if errors or clock() - due[min(len(answered), number)] > hopeless:
-                break
+    for number, request in enumerate(requests):
+        if (wait := due[number] - clock()) > 0:
+            time.sleep(wait)
+        batcher.submit(request).add_done_callback(partial(record, number))
+        if errors or clock() - due[min(len(answered), number)] > hopeless:
+            break
+    while len(answered) <= number:
+        time.sleep(1e-3)
     if errors:
         raise errors[0]
     sent, started, ended, batches = np.array([answered[n] for n in range(len(answered))]).T
