@@ -4,12 +4,12 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from itertools import product
 from queue import Empty, SimpleQueue
 from typing import Protocol, Self
 
 import numpy as np
 
+from trtq.runtime.joined import Joined
 from trtq.runtime.padding import batch_sizes, padded_shapes
 from trtq.shared.errors import BadInput
 from trtq.shared.formats.arrays import Array
@@ -17,8 +17,7 @@ from trtq.shared.formats.grammar import Shape
 from trtq.shared.model.profiles import Profile
 
 Arrays = Mapping[str, Array]
-_Buffers = dict[object, Array]
-"""What one instance joins its batches in."""
+Batch = Mapping[str, Array | Joined]
 
 
 class Servable(Protocol):
@@ -26,9 +25,9 @@ class Servable(Protocol):
 
     profiles: Sequence[Profile]
 
-    def __call__(self, feed: Arrays, /) -> dict[str, Array]: ...
+    def __call__(self, feed: Batch, /) -> dict[str, Array]: ...
 
-    def prepare(self, *feeds: Arrays) -> None: ...
+    def prepare(self, *feeds: Batch) -> None: ...
 
 
 class Ticket(Future[dict[str, Array]]):
@@ -70,9 +69,8 @@ class Batcher:
         self._closed = False
         self._next: list[Ticket | None] = []
         """The request that closed the last batch."""
-        self._buffers = [_Buffers() for _ in range(instances)]
         self._threads = [
-            threading.Thread(target=self._serve, args=[own], daemon=True) for own in self._buffers
+            threading.Thread(target=self._serve, daemon=True) for _ in range(instances)
         ]
         for thread in self._threads:
             thread.start()
@@ -88,11 +86,7 @@ class Batcher:
         """Prepares the engine for batches of requests like these: by default, of every size."""
         sizes = sizes or batch_sizes(self._engine.profiles, self._max_batch)
         batches = ([Ticket(each)] * size for each in examples for size in sizes)
-        buffers = _Buffers()
-        self._engine.prepare(*(self._joined(batch, buffers) for batch in batches))
-        # The first write to new memory can take longer than the batch itself.
-        for own, (key, array) in product(self._buffers, buffers.items()):
-            own.setdefault(key, array.copy())
+        self._engine.prepare(*(self._joined(batch) for batch in batches))
 
     def close(self) -> None:
         """Answers the requests that are waiting, and then stops."""
@@ -108,7 +102,7 @@ class Batcher:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _serve(self, buffers: _Buffers) -> None:
+    def _serve(self) -> None:
         while batch := self._take():
             started = time.perf_counter()
             if not (batch := [each for each in batch if each.set_running_or_notify_cancel()]):
@@ -116,7 +110,7 @@ class Batcher:
             for each in batch:
                 each.started, each.batch = started, len(batch)
             try:
-                for each, outputs in zip(batch, self._run(batch, buffers), strict=True):
+                for each, outputs in zip(batch, self._run(batch), strict=True):
                     each.set_result(outputs)
             except Exception as error:
                 for each in batch:
@@ -147,11 +141,11 @@ class Batcher:
             for name, a in request.feed.items()
         }
 
-    def _run(self, batch: Sequence[Ticket], buffers: _Buffers) -> list[dict[str, Array]]:
-        outputs = self._engine(feed := self._joined(batch, buffers))
+    def _run(self, batch: Sequence[Ticket]) -> list[dict[str, Array]]:
+        outputs = self._engine(feed := self._joined(batch))
         if feed is batch[0].feed:
             return [outputs]
-        size = len(next(iter(feed.values())))
+        size = next(iter(feed.values())).shape[0]
         for name, array in outputs.items():
             if array.shape[:1] != (size,):
                 raise BadInput(f"the output '{name}' does not start with the batch.", "max_batch=1")
@@ -161,7 +155,7 @@ class Batcher:
             for each, end in zip(batch, ends, strict=True)
         ]
 
-    def _joined(self, batch: Sequence[Ticket], buffers: _Buffers) -> Arrays:
+    def _joined(self, batch: Sequence[Ticket]) -> Batch:
         first = batch[0].feed
         if len(batch) == 1:
             shapes: dict[str, Shape] = {name: array.shape for name, array in first.items()}
@@ -170,26 +164,12 @@ class Batcher:
         padded = padded_shapes(self._engine.profiles, shapes, self._pad)
         if len(batch) == 1 and padded == shapes:
             return first
-        feed = {}
-        for name, shape in padded.items():
-            if (key := (name, shape, first[name].dtype)) not in buffers:
-                buffers[key] = np.zeros(shape, first[name].dtype)
-            _fill(buffers[key], [each.feed[name] for each in batch])
-            feed[name] = buffers[key]
-        return feed
+        return {
+            name: Joined([each.feed[name] for each in batch], shape)
+            for name, shape in padded.items()
+        }
 
 
 def _stacked(shapes: Sequence[Shape]) -> Shape:
     rows, *others = zip(*shapes, strict=True)
     return sum(rows), *map(max, others)
-
-
-def _fill(buffer: Array, arrays: Sequence[Array]) -> None:
-    """The rows after these keep what they held, and their outputs are dropped."""
-    at = 0
-    for array in arrays:
-        rows, at = buffer[at : at + len(array)], at + len(array)
-        if rows.shape != array.shape:
-            rows[...] = 0
-            rows = rows[tuple(map(slice, array.shape))]
-        rows[...] = array

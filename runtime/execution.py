@@ -13,6 +13,7 @@ import numpy as np
 
 from trtq.runtime import cuda
 from trtq.runtime.cuda import call, driver
+from trtq.runtime.joined import Joined
 from trtq.runtime.loaded import LoadedEngine
 from trtq.runtime.turns import Turns
 from trtq.shared.errors import JobFailure
@@ -32,11 +33,13 @@ class Buffer:
     device: int | None
     """None for a tensor that TensorRT wants on the host."""
 
-    def write(self, values: Array) -> None:
-        if self.offsets is None:
-            self.host[:] = pack(values.astype(self.dtype, copy=False))
+    def write(self, values: Array | Joined) -> None:
+        if self.offsets is not None:
+            self.host.view(self.dtype)[self.offsets.ravel()] = np.ravel(values)
+        elif isinstance(values, Joined) and stored_size(2, self.dtype) > 1:  # Not four bits.
+            values.fill(self.host.view(self.dtype).reshape(self.shape))
         else:
-            self.host.view(self.dtype)[self.offsets.ravel()] = values.ravel()
+            self.host[:] = pack(np.asarray(values).astype(self.dtype, copy=False))
 
     def read(self) -> Array:
         if self.offsets is None:

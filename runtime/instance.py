@@ -14,11 +14,11 @@ from trtq.runtime.cuda import call, driver
 from trtq.runtime.dlpack import DeviceView, view_of
 from trtq.runtime.execution import Execution, ExecutionMemory
 from trtq.runtime.gpu_arrays import GpuArray, OutputPool
+from trtq.runtime.joined import Joined
 from trtq.runtime.loaded import LoadedEngine
 from trtq.runtime.signature import Signature
 from trtq.runtime.turns import Turns
 from trtq.shared.errors import BadInput
-from trtq.shared.formats.arrays import Array
 
 T = TypeVar("T")
 
@@ -82,8 +82,8 @@ class Instance:
             self._signature.check_names(feed)
         views, key = dict[str, DeviceView](), list[Hashable]()
         for name, holds_shape in self._names.items():
-            if isinstance(array := feed[name], np.ndarray | np.generic):
-                key += array.dtype, array.shape, holds_shape and array.tobytes()
+            if isinstance(array := feed[name], np.ndarray | np.generic | Joined):
+                key += array.dtype, array.shape, holds_shape and np.asarray(array).tobytes()
             else:
                 view = views[name] = view_of(name, array)
                 key += view.dtype, view.shape, False
@@ -99,10 +99,8 @@ class Instance:
     def _prepare(self, feed: Mapping[str, Any], views: Mapping[str, DeviceView]) -> _AtShapes:
         if any(self._names[name] for name in views):
             raise BadInput("an input that is a shape cannot be on the GPU.", "give it by NumPy")
-        arrays: dict[str, Array] = {
-            **feed,
-            **{name: np.zeros(view.shape, view.dtype) for name, view in views.items()},
-        }
+        zeros = {name: np.zeros(view.shape, view.dtype) for name, view in views.items()}
+        arrays = {name: np.asarray(array) for name, array in {**feed, **zeros}.items()}
         shapes = {
             name: tuple(array.ravel().tolist()) if self._names[name] else array.shape
             for name, array in arrays.items()

@@ -4,7 +4,7 @@ from trtq.shared.values import Value
 
 ARRIVALS_FILE = "load/gaps"
 """The times between recorded arrivals, as float64 with a mean of 1."""
-TRIAL_SECONDS = 5.0
+TRIAL_SECONDS = 4.0
 
 
 class LoadRequest(Value):

@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trtq.runtime.batching import Batcher
+from trtq.runtime.execution import Buffer
+from trtq.runtime.joined import Joined
 from trtq.runtime.padding import batch_sizes, padded_shapes
 from trtq.shared.errors import BadInput
+from trtq.shared.formats.arrays import numpy_type, stored_size
 
 
 def profile(low, high, lengths=(3, 3)):
@@ -29,7 +32,7 @@ class Doubling:
         self.entered.set()
         self.go.wait()
         self.shapes.append(feed["x"].shape)
-        return {"y": 2 * feed["x"]}
+        return {"y": 2 * np.asarray(feed["x"])}
 
     def prepare(self, *feeds):
         self.shapes += [feed["x"].shape for feed in feeds]
@@ -64,6 +67,17 @@ def test_another_length_closes_a_batch_unless_it_may_be_padded():
 def test_settings_that_cannot_work_are_refused(settings):
     with pytest.raises(BadInput, match="a batcher cannot have"):
         Batcher(Doubling(profile(1, 8)), **settings)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offsets"),
+    [("float32", None), ("int4", None), ("float16", np.arange(6).reshape(2, 3).T)],
+)
+def test_a_batch_is_written_over_what_a_buffer_held_in_any_type_and_layout(dtype, offsets):
+    dtype = numpy_type(dtype)
+    buffer = Buffer(dtype, (3, 2), offsets, np.full(stored_size(6, dtype), 0xFF, np.uint8), None)
+    buffer.write(Joined([np.array([[1, 2]], dtype), np.array([[3]], dtype)], buffer.shape))
+    assert buffer.read().tolist() == [[1, 2], [3, 0], [0, 0]]
 
 
 def test_a_bad_request_fails_alone():

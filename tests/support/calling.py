@@ -36,6 +36,11 @@ def from_eight_threads(name, model, feed, verified):
     for ours, image in zip(answers, feeds, strict=True):
         assert np.array_equal(ours, engine(image=image)["logits"])
         np.testing.assert_allclose(ours, on_cpu(model, {"image": image}), atol=5e-3)
+    with Batcher(engine, 8, max_delay_ms=500) as batcher:
+        for whole in feeds[2], feeds[3], feeds[7][:5]:  # The last is padded to 8 rows.
+            tickets = [batcher.submit({"image": row[None]}) for row in whole]
+            ours = np.concatenate([each.result()["logits"] for each in tickets])
+            np.testing.assert_allclose(ours, on_cpu(model, {"image": whole}), atol=5e-3)
 
 
 def with_gpu_arrays(bundle):

@@ -18,7 +18,7 @@ class Stalling:
     def __call__(self, feed):
         self.calls += 1
         time.sleep(0.2 * (self.calls == 50))
-        return {"y": feed["x"]}
+        return {"y": np.asarray(feed["x"])}
 
 
 def test_a_stall_of_one_batch_shows_in_every_request_that_it_held_up():

@@ -16,7 +16,7 @@ from trtq.workers.runner.session import Feed
 
 MOST_INSTANCES, _LARGEST_BATCH = 2, 256
 _TIMED_TURNS, _WARM_UP_TURNS, _FEWEST_SATURATED_TURNS = 5, 2, 15
-_SLOW_STRETCHES = 1.1
+_SLOW_STRETCHES = 1.05
 """The simulation takes a batch to last this much longer than its median.
 
 Now and then a thread of the host is slow for some batches, and near saturation that leaves a queue.

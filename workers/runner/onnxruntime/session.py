@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, median
 
+import numpy as np
 import onnxruntime
 
-from trtq.runtime.batching import Servable
+from trtq.runtime.batching import Batch, Servable
 from trtq.shared.formats.onnx.outline import read_outline
 from trtq.shared.model.measurements import LayerTime, Mode
 from trtq.shared.model.points import PlannedPoint
@@ -104,12 +105,12 @@ class _ServedModel:
     model: LoadedModel
     profiles: Sequence[Profile]
 
-    def __call__(self, feed: Feed, /) -> Outputs:
-        return self.model.run(feed)
+    def __call__(self, feed: Batch, /) -> Outputs:
+        return self.model.run({name: np.asarray(array) for name, array in feed.items()})
 
-    def prepare(self, *feeds: Feed) -> None:
+    def prepare(self, *feeds: Batch) -> None:
         for feed in feeds:
-            self.model.run(feed)
+            self(feed)
 
 
 class CpuPoint(PreparedPoint):
