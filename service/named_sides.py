@@ -9,6 +9,7 @@ from trtq.service.rounds.evidence import Evidence, evidence_of
 from trtq.service.rounds.remeasuring import one_round_an_engine
 from trtq.service.rounds.result import Comparison
 from trtq.service.rounds.sides import compare_measured, find_measured
+from trtq.service.targets import meant_by
 from trtq.shared.errors import BadInput, NotFound, suggest
 from trtq.shared.files import PathLike, within_reach
 from trtq.shared.formats.trtexec_times import read_folder
@@ -20,7 +21,7 @@ from trtq.storage.store import Store
 
 
 def stored_side(store: Store, id: str, cell: str | None, label: str = "") -> Evidence:
-    """A run, or the round that a job belongs to. Screening rounds count only if it has no others."""
+    """A run, a search's choice, or a job's round. Screening rounds count only if it has no others."""
     found = find_measured(store, id)
     run = store.records.run(found.run_id)
     if not run.jobs:
@@ -33,6 +34,9 @@ def stored_side(store: Store, id: str, cell: str | None, label: str = "") -> Evi
         # The baseline's rounds are a cell of their own only to those who ask for them.
         beside = set() if BESIDE.strip() in (cell or "") else {name + BESIDE for name in cells}
         cells = {name: found for name, found in cells.items() if name not in beside}
+        if not cell and entry_of(run.kind).stands_for and len(cells) > 1:
+            chosen = {job.cell for job in meant_by(store, run.id).jobs}
+            cells = {name: found for name, found in cells.items() if name in chosen}
         wanted = cell if len(cells) > 1 else None
         jobs = cells[pick_cell(wanted, list(cells), f"run {run.id[:8]}", f"{id}:CELL")]
     if any(job.status in LIVE for job in jobs):

@@ -208,3 +208,9 @@ def test_with_no_verified_engine_nothing_is_returned_or_named(optimize, replay, 
 def test_what_cannot_be_searched_is_refused(optimize, options, message):
     with pytest.raises(BadInput, match=message):
         optimize({}, **options)
+
+
+def test_its_id_is_compared_as_the_engine_that_it_chose(optimize, replay):
+    result = optimize({"attention": 0.5}, precision="fp16")
+    chosen = replay.client.compare(f"{result.id}:plain", result.id)
+    assert chosen.verdict == "faster" and chosen.candidate.label.endswith("(optimized)")
