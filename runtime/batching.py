@@ -157,6 +157,10 @@ class Batcher:
 
     def _joined(self, batch: Sequence[Ticket]) -> Batch:
         first = batch[0].feed
+        if self._max_batch == 1 and any(array.shape[:1] != (1,) for array in first.values()):
+            return first  # Its first axis need not be a batch.
+        if scalar := next((name for name, array in first.items() if not array.ndim), None):
+            raise BadInput(f"the input '{scalar}' does not start with the batch.", "max_batch=1")
         if len(batch) == 1:
             shapes: dict[str, Shape] = {name: array.shape for name, array in first.items()}
         else:

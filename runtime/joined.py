@@ -14,7 +14,7 @@ class Joined:
         self._arrays, self.shape, self.dtype = arrays, shape, arrays[0].dtype
 
     def fill(self, buffer: Array) -> None:
-        """Pads with zeros."""
+        """Spare rows repeat the first, since a row of zeros, with its empty mask, can fail."""
         at = 0
         for array in self._arrays:
             rows, at = buffer[at : at + len(array)], at + len(array)
@@ -22,7 +22,7 @@ class Joined:
                 rows[...] = 0
                 rows = rows[tuple(map(slice, array.shape))]
             rows[...] = array
-        buffer[at:] = 0
+        buffer[at:] = buffer[:1] if at else 0
 
     def __array__(self, *_: object, **__: object) -> Array:
         self.fill(buffer := np.empty(self.shape, self.dtype))

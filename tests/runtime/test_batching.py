@@ -77,7 +77,16 @@ def test_a_batch_is_written_over_what_a_buffer_held_in_any_type_and_layout(dtype
     dtype = numpy_type(dtype)
     buffer = Buffer(dtype, (3, 2), offsets, np.full(stored_size(6, dtype), 0xFF, np.uint8), None)
     buffer.write(Joined([np.array([[1, 2]], dtype), np.array([[3]], dtype)], buffer.shape))
-    assert buffer.read().tolist() == [[1, 2], [3, 0], [0, 0]]
+    assert buffer.read().tolist() == [[1, 2], [3, 0], [1, 2]]
+
+
+def test_without_batches_a_request_of_any_form_goes_as_it_is():
+    engine, feed = Doubling(profile(1, 8)), {"x": np.ones((5, 3)), "scale": np.array(2)}
+    engine.go.set()
+    with Batcher(engine, 1) as alone, Batcher(engine, 8) as joining:
+        assert alone.submit(feed).result()["y"].shape == engine.shapes[0] == (5, 3)
+        with pytest.raises(BadInput, match="'scale' does not start with the batch"):
+            joining.submit(feed).result()
 
 
 def test_a_bad_request_fails_alone():

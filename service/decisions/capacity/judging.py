@@ -41,10 +41,11 @@ def answer_for(label: str, jobs: Sequence[Job], costing: Costing) -> DeviceCapac
     if doubt := _doubt(job, load):
         return DeviceCapacity(**known, reason=doubt)
     if not (best := load.best):
-        lightest = load.curve[0]
+        nearest = min(load.curve, key=lambda point: point.percentile_ms)
         reason = (
-            f"No rate meets {load.limit}. Even at {format_rate(lightest.requests_per_second)} requests "
-            f"a second, that percentile is {format_ms(lightest.percentile_ms)} ms."
+            f"No rate meets {load.limit}. At best, that percentile was "
+            f"{format_ms(nearest.percentile_ms)} ms, at {format_rate(nearest.requests_per_second)} "
+            "requests a second."
         )
         return DeviceCapacity(**known, reason=reason, too_slow=True)
     rate, price = best.requests_per_second, costing.price_of(device)

@@ -34,7 +34,9 @@ def test_short_trials_find_the_rate_of_a_long_run_however_lenient_the_limit(
         latencies = simulate(arrivals, [0] * len(some), service, SETTINGS)
         return SimpleNamespace(rate=rate, passed=passes(latencies, asked), generator_late=False)
 
-    found = max(each.rate for each in confirm(run_at, first_guess * true, SATURATED) if each.passed)
+    found = max(
+        each.rate for each in confirm(run_at, first_guess * true, 1, SATURATED) if each.passed
+    )
     assert found < SATURATED and found == pytest.approx(true, rel=0.07)
 
 
@@ -47,9 +49,15 @@ def test_the_rate_is_found_to_5_percent_though_the_generator_is_late_once(true):
         late = len(tried) == 2
         return SimpleNamespace(rate=rate, passed=rate <= true and not late, generator_late=late)
 
-    points = confirm(run_at, 1000, 1200)
+    points = confirm(run_at, 1000, 1, 1200)
     assert true / 1.05 <= max(each.rate for each in points if each.passed) <= true
     assert not any(each.generator_late for each in points)
+
+
+@pytest.mark.parametrize(("lowest", "trials"), [(1, 8), (800, 3)])
+def test_a_search_in_which_nothing_passes_ends_before_its_trials_get_too_long(lowest, trials):
+    failure = SimpleNamespace(passed=False, generator_late=False)
+    assert len(confirm(lambda _: failure, 1000, lowest, 1200)) == trials
 
 
 def test_timing_stops_where_a_length_breaks_the_limit_and_not_at_a_stall():
@@ -62,7 +70,7 @@ def test_timing_stops_where_a_length_breaks_the_limit_and_not_at_a_stall():
         def __call__(self, feed):
             self.shapes.append(shape := feed["x"].shape)
             time.sleep(0.3 if len(self.shapes) == 5 else 0.025 * (shape[1] == 2))
-            return feed
+            return {"y": np.asarray(feed["x"])}
 
     requests = [[{"x": np.zeros((1, length))}] for length in (1, 2)]
     traffic = SimpleNamespace(by_length=requests, pads=True, can_batch=True)

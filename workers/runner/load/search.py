@@ -63,8 +63,9 @@ def measure_load(work: Work, session: Session, asked: LoadRequest) -> LoadTest:
         first = simulated
         if not simulated and light().percentile_ms <= asked.limit_ms:
             first = light().requests_per_second
+        lowest = traffic.in_whole_replays(fewest_requests(asked.percent)) / _LONGEST_TRIAL_SECONDS
         curve = confirm(
-            lambda rate: run_at(rate, _count_for(rate, asked, traffic)), first, saturated
+            lambda rate: run_at(rate, _count_for(rate, asked, traffic)), first, lowest, saturated
         )
         best = max((point.requests_per_second for point in curve if point.passed), default=0)
         # With no rate to offer, the light load shows how far off the limit is.
@@ -111,12 +112,15 @@ def _count_for(rate: float, asked: LoadRequest, traffic: Traffic) -> int:
 
 
 def confirm(
-    run_at: Callable[[float], LoadPoint], first: float, saturated: float
+    run_at: Callable[[float], LoadPoint], first: float, lowest: float, saturated: float
 ) -> list[LoadPoint]:
-    """From the first rate, it goes up or down in growing steps, and then bisects."""
+    """From the first rate, it goes up or down in growing steps, and then bisects.
+
+    It does not go down below `lowest`, where a trial would take too long.
+    """
     low, high, step, points = 0.0, saturated, _FIRST_STEP, list[LoadPoint]()
     rate = min(first, saturated / _FIRST_STEP)
-    while rate and high > low * _PRECISION and (low or len(points) < _MOST_FAILURES):
+    while rate and high > low * _PRECISION:
         if (point := run_at(rate)).generator_late:  # That says nothing of the engine.
             point = run_at(rate)
         points.append(point)
@@ -124,4 +128,6 @@ def confirm(
         middle = math.sqrt(low * high)
         rate = min(rate * step, middle) if point.passed else max(rate / step, middle)
         step = min(step**2, 2)
+        if not low and (rate < lowest or len(points) == _MOST_FAILURES):
+            break
     return points
