@@ -12,7 +12,7 @@ from trtq.runtime import cuda
 from trtq.runtime.instance import Instance
 from trtq.runtime.loaded import LoadedEngine
 from trtq.runtime.signature import Signature
-from trtq.runtime.turns import Turns
+from trtq.runtime.turns import ComputeTurns
 from trtq.shared.formats.arrays import Array, numpy_type
 from trtq.shared.formats.bundle import Manifest
 
@@ -34,7 +34,7 @@ class CallableEngine:
         self._preparing = threading.Lock()
         self._count, self._idle = instances, SimpleQueue[Instance]()
         self._claiming = threading.Lock()
-        turns = Turns() if instances > 1 else None
+        turns = ComputeTurns() if instances > 1 else None
         for _ in range(instances):
             self._idle.put(Instance(loaded, signature, max_graphs, self._preparing, turns))
 

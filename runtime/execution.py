@@ -15,7 +15,7 @@ from trtq.runtime import cuda
 from trtq.runtime.cuda import call, driver
 from trtq.runtime.joined import Joined
 from trtq.runtime.loaded import LoadedEngine
-from trtq.runtime.turns import Turns
+from trtq.runtime.turns import ComputeTurns
 from trtq.shared.errors import JobFailure
 from trtq.shared.formats.arrays import Array, numpy_type, pack, stored_size, unpack
 from trtq.shared.formats.grammar import Shape
@@ -328,7 +328,7 @@ class Execution:
         call(driver.cuGraphDestroy(graph))
         return executable
 
-    def run(self, feed: Mapping[str, Array], turns: Turns | None = None) -> dict[str, Array]:
+    def run(self, feed: Mapping[str, Array], turns: ComputeTurns | None = None) -> dict[str, Array]:
         """One request, with its copies."""
         self.write(feed)
         self.upload()

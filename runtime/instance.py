@@ -17,7 +17,7 @@ from trtq.runtime.gpu_arrays import GpuArray, OutputPool
 from trtq.runtime.joined import Joined
 from trtq.runtime.loaded import LoadedEngine
 from trtq.runtime.signature import Signature
-from trtq.runtime.turns import Turns
+from trtq.runtime.turns import ComputeTurns
 from trtq.shared.errors import BadInput
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Instance:
         signature: Signature,
         max_graphs: int,
         preparing: threading.Lock,
-        turns: Turns | None,
+        turns: ComputeTurns | None,
     ) -> None:
         self._loaded, self._signature, self._preparing = loaded, signature, preparing
         self._turns = turns

@@ -9,7 +9,7 @@ from typing import Any
 from trtq.runtime.cuda import call, driver
 
 
-class Turns:
+class ComputeTurns:
     """Without turns, instances drift into step, and then all copy while the GPU is idle."""
 
     def __init__(self) -> None:
