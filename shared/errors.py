@@ -111,6 +111,10 @@ class JobFailure(TrtqError):
         super().__init__(message, hint)
         self.kind = kind
 
+    def where(self, place: str) -> "JobFailure":
+        """The same failure, with words such as "at a batch of 3" after its cause."""
+        return JobFailure(self.kind, f"{self.message.rstrip('.')}, {place}.", self.hint)
+
 
 def suggest(word: str, choices: list[str]) -> str:
     """Returns " Did you mean 'x'?" for the nearest choice, or nothing if none is near."""

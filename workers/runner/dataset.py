@@ -40,5 +40,4 @@ def run_pieces(
         try:
             yield piece, run(piece.feed)
         except JobFailure as failure:
-            message = f"{failure.message.rstrip('.')}, in '{piece.name}'."
-            raise JobFailure(failure.kind, message, failure.hint) from None
+            raise failure.where(f"in '{piece.name}'") from None

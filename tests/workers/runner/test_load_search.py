@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from trtq.shared.errors import JobFailure
 from trtq.shared.model.load import BatcherSettings, LoadRequest
 from trtq.shared.stats.queueing import highest_rate, passes, simulate
 from trtq.workers.runner.load.search import confirm
@@ -77,3 +78,20 @@ def test_timing_stops_where_a_length_breaks_the_limit_and_not_at_a_stall():
     times = BatchTimes(Sleeper(), traffic, LoadRequest(percent=99, limit_ms=20, trial_seconds=0))
     assert set(Sleeper.shapes) == {(1, 1), (2, 1), (3, 1), (4, 1), (1, 2)}
     assert times.sizes == [1, 2, 3, 4] and times(4, 1, 1) == pytest.approx(4 * times(1, 1, 1))
+
+
+def test_a_failure_while_timing_names_its_batch():
+    class Small:
+        profiles = [{"x": ((1,), (4,), (4,))}]
+
+        def prepare(self, feed):
+            if feed["x"].shape > (2,):
+                raise JobFailure("out_of_memory", "the GPU is out of memory.", "use smaller shapes")
+
+        def __call__(self, feed):
+            return {"y": np.asarray(feed["x"])}
+
+    traffic = SimpleNamespace(by_length=[[{"x": np.zeros(1)}]], pads=False, can_batch=True)
+    with pytest.raises(JobFailure, match="out of memory, at a batch of 3") as raised:
+        BatchTimes(Small(), traffic, LoadRequest(percent=99, limit_ms=1000, trial_seconds=0))
+    assert (raised.value.kind, raised.value.hint) == ("out_of_memory", "use smaller shapes")

@@ -9,7 +9,7 @@ from statistics import median
 
 from trtq.runtime.batching import Batcher, Servable
 from trtq.runtime.padding import batch_sizes, padded_shapes
-from trtq.shared.errors import BadInput
+from trtq.shared.errors import BadInput, JobFailure
 from trtq.shared.model.load import BatcherSettings, LoadRequest
 from trtq.workers.runner.load.traffic import Traffic
 from trtq.workers.runner.session import Feed
@@ -39,13 +39,16 @@ class BatchTimes:
                     timed = _turns_ms(batcher, cycle(traffic.by_length[length]), size * busy)
                     turns[size, length, busy] += islice(timed, _TIMED_TURNS)
 
-        cases = []
+        cases, sizes = [], batch_sizes(engine.profiles, largest_batch(engine, traffic))
         for length, alike in enumerate(traffic.by_length):
-            for size in batch_sizes(engine.profiles, largest_batch(engine, traffic)):
-                with Batcher(engine, size, pad=traffic.pads) as batcher:
-                    batcher.prepare(alike[0], sizes=[size])
+            for size in sizes:
+                try:
+                    with Batcher(engine, size, pad=traffic.pads) as batcher:
+                        batcher.prepare(alike[0], sizes=[size])
+                    time_batches(size, length)
+                except JobFailure as failure:
+                    raise failure.where(f"at a batch of {size}") from None
                 cases.append((size, length))
-                time_batches(size, length)
                 if median(turns[size, length, 1]) > asked.limit_ms:
                     break
         until, again = time.perf_counter() + asked.trial_seconds, cycle(cases)
