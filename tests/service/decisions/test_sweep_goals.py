@@ -339,3 +339,10 @@ def test_a_trial_has_one_figure_in_the_sweep_and_in_a_comparison(replay, model, 
         "3 fresh rounds",
         "only screened",
     ]
+
+
+def test_a_sweeps_id_is_compared_as_the_trial_that_it_chose(sweep, replay):
+    chose_16, chose_4 = sweep(max_latency_ms=5), sweep(max_latency_ms={"p99": 5})
+    compared = replay.client.compare(chose_16.id, chose_4.id)
+    assert compared.baseline.label.endswith("(batch 16 / fp32)")
+    assert compared.candidate.label.endswith("(batch 4 / fp32)")
