@@ -46,7 +46,7 @@ class HostMethods(SuiteMethods):
         read_at_start["dashboard"] = [_TOKEN]
         for name, variables in read_at_start.items():
             if changed := fleet.stop_if_outdated(name, variables):
-                tell(f"Stopped the {name} that ran without this {' and '.join(changed)}.")
+                tell(f"Restarting the {name} with the new {' and '.join(changed)}.")
         command = [sys.executable, "-P", "-m", "trtq.client.up_service"]
         try:
             started = fleet.up(self.context.store, command, dashboard)

@@ -51,6 +51,12 @@ def test_up_serves_jobs_until_down(trtq, cases, tmp_path, monkeypatch):
             assert services["dashboard last"]["pid"] == services["dashboard again"]["pid"]
             given = psutil.Process(services["scheduler last"]["pid"]).environ()
             assert given["TRTQ_WEBHOOK_ON"] == "regression"
+            monkeypatch.delenv("TRTQ_WEBHOOK_ON")
+            monkeypatch.setenv("TRTQ_DASHBOARD_URL", address)
+            services |= {f"{service.name} moved": service.to_json() for service in client.up()}
+            given = psutil.Process(services["scheduler moved"]["pid"]).environ()
+            assert given["TRTQ_WEBHOOK_ON"] == "regression"
+            assert given["TRTQ_DASHBOARD_URL"] == address
             assert "TRTQ_BROKER_URL" not in given  # Or its hints would not name trtq up.
             (file := tmp_path / "nightly.toml").write_text(f"models = ['{cases / 'linear.onnx'}']")
             schedule = client.add_schedule(file, "0 2 1 1 *")

@@ -49,6 +49,8 @@ class PrivateFleet:
         self._settings = settings
         self._folder = settings.home / "up"
         self._register = self._folder / "services.json"
+        self._kept: dict[str, dict[str, str]] = {}
+        """By service, the variables of a stopped one that its successor inherits."""
 
     def services(self) -> dict[str, Service]:
         if not self._register.exists():
@@ -68,7 +70,9 @@ class PrivateFleet:
         services = self.services()
         if name not in services:
             log = self._folder / f"{name}.log"
-            pid = start_detached(command, log, env, cwd=self._folder)
+            pid = start_detached(
+                command, log, {**self._kept.get(name, {}), **env}, cwd=self._folder
+            )
             started = start_time(pid) or ""
             services[name] = Service(name=name, pid=pid, started=started, log=str(log), url=url)
             with replacing(self._register) as draft:
@@ -113,7 +117,7 @@ class PrivateFleet:
     def stop_if_outdated(self, name: str, variables: Sequence[str]) -> list[str]:
         """Stops a service if any of these variables is now set to a value that it was not started with.
 
-        Returns those variables. One that is unset changes nothing.
+        Returns those variables. One that is unset keeps its value, when `up` starts it again.
         """
         import psutil
 
@@ -121,6 +125,7 @@ class PrivateFleet:
             if running := self.services().get(name):
                 had = psutil.Process(running.pid).environ()
                 new = [v for v in variables if os.environ.get(v) not in (None, "", had.get(v))]
+                self._kept[name] = {v: had[v] for v in variables if v in had and v not in new}
                 _stop([running] if new else [], signal.SIGTERM, lambda _: None)
                 return new
         return []
