@@ -156,7 +156,7 @@ def _render(result: SuiteResult) -> None:
     line()
     settled = "new" if result.sets_baselines and not result.trial else None
     open_cells = [cell for cell in cells if exit_code_of(cell.verdict) and cell.verdict != settled]
-    regressed = [cell for cell in open_cells if exit_code_of(cell.verdict) == Exit.REGRESSION]
+    regressed = [cell for cell in result.failing if exit_code_of(cell.verdict) == Exit.REGRESSION]
     for cell in open_cells[:_MOST_EXPLAINED]:
         line(text(f"{cell.name}: ", "bold"), cell.reason)
         if (found := cell.comparison) and exit_code_of(cell.verdict) == Exit.REGRESSION:
@@ -174,6 +174,6 @@ def _render(result: SuiteResult) -> None:
         when = " once it is merged" * result.trial
         line(f"To accept a change{when}: trtq baseline promote {result.id[:8]} --cell NAME")
     if open_cells and not result.exit_code:
-        line(f"--fail-on regression excuses {counted(len(open_cells), 'undecided cell')}.")
+        line(f"--fail-on regression excuses {counted(len(open_cells), 'cell')}.")
     notes(result.notes)
     line(text(f"Suite {result.title}: ", "bold"), tally(result.counts), ".")

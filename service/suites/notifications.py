@@ -62,7 +62,7 @@ def _check_url(url: str) -> None:
 
 def notify_result(context: Context, webhook: Webhook, result: SuiteResult) -> None:
     always = webhook.on == "always"
-    alarming = [cell for cell in result.failing if always or not cell.lacks_only_a_time_verdict]
+    alarming = [cell for cell in result.failing if always or not cell.is_excusable]
     worst = alarming[:_MOST_CELLS]
     if not (always or worst):
         return

@@ -187,6 +187,7 @@ class Replay(Observer):
                 cpu="cpu",
                 runtime_version="1",
                 gpu=worker.gpu.name,
+                driver=plot.get("driver", "580.1"),
                 throttle_reasons=["thermal"] * bool(plot.get("throttled")),
             ),
         )

@@ -47,6 +47,8 @@ class PlannedCell(Value):
     """The baseline, if it is measured tonight, in turn with the cell's own rounds."""
     unchanged: bool = False
     """It asks for the very engine that its baseline has."""
+    runs_alike: bool = False
+    """It asks for its baseline's benchmark options."""
     measures_its_baseline: bool = False
     """Its own rounds are of the baseline's engines."""
     note: str | None = None

@@ -19,6 +19,7 @@ from trtq.service.rounds.stopping import Budget
 from trtq.shared.model.results import Job
 from trtq.shared.model.routing import Route
 from trtq.shared.model.specs import Spec
+from trtq.shared.options import BenchmarkOptions
 from trtq.shared.stats.policy import Policy
 from trtq.shared.values import Json
 from trtq.storage.store import Store
@@ -92,6 +93,8 @@ class CellPlanner:
         job, benchmark = stored.counted[0]
         unchanged = self._asks_for_the_same(cell, asked, job)
         changes: Json = {"unchanged": unchanged, "baseline_spreads": self._spreads.measured(stored)}
+        then = self._store.records.spec(job.id).options.given(BenchmarkOptions)
+        changes["runs_alike"] = asked.options.given(BenchmarkOptions) == then
         cell = cell.model_copy(update=changes | {"baseline_run": run_id})
         assert cell.own
         engines = remeasuring.engines_in_store(self._store, stored)

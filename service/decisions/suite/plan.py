@@ -55,7 +55,7 @@ class SuitePlan(Plan):
         current = {} if run.trial else baseline_runs
         cells = [self._gathered(results, cell, current.get(cell.name)) for cell in self.cells]
         outputs = OutputComparer(results.store, as_baseline=run.trial)
-        judged = [judge_cell(cell, outputs) for cell in cells]
+        judged = [judge_cell(cell, outputs, run.trial) for cell in cells]
         # A run that was cancelled only shows what it has.
         if not run.error and (waves := _next_waves(results, cells, judged)):
             rounds = counted(sum(len(each.numbers) for each in waves), "round")

@@ -40,13 +40,16 @@ class CellResult(Value):
     """The change in the baseline itself, measured again, from its stored times, if one is shown."""
     changed_rules: tuple[str, ...] = ()
     """Each rule of the baseline's that a trial changes, and the value that it was held to."""
+    slowed_by_host: bool = False
+    """In a trial, it is `slower` although nothing that a pull request can change has changed."""
 
     @property
-    def lacks_only_a_time_verdict(self) -> bool:
+    def is_excusable(self) -> bool:
         """It ran whole and right, so `--fail-on regression` can excuse it."""
         found = self.comparison
         timed = bool(found and self.change is not None and not found.unchecked_outputs)
-        return self.verdict == "new" or (self.verdict == "inconclusive" and timed)
+        noisy = self.verdict == "inconclusive" or self.slowed_by_host
+        return self.verdict == "new" or (noisy and timed)
 
 
 class SuiteResult(Decision):
@@ -91,9 +94,10 @@ class SuiteResult(Decision):
         """The cells that fail the run, the worst first. If none was compared, none is excused."""
         excuses = self.fail_on == "regression" and not self.compared_nothing
         unpassed = (cell for cell in self.worst_first if exit_code_of(cell.verdict))
-        return [cell for cell in unpassed if not (excuses and cell.lacks_only_a_time_verdict)]
+        return [cell for cell in unpassed if not (excuses and cell.is_excusable)]
 
     @property
     def exit_code(self) -> Exit:
-        passes = self.cells and not self.failing
-        return Exit.OK if passes else exit_code_of(*self.counts)
+        if self.cells and not self.failing:
+            return Exit.OK
+        return exit_code_of(*(cell.verdict for cell in self.failing))

@@ -19,9 +19,10 @@ _NOT_THE_BUILD = (
     " Its model and build options are its baseline's, so look at the driver, the host and how it"
     " is run."
 )
+_WHICH_WORKER = {("environment", "host"), ("environment", "GPU UUID")}
 
 
-def judge_cell(cell: CellEvidence, outputs: OutputComparer) -> CellResult:
+def judge_cell(cell: CellEvidence, outputs: OutputComparer, trial: bool = False) -> CellResult:
     if cell.plan.skipped:
         reason = f"Not run: {cell.plan.skipped}"
         return CellResult(name=cell.plan.name, verdict="skipped", reason=reason)
@@ -53,7 +54,19 @@ def judge_cell(cell: CellEvidence, outputs: OutputComparer) -> CellResult:
         builds=sum(bool(job.engine) for job in own.jobs),
         drift=drift.change if drift and not cell.rebuilt else None,
         changed_rules=cell.plan.changed_rules,
+        slowed_by_host=trial and _slowed_by_host(cell, comparison),
     )
+
+
+def _slowed_by_host(cell: CellEvidence, comparison: Comparison | None) -> bool:
+    """The baseline's engines, run in the same way, are slower. The cell passes in all else."""
+    if not (comparison and comparison.verdict == "slower" and cell.decisive):
+        return False
+    differences = {(each.group, each.name) for each in comparison.differences}
+    alike = cell.plan.runs_alike and differences <= _WHICH_WORKER
+    but_for_time = comparison.model_copy(update={"verdict": "same"})
+    passes = _verdict(cell.builds, but_for_time, cell.plan.incomparable)[0] == "same"
+    return cell.decisive.basis == "same_engines" and alike and passes
 
 
 def _outputs(cell: CellEvidence, outputs: OutputComparer) -> OutputChange | None:

@@ -220,6 +220,27 @@ def test_regressions_only_excuses_noise_and_nothing_that_went_unchecked(
     assert client.resume_suite(result.id).exit_code == (code or 4)
 
 
+@pytest.mark.parametrize(
+    ("plot", "asked", "code"),
+    [
+        ({}, {}, 0),
+        ({}, {"trial": False}, 3),
+        ({}, {"fail_on": "undecided"}, 3),
+        ({}, {"warmup_ms": 7}, 3),
+        ({"driver": "999.1"}, {}, 3),
+        ({"verified": None}, {}, 3),
+    ],
+)
+def test_regressions_only_excuses_a_slow_host_in_a_trial_that_changes_nothing(
+    replay, suite, plot, asked, code
+):
+    client, file = replay.client, suite("rounds = 3")
+    client.run_suite(file)
+    replay.script = lambda spec, version: plot | {"factor": 1.4 if spec.kind != "build" else 1}
+    result = client.run_suite(file, **{"trial": True, "fail_on": "regression"} | asked)
+    assert (result.counts, result.exit_code) == ({"slower": 2}, code)
+
+
 def test_outputs_that_are_gone_bar_a_promotion_and_are_named_beside_a_noisy_time(
     replay, suite, collect
 ):
