@@ -24,7 +24,7 @@ class Holdup(NamedTuple):
 
 
 _FRESH_SECONDS = 1
-_LOCAL = Holdup("local", "The command that started it runs it, with no worker.")
+_LOCAL = Holdup("local", "A local trtq process runs it, with no worker.")
 _TAKEN_BACK = "A live worker will take it back, and it will run again."
 
 

@@ -11,7 +11,6 @@ from werkzeug import Response
 from trtq.service import control
 from trtq.service.context import Context
 from trtq.service.decisions import running
-from trtq.service.decisions.failures import FILES_ARE_GONE
 from trtq.service.decisions.registry import ENTRIES, jobs_standing_for, next_steps
 from trtq.shared.errors import NotFound
 from trtq.shared.model.access import Role
@@ -24,6 +23,9 @@ from trtq.web.rendering import link_to
 routes = Blueprint("actions", __name__)
 """Each takes a POST, and leads on to the page that shows what it did."""
 _SEARCHES = [kind for kind, entry in ENTRIES.items() if entry.starts_from_a_failure]
+_FILES_ARE_GONE = (
+    "trtq gc has deleted the job's files. Submit the model again, to search from that run."
+)
 _STARTING = threading.Lock()
 """A button whose work is under way only leads to it. The second of two clicks waits here to see that."""
 
@@ -99,7 +101,7 @@ def _diagnosing(context: Context, jobs: Sequence[Job], but: str) -> Sequence[But
         if not (offers := next_steps(job, context.store.records.spec(job.id))):
             continue
         if not context.store.keeps_files_of(job.id):
-            return [Remark(FILES_ARE_GONE)]
+            return [Remark(_FILES_ARE_GONE)]
         where = f" in {job.cell}" * any(other.cell != job.cell for other in jobs)
         allowed = context.caller.may(Role.SUBMIT)
         return [

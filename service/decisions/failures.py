@@ -20,25 +20,21 @@ _OF_THE_MODEL = (
 )  # fmt: skip
 """The kinds of error that a model can cause. The others are the request's, or the fleet's."""
 _MOST_BUILDS = 1000
-FILES_ARE_GONE = (
-    "trtq gc has deleted the job's files. Submit the model again, to search from that run."
-)
 
 
 class FailureEntry(DecisionEntry[Result]):
     starts_from_a_failure = True
     is_news = False  # The failure is listed already.
 
-    def repeat(self, store: Store, run: Run) -> Repetition:
-        """Its request is as `search_proposal` stored it."""
+    def repeat(self, store: Store, run: Run) -> Repetition | None:
+        """Its request is as `search_proposal` stored it. None once gc has taken the job's files."""
+        if (job_id := run.request.get("job")) and not store.keeps_files_of(job_id):
+            return None
         asked = {
             f"--{name.replace('_', '-')}": v for name, v in run.request.items() if name != "job"
         }
         flags = (flag if v is True else f"{flag}={v}" for flag, v in asked.items() if v)
-        job_id = run.request.get("job")
-        again = command_on_stored(run.kind, (job_id or run.id)[:8], *flags)
-        gone = job_id and not store.keeps_files_of(job_id)
-        return again._replace(note=FILES_ARE_GONE) if gone else again
+        return command_on_stored(run.kind, (job_id or run.id)[:8], *flags)
 
 
 def search_proposal(

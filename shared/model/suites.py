@@ -108,4 +108,4 @@ class Schedule(Value):
     def hint(self) -> str:
         if self.overdue_seconds:
             return "trtq up, or keep trtq schedule run running"
-        return "fix that, and add the schedule again"
+        return "fix that before its next turn" + ", and add the schedule again" * bool(self.files)

@@ -35,7 +35,9 @@ def test_a_wrong_run_and_its_search_lead_to_each_other_and_on_until_gc(
     assert f"/runs/{run.id}" in site.get("/runs?q=half+fp16").text
     collect()
     for id in (run.id, located.id):
-        assert offers(site, id) == [] and "trtq gc has deleted" in site.get(f"/runs/{id}").text
+        text = site.get(f"/runs/{id}").text
+        assert offers(site, id) == [] and "trtq locate" not in text
+        assert text.count("Submit the model again, to search") == 1
     for text in (site.get(f"/runs/{run.id}").text, site.get(f"/jobs/{job}").text):
         assert "trtq repair" not in text and "submit the model again" in text
     assert (

@@ -254,7 +254,7 @@ def test_a_command_that_runs_its_own_jobs_is_not_stranded_until_it_has_gone(site
     for change in (lambda: None, lambda: (store.leases.claim(own), age(lease_expires=1e12))):
         change()
         for text in (text_of(site, path) for path in paths):
-            assert "The command that started it runs it" in text and "No live worker" not in text
+            assert "A local trtq process runs it" in text and "No live worker" not in text
     fleet = text_of(site, "/fleet?state=busy") + text_of(site, "/fleet")
     assert f"{own.name} {jobs[0].id[:8]}" in fleet and "Last heard" not in fleet
     age(lease_expires=1)
