@@ -59,14 +59,15 @@ def judge_cell(cell: CellEvidence, outputs: OutputComparer, trial: bool = False)
 
 
 def _slowed_by_host(cell: CellEvidence, comparison: Comparison | None) -> bool:
-    """The baseline's engines, run in the same way, are slower. The cell passes in all else."""
-    if not (comparison and comparison.verdict == "slower" and cell.decisive):
+    """What the baseline ran, run in the same way, is slower. The cell passes in all else."""
+    if not (comparison and comparison.verdict == "slower"):
         return False
+    kept = cell.plan.unchanged and not any(job.engine for job in cell.own.jobs)
     differences = {(each.group, each.name) for each in comparison.differences}
     alike = cell.plan.runs_alike and differences <= _WHICH_WORKER
     but_for_time = comparison.model_copy(update={"verdict": "same"})
     passes = _verdict(cell.builds, but_for_time, cell.plan.incomparable)[0] == "same"
-    return cell.decisive.basis == "same_engines" and alike and passes
+    return kept and alike and passes
 
 
 def _outputs(cell: CellEvidence, outputs: OutputComparer) -> OutputChange | None:

@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -239,6 +240,30 @@ def test_regressions_only_excuses_a_slow_host_in_a_trial_that_changes_nothing(
     replay.script = lambda spec, version: plot | {"factor": 1.4 if spec.kind != "build" else 1}
     result = client.run_suite(file, **{"trial": True, "fail_on": "regression"} | asked)
     assert (result.counts, result.exit_code) == ({"slower": 2}, code)
+
+
+_SLOW_HOST = """
+import os, sys, time
+
+if "trtq.workers.runner" in sys.orig_argv:
+    from onnxruntime import InferenceSession
+
+    run, pause = InferenceSession.run, float(os.environ["PAUSE"])
+    InferenceSession.run = lambda *given: time.sleep(pause) or run(*given)
+"""
+
+
+@pytest.mark.slow
+def test_a_slow_host_is_excused_on_a_runtime_that_has_no_engines(client, suite, monkeypatch):
+    file = suite("rounds = 5", "shapes = ['batch=1']")
+    how = {"runtime": "onnxruntime", "iterations": 10, "warmup_ms": 0, "layer_times": False}
+    file.with_name("sitecustomize.py").write_text(_SLOW_HOST)
+    monkeypatch.setenv("PYTHONPATH", str(file.parent), prepend=os.pathsep)
+    monkeypatch.setenv("PAUSE", "0.01")
+    client.run_suite(file, **how)
+    monkeypatch.setenv("PAUSE", "0.2")
+    result = client.run_suite(file, trial=True, fail_on="regression", **how)
+    assert (result.counts, result.exit_code) == ({"slower": 1}, 0), result.cells[0].reason
 
 
 def test_outputs_that_are_gone_bar_a_promotion_and_are_named_beside_a_noisy_time(
