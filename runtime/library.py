@@ -16,10 +16,8 @@ DTYPES = {
 }  # fmt: skip
 # With no driver, TensorRT-RTX follows each real error with these.
 _NOISE = re.compile("catchCudaError|Thread context has not been set")
-# Where TensorRT cannot create its CUDA context, it gives only the number of CUDA's error.
-OUT_OF_MEMORY = re.compile(
-    r"out.?of.?memory|initialization failure with error:? 2\b", re.IGNORECASE
-)
+# Some of TensorRT's messages give only the number of CUDA's error.
+OUT_OF_MEMORY = re.compile(r"out.?of.?memory|(CUDA|failure with) error:? 2\b", re.IGNORECASE)
 
 
 class Library:

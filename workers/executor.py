@@ -14,7 +14,7 @@ from trtq.shared.errors import StoreFull, TrtqError
 from trtq.shared.files import explain
 from trtq.shared.model.measurements import Cause
 from trtq.shared.model.results import Error, Outcome
-from trtq.shared.model.routing import Offer, Route
+from trtq.shared.model.routing import Gpu, Offer, Route
 from trtq.shared.model.specs import Spec
 from trtq.shared.text import printable, redact
 from trtq.storage.leases import Ending
@@ -26,12 +26,16 @@ from trtq.workers.head_start import runners_for
 from trtq.workers.health import Fault, Health
 from trtq.workers.heartbeat import Abandoned, Heartbeat, abandon_if
 from trtq.workers.host.device_lock import DeviceLock, gpu_beside, sharing
+from trtq.workers.host.reservations import is_nearly_full
 from trtq.workers.process import Installation, installation_for
 from trtq.workers.references import References
 from trtq.workers.scratch import scratch
 from trtq.workers.turns import Turns
 
 logger = logging.getLogger("trtq.worker")
+
+_MAY_BE_MEMORY = ("toolchain", "build_failed", "engine_rejected", "run_failed", "cuda", "crashed")
+"""The errors that a failed allocation may end in, where TensorRT does not name it."""
 
 
 class Handled(NamedTuple):
@@ -94,8 +98,10 @@ class Executor:
         logger.info("Started %s %s", claim.kind, claim.job_id)
         try:
             ending, raised = self._attempt(turns)
-            if turns.shared_the_host and _lacked_memory(ending):
+            if turns.shared_the_host and _lacked_memory(ending, turns.job.offer.gpu):
                 self._references.abandon()
+                if ending.error:
+                    heartbeat.log("state", f"Trying again alone: {ending.error.message}")
                 ending, raised = self._attempt(turns, alone=True)
             if self._leaving:
                 raise Abandoned  # The signal may have ended its runner, or its reference's.
@@ -170,7 +176,7 @@ class Executor:
                     folder=folder,
                 )
                 if alone:
-                    attempt.note("It lacked memory beside other jobs, so it was run again alone.")
+                    attempt.note("Memory was short beside other jobs, so it was run again alone.")
                 with closing(attempt):
                     return HANDLERS[spec.kind](attempt), None
         except Abandoned:
@@ -221,11 +227,13 @@ class Executor:
         self.runners.close()
 
 
-def _lacked_memory(ending: Ending) -> bool:
+def _lacked_memory(ending: Ending, gpu: Gpu | None) -> bool:
     """Whether the job failed for memory, or went without its reference or second CUDA context."""
     accuracy, benchmark = ending.outcome.accuracy, ending.outcome.benchmark
+    kind = ending.error and ending.error.kind
     return bool(
-        (ending.error and ending.error.kind == "out_of_memory")
+        kind == "out_of_memory"
+        or (kind in _MAY_BE_MEMORY and is_nearly_full(gpu))
         or (accuracy and accuracy.cause == Cause.REFERENCE_DIED)
         or (benchmark and benchmark.mode.state == "as loaded")
     )

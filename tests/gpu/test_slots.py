@@ -44,7 +44,7 @@ def four_slots(monkeypatch):
 
 def rounds(client, cases, count=4):
     run = client.submit(cases / "linear.onnx", rounds=count, **QUICK)
-    assert run.status == "succeeded", [job.error for job in run.jobs]
+    assert run.status == "succeeded", "\n".join(str(job.error) for job in run.jobs if job.error)
     return [job for job in run.jobs if job.benchmark]
 
 

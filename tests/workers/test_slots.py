@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import onnx
@@ -19,7 +20,9 @@ from support.processes import is_alive, wait_until
 from trtq.client import Client
 from trtq.shared.model.routing import Toolchain
 from trtq.shared.model.specs import Spec
+from trtq.workers import executor
 from trtq.workers.admission import builds_alone, need_of
+from trtq.workers.host import reservations
 from trtq.workers.host.device_lock import DeviceLock
 from trtq.workers.host.reservations import ALL
 
@@ -93,6 +96,26 @@ def test_a_job_that_is_killed_for_memory_beside_others_is_run_again_alone(trtq, 
     [again] = [job for job in jobs if any("again alone" in note for note in job.notes)]
     assert len(gate.arrivals) == 3
     assert again.finished_at == max(job.finished_at for job in jobs)
+
+
+@pytest.mark.parametrize("full", [True, False])
+def test_a_crash_beside_others_is_run_again_alone_only_on_a_full_gpu(tmp_path, monkeypatch, full):
+    then = "(folder / 'arrivals').read_text().split()[0] == str(os.getpid()) and os.abort()"
+    gate = Gate(tmp_path, then)
+    monkeypatch.setenv("TRTQ_SLOTS", "2")
+    monkeypatch.setattr(executor, "is_nearly_full", lambda gpu: full)
+    with Client() as client, ThreadPoolExecutor() as thread:
+        thread.submit(lambda: gate.runner(2)).add_done_callback(lambda _: gate.open())
+        jobs = client.build(gate.model, rounds=2).jobs
+    assert [job.error.kind for job in jobs if job.error] == ["crashed"] * (not full)
+    assert len(gate.arrivals) == 2 + full
+
+
+@pytest.mark.parametrize(("share", "full"), [(0.015, True), (0.5, False), (None, False)])
+def test_a_gpu_is_nearly_full_by_its_free_memory(monkeypatch, share, full):
+    card = gpu("H100")
+    monkeypatch.setattr(reservations, "free_memory", lambda _: share and share * card.memory_bytes)
+    assert reservations.is_nearly_full(card) is full
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,13 @@ def _thousandths(need: int, total: int) -> int:
     return min(need * _WHOLE // total + 1, _WHOLE) if total else 1
 
 
+def is_nearly_full(gpu: Gpu | None) -> bool:
+    """Whether more of its memory is in use, by any program, than jobs may reserve."""
+    if gpu is None or (free := free_memory(gpu)) is None:
+        return False
+    return _thousandths(gpu.memory_bytes - free, gpu.memory_bytes) > _USABLE
+
+
 class Reservation:
     def __init__(self, folder: Path, gpu: Gpu | None) -> None:
         self._gpu = gpu

@@ -8,6 +8,8 @@ from trtq.shared.errors import JobFailure
     ("logged", "kind"),
     [
         ("CUDA initialization failure with error: 2. Please check your CUDA", "out_of_memory"),
+        ("autotuning: CUDA error 2 allocating 4096-byte buffer", "out_of_memory"),
+        ("autotuning: CUDA error 209 allocating 4096-byte buffer", "toolchain"),
         ("Error Code 1: Cuda Runtime (out of memory)", "out_of_memory"),
         ("CUDA initialization failure with error: 222. Please check your CUDA", "toolchain"),
         ("CUDA initialization failure with error: 35. Please check your CUDA", "toolchain"),
