@@ -63,4 +63,5 @@ def why_stranded(context: Context, run_id: str) -> list[str]:
     if fleet.foreground:  # The store may be a fleet's, whose workers need no message to find a job.
         able += [worker for worker in context.store.fleet.workers() if worker.live]
     stranded = (route for route in routes if not any(map(route.admits, able)))
-    return [fleet.lacks(route, "Queued, but ") for route in stranded]
+    waits = f"It waits for such a worker; trtq cancel {run_id[:8]} drops it."
+    return [lines(fleet.lacks(route, "Queued, but "), waits) for route in stranded]

@@ -37,8 +37,10 @@ def test_job_that_no_worker_can_take_says_so_at_once_and_lists_the_fleet(fleet, 
         fleet.client.build(model, on={"gpu": "H100"})
     assert fleet.client.jobs() == before
 
-    assert fleet.client.build(model, on={"gpu": "H100"}, detach=True).status == "queued"
+    run = fleet.client.build(model, on={"gpu": "H100"}, detach=True)
+    assert run.status == "queued"
     assert "Queued, but no live worker can take this job" in fleet.messages.seen[-1]
+    assert f"waits for such a worker; trtq cancel {run.id[:8]}" in fleet.messages.seen[-1]
 
 
 def test_engine_built_on_a_worker_reaches_a_client_that_shares_no_disk(fleet, model, tmp_path):
