@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from support.faulty_models import two_overflows
 from support.models import T
 from support.verification_cases import Graph
 from trtq.client import BadInput
@@ -99,3 +100,11 @@ def test_locate_names_the_node_where_outputs_go_wrong_and_not_the_argmax_after_i
     result = client.locate(run.id)
     assert (result.first.node, result.first.tensor, result.exit_code) == ("the_culprit", "raw", 3)
     assert [check.passed for check in result.tensors] == [True, False, False, False]
+
+
+def test_locate_gives_no_relative_error_for_a_tensor_that_overflows_in_part(client):
+    onnx.save(two_overflows(layers=1), "m.onnx")
+    run = client.submit("m.onnx", runtime="onnxruntime", iterations=1, precision="fp16")
+    result = client.locate(run.id)
+    assert "infinite values" in result.first.problem and result.first.relative_error is None
+    assert all(check.relative_error < 0.05 for check in result.tensors if check.passed)
