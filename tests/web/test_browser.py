@@ -132,6 +132,18 @@ def test_decisions_from_a_real_gpu_fit_a_phone(page, client, name):
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+def test_a_phone_shows_what_its_narrow_tables_leave_out(page, client, cases):
+    located = restore(client, DATA / "gpu-debugging.db.xz")["locate"]
+    client.set_name("prod", client.build(cases / "linear.onnx").engine.id)
+    first, [move] = client.show(located.id).decision["first"], client.name_history("prod")
+    page.set_viewport_size({"width": 375, "height": 700})
+    with serving(client) as url:
+        page.goto(f"{url}/runs/{located.id}")
+        assert f"{first['op']} {first['node']}" in page.locator("table").first.inner_text()
+        page.goto(f"{url}/names/prod")
+        assert f"{move.user}\n{move.at:%Y-%m-%d %H:%M}" in page.locator("table").inner_text()
+
+
 def test_report_opens_offline_styled_and_runs_nothing(page, client, store, tmp_path):
     name = HOSTILE[0]
     with Seeder(store) as seed:
