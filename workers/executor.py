@@ -100,9 +100,7 @@ class Executor:
             ending, raised = self._attempt(turns)
             if turns.shared_the_host and _lacked_memory(ending, turns.job.offer.gpu):
                 self._references.abandon()
-                if ending.error:
-                    heartbeat.log("state", f"Trying again alone: {ending.error.message}")
-                ending, raised = self._attempt(turns, alone=True)
+                ending, raised = self._attempt(turns, after=ending)
             if self._leaving:
                 raise Abandoned  # The signal may have ended its runner, or its reference's.
             if error := ending.error:
@@ -156,10 +154,13 @@ class Executor:
             with suppress(Abandoned), self.between_measurements():
                 advance_due(self.context, run_id)
 
-    def _attempt(self, turns: Turns, alone: bool = False) -> tuple[Ending, Exception | None]:
+    def _attempt(
+        self, turns: Turns, after: Ending | None = None
+    ) -> tuple[Ending, Exception | None]:
+        """An attempt `after` one that lacked memory runs alone."""
         attempt, job = None, turns.job
         try:
-            turns.begin_again_alone() if alone else turns.begin()
+            turns.begin_again_alone() if after else turns.begin()
             spec = read_spec(job.claim)
             installation = installation_for(job.claim.route, job.offer, self.settings.home)
             look_ahead = partial(self._in_background, self._look_ahead, job, spec, installation)
@@ -175,8 +176,10 @@ class Executor:
                     installation=installation,
                     folder=folder,
                 )
-                if alone:
+                if after:
                     attempt.note("Memory was short beside other jobs, so it was run again alone.")
+                if after and after.error:
+                    attempt.note(f"It had failed there: {after.error.message}")
                 with closing(attempt):
                     return HANDLERS[spec.kind](attempt), None
         except Abandoned:

@@ -109,6 +109,7 @@ def test_a_crash_beside_others_is_run_again_alone_only_on_a_full_gpu(tmp_path, m
         jobs = client.build(gate.model, rounds=2).jobs
     assert [job.error.kind for job in jobs if job.error] == ["crashed"] * (not full)
     assert len(gate.arrivals) == 2 + full
+    assert sum("SIGABRT" in note for job in jobs for note in job.notes) == full
 
 
 @pytest.mark.parametrize(("share", "full"), [(0.015, True), (0.5, False), (None, False)])
