@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from trtq.shared.model.measurements import Accuracy, OutputCheck, RequirementCheck
 from trtq.shared.model.requirements import format_metric
@@ -58,7 +58,7 @@ class ElementTotals:
         return tuple(checks.values())
 
 
-def _largest(*values: float | None) -> float | None:
+def _largest(values: Iterable[float | None]) -> float | None:
     return max((value for value in values if value is not None), default=None)
 
 
@@ -72,10 +72,11 @@ def _gravity(check: OutputCheck) -> float:
 def _joined(earlier: OutputCheck, later: OutputCheck) -> OutputCheck:
     both_passed = earlier.passed and later.passed
     worse = max(earlier, later, key=_gravity if both_passed else lambda check: check.badness[0])
+    measured = () if earlier.unmeasurable or later.unmeasurable else (earlier, later)
     return worse.model_copy(
         update={
-            "max_abs_error": _largest(earlier.max_abs_error, later.max_abs_error),
-            "relative_error": _largest(earlier.relative_error, later.relative_error),
+            "max_abs_error": _largest(check.max_abs_error for check in measured),
+            "relative_error": _largest(check.relative_error for check in measured),
             "mismatched": earlier.mismatched + later.mismatched,
             "elements": earlier.elements + later.elements,
             "ties": earlier.ties + later.ties,

@@ -57,6 +57,11 @@ class OutputCheck(Value):
         """Orders the checks of one output, the worst last."""
         return (True, None, False).index(self.passed), self.mismatched, self.relative_error or 0
 
+    @property
+    def unmeasurable(self) -> bool:
+        """It is wrong in a way that no error measures, as by its shape, a NaN or an infinity."""
+        return self.wrongness is not None and self.relative_error is None
+
 
 class Launches(Value):
     """The launches of the timed batch whose outputs were checked, over all streams."""

@@ -128,13 +128,15 @@ def check_elements(
         problem = f"is finite where the reference has {odd} values"
     elif count:
         problem = f"differs in {count:,} of {actual.size:,} values, by up to {worst:.3g}"
+    # The error of the finite values would read as small, beside a wrong NaN or infinity.
+    measurable = counted.any() and not (wrong & ~finite).any()
     check = OutputCheck(
         name=name,
         passed=not count,
         problem=problem,
         wrongness=wrongness,
-        max_abs_error=worst if counted.any() else None,
-        relative_error=deviation.relative_error if counted.any() else None,
+        max_abs_error=worst if measurable else None,
+        relative_error=deviation.relative_error if measurable else None,
         mismatched=count,
         elements=actual.size,
         ties=int(np.count_nonzero(differs & tied)),

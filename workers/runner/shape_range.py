@@ -99,7 +99,8 @@ def with_shapes(
         passed = ShapeFinding(case, where, judged).passed
         if passed and len(judged) < len(checks):
             passed = None
-        error = max((each.relative_error or 0 for each in checks), default=None)
+        measured = () if any(each.unmeasurable for each in checks) else checks
+        error = max((each.relative_error or 0 for each in measured), default=None)
         verdicts.append(case.model_copy(update={"passed": passed, "relative_error": error}))
         for each in judged:
             open_or_wrong = not each.passed and each.cause != Cause.RANDOM

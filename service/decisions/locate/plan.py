@@ -71,8 +71,7 @@ class LocatePlan(ReplayPlan):
                 op=producer.op,
                 passed=check.passed,
                 problem=check.problem,
-                # It counts only the finite values, so it would read as small.
-                relative_error=None if check.wrongness == "not_finite" else check.relative_error,
+                relative_error=check.relative_error,
             )
             for name, producer in self.tensors.items()
             if (check := checks.get(name)) and check.passed is not None

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trtq.shared.datasets.totals import ElementTotals
 from trtq.shared.model.measurements import Accuracy, Cause
 from trtq.shared.verification.accuracy import compare_outputs, without_reference
 
@@ -47,6 +48,20 @@ def test_a_value_that_is_not_finite_fails_with_or_without_a_reference(value, wor
         without_reference({"y": broken}, "fp32", Cause.NO_MODEL, "none"),
     ):
         assert accuracy.passed is False and f"output 'y' has {word}" in accuracy.reason
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_the_small_error_of_the_finite_values_does_not_stand_for_a_wrong_output(value):
+    odd = RIGHT.copy()
+    odd[0, 0] = value
+    close, right = check(RIGHT * 1.0001).outputs, check(odd, odd).outputs[0]
+    assert right.passed and right.relative_error == right.max_abs_error == 0
+    for wrong in (check(odd).outputs, check(RIGHT, odd).outputs):
+        totals = ElementTotals(required=())
+        for batch in (close, wrong, close):
+            totals.add("batch", batch)
+        for [found] in (wrong, totals.over(())):
+            assert (found.passed, found.relative_error, found.max_abs_error) == (False, None, None)
 
 
 def test_with_no_reference_finite_outputs_are_not_verified():
