@@ -36,6 +36,7 @@ logger = logging.getLogger("trtq.worker")
 
 _MAY_BE_MEMORY = ("toolchain", "build_failed", "engine_rejected", "run_failed", "cuda", "crashed")
 """The errors that a failed allocation may end in, where TensorRT does not name it."""
+_NEARLY_FULL = "The GPU's memory is nearly full, which may be why; nvidia-smi shows what holds it."
 
 
 class Handled(NamedTuple):
@@ -105,6 +106,9 @@ class Executor:
                 raise Abandoned  # The signal may have ended its runner, or its reference's.
             if error := ending.error:
                 self._references.abandon()
+            if error and _may_be_memory(error, turns.job.offer.gpu):
+                message = f"{error.message} {_NEARLY_FULL}"
+                ending.error = error = error.model_copy(update={"message": message})
             if error and (ready := self._hand_back(turns, error, raised)):
                 logger.warning("Handed back %s: %s", claim.job_id, error.message)
                 return Handled("handed back", time.monotonic() - started, error, ready)
@@ -230,13 +234,15 @@ class Executor:
         self.runners.close()
 
 
+def _may_be_memory(error: Error, gpu: Gpu | None) -> bool:
+    return error.kind in _MAY_BE_MEMORY and is_nearly_full(gpu)
+
+
 def _lacked_memory(ending: Ending, gpu: Gpu | None) -> bool:
     """Whether the job failed for memory, or went without its reference or second CUDA context."""
-    accuracy, benchmark = ending.outcome.accuracy, ending.outcome.benchmark
-    kind = ending.error and ending.error.kind
+    error, accuracy, benchmark = ending.error, ending.outcome.accuracy, ending.outcome.benchmark
     return bool(
-        kind == "out_of_memory"
-        or (kind in _MAY_BE_MEMORY and is_nearly_full(gpu))
+        (error and (error.kind == "out_of_memory" or _may_be_memory(error, gpu)))
         or (accuracy and accuracy.cause == Cause.REFERENCE_DIED)
         or (benchmark and benchmark.mode.state == "as loaded")
     )

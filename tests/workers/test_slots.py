@@ -112,6 +112,13 @@ def test_a_crash_beside_others_is_run_again_alone_only_on_a_full_gpu(tmp_path, m
     assert sum("SIGABRT" in note for job in jobs for note in job.notes) == full
 
 
+@pytest.mark.parametrize("full", [True, False])
+def test_a_crash_alone_on_a_full_gpu_names_the_memory(client, tmp_path, monkeypatch, full):
+    monkeypatch.setattr(executor, "is_nearly_full", lambda gpu: full)
+    [job] = client.build(Gate(tmp_path, "os.abort()", is_open=True).model).jobs
+    assert "SIGABRT" in job.error.message and ("nearly full" in job.error.message) == full
+
+
 @pytest.mark.parametrize(("share", "full"), [(0.015, True), (0.5, False), (None, False)])
 def test_a_gpu_is_nearly_full_by_its_free_memory(monkeypatch, share, full):
     card = gpu("H100")
