@@ -45,8 +45,8 @@ class Claim:
 
 class EarlierRound(NamedTuple):
     job_id: str
-    in_hand: bool
-    """The worker is at work on it, or on its build. Otherwise it is still queued."""
+    in_hand: str | None
+    """The job that the worker has: this one, or its build. With None it is still queued."""
 
 
 @dataclass
@@ -106,7 +106,7 @@ class Leases(Queries):
         build = aliased(JobRow)
         # A queued job has no worker. Its build has one from when it starts.
         query = (
-            select(JobRow.id, JobRow.route, JobRow.worker, build.worker)
+            select(JobRow.id, JobRow.route, func.coalesce(JobRow.worker, build.worker), build.id)
             .outerjoin(build, (col(build.id) == JobRow.depends_on) & (build.status == "running"))
             .where(JobRow.run_id == claim.run_id, JobRow.kind == "benchmark")
             .where(col(JobRow.status).in_(LIVE))
@@ -114,9 +114,9 @@ class Leases(Queries):
         [(seq, own)] = self._rows(select(JobRow.seq, series).where(JobRow.id == claim.job_id))
         found = self._rows(query.where(JobRow.seq < seq, series == own))
         return [
-            EarlierRound(job_id, in_hand=bool(worker or builder))
-            for job_id, route, worker, builder in found
-            if (worker or builder or offer.name) == offer.name and parse_route(route).admits(offer)
+            EarlierRound(job_id, in_hand=(running_build or job_id) if worker else None)
+            for job_id, route, worker, running_build in found
+            if (worker or offer.name) == offer.name and parse_route(route).admits(offer)
         ]
 
     def renew(self, claim: Claim, progress: list[Json], lines: Sequence[LogEntry]) -> bool:

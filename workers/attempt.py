@@ -198,7 +198,7 @@ class Attempt:
             return Turn()
         self.turns.take_turn(on_gpu=self.toolchain is not None, in_order=True)
         if self.turns.out_of_order:
-            self.note("Measured ahead of an earlier round, which was still queued.")
+            self.note("Measured ahead of an earlier round, which waited for a slot or for memory.")
         return Turn(
             own_processes=self.turns.lock.other_contexts(),
             had_neighbours=self.turns.shared_the_device,

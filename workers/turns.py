@@ -62,11 +62,11 @@ class Turns:
     def begin(self) -> None:
         with self._waiting() as waiting:
             while not self._reservation.granted:
-                self._line_up()  # Later rounds may hold the memory, and must not wait for this one.
+                self._mark(Topic.NO_ROOM)
                 waiting()
                 time.sleep(_ASK_AGAIN)
         self._lined_up = False
-        self.lock.cpu.unmark(Topic.LINED_UP)
+        self.lock.cpu.unmark(Topic.LINED_UP, Topic.NO_ROOM)
         self.share()
 
     def begin_again_alone(self) -> None:
@@ -111,7 +111,7 @@ class Turns:
 
     def _line_up(self) -> None:
         self._lined_up = True
-        self.lock.cpu.mark(Topic.LINED_UP, position_of(self.job.claim.job_id))
+        self._mark(Topic.LINED_UP)
 
     def _wait_for_earlier_rounds(self) -> None:
         """Lets the sides of a comparison be measured as they were queued, whichever is ready first."""
@@ -125,20 +125,25 @@ class Turns:
             while True:
                 if (now := time.monotonic()) - asked >= _ASK_AGAIN * (4 if self.lock.wanted else 1):
                     earlier, asked = self.heartbeat.patiently(ask), now
-                passed |= {each.job_id for each in earlier if self._has_lined_up(each.job_id)}
+                passed |= {job_id for job_id, _ in earlier if self._has(Topic.LINED_UP, job_id)}
                 if not (earlier := [each for each in earlier if each.job_id not in passed]):
                     return
                 # No job is claimed during a turn, so that time is not counted.
                 if self.lock.wanted or any(each.in_hand for each in earlier):
                     stuck_since = now
-                elif now - stuck_since > _GRACE_SECONDS:
+                # This job may hold the memory that an earlier round waits for.
+                blocked = any(self._has(Topic.NO_ROOM, each.in_hand) for each in earlier)
+                if blocked or now - stuck_since > _GRACE_SECONDS:
                     self.out_of_order = True
                     return
                 waiting()
                 time.sleep(_POLL)
 
-    def _has_lined_up(self, job_id: str) -> bool:
-        return self.lock.cpu.has(Topic.LINED_UP, position_of(job_id))
+    def _mark(self, topic: Topic) -> None:
+        self.lock.cpu.mark(topic, position_of(self.job.claim.job_id))
+
+    def _has(self, topic: Topic, job_id: str | None) -> bool:
+        return job_id is not None and self.lock.cpu.has(topic, position_of(job_id))
 
     def look_around(self) -> None:
         self.shared_the_host |= self._reservation.others_on_host

@@ -44,6 +44,8 @@ class Topic(IntEnum):
     """The job at this position has taken its place in the line."""
     SWITCH = 7
     """A job has switched the GPU's state in its turn."""
+    NO_ROOM = 8
+    """The job at this position waits for memory."""
 
 
 class Mark(NamedTuple):
