@@ -54,8 +54,12 @@ def _with_peaks(call: Call, found: "Explanation") -> "Explanation":
     call.progress.message(f"Measuring the peaks of {found.device}, once.")
     call.progress.quiet = True
     try:
-        failed = [run for run in call.client.measure_peaks(found) if run.exit_code]
+        runs = call.client.measure_peaks(found)
+        failed = [run for run in runs if run.exit_code]
         notes = [f"The {run.name} could not be measured: trtq show {run.id[:8]}" for run in failed]
+        disturbances = {run.benchmark.disturbed for run in runs if run.benchmark}
+        for why in sorted(filter(None, disturbances)):
+            notes.append(f"A peak was set aside ({why}). Run explain again once the GPU is idle.")
     except BadInput as error:
         notes = [f"The peaks could not be measured: {error.message.splitlines()[0]}"]
     again = call.client.explain(str(found.job_id))

@@ -2,11 +2,14 @@
 
 import onnx
 import pytest
+from click.testing import CliRunner
 
 from support.models import T
 from support.rewriting import vision_transformer
 from support.verification_cases import Graph
+from trtq.cli.main import trtq
 from trtq.client import BadInput
+from trtq.shared.model.measurements import Environment
 
 BRIEF = {"runtime": "onnxruntime", "iterations": 3, "warmup_ms": 0}
 
@@ -45,6 +48,17 @@ def test_peaks_are_measured_once_and_last_still_means_the_users_run(client, case
     assert after.job_id == run.jobs[0].id and not after.missing_peaks
     assert 1e9 < after.peaks.flops_per_second["fp32"] < 1e13 and after.floor_ms > 0
     assert client.measure_peaks(after) == []
+
+
+@pytest.mark.slow
+def test_peaks_from_a_shared_gpu_give_no_limits_and_the_command_says_why(
+    client, cases, monkeypatch
+):
+    client.submit(cases / "linear.onnx", **BRIEF)
+    monkeypatch.setattr(Environment, "disturbance", "shared the GPU")
+    printed = CliRunner().invoke(trtq, ["explain", "last"], catch_exceptions=False).stdout
+    assert printed.count("set aside (shared the GPU)") == 1
+    assert client.explain("last").floor_ms is None
 
 
 def test_nodes_of_one_name_are_all_counted_and_unused_ones_are_not(client):
