@@ -4,6 +4,7 @@ import numpy as np
 
 from trtq.shared.formats.grammar import format_shape
 from trtq.shared.model.measurements import Cause, OutputCheck, Wrongness
+from trtq.shared.verification.metrics import masked_in_both
 from trtq.shared.verification.scales import (
     CONSTANT,
     Scale,
@@ -129,7 +130,9 @@ def check_elements(
     elif count:
         problem = f"differs in {count:,} of {actual.size:,} values, by up to {worst:.3g}"
     # The error of the finite values would read as small, beside a wrong NaN or infinity.
-    measurable = counted.any() and not (wrong & ~finite).any()
+    # A mask that overflowed is no part of that error in any case.
+    unbounded = wrong & ~finite
+    measurable = counted.any() and masked_in_both(actual[unbounded], expected[unbounded]).all()
     check = OutputCheck(
         name=name,
         passed=not count,

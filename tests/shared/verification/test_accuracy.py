@@ -64,6 +64,14 @@ def test_the_small_error_of_the_finite_values_does_not_stand_for_a_wrong_output(
             assert (found.passed, found.relative_error, found.max_abs_error) == (False, None, None)
 
 
+def test_a_mask_that_overflowed_leaves_the_error_of_the_other_values():
+    masked, ours = RIGHT.copy(), RIGHT * 1.001
+    masked[0, 0], ours[0, 0] = -3e5, -np.inf
+    [overflowed] = check(ours, masked).outputs
+    ours[0, 0] = masked[0, 0]
+    assert overflowed.relative_error == check(ours, masked).outputs[0].relative_error > 0
+
+
 def test_with_no_reference_finite_outputs_are_not_verified():
     accuracy = without_reference({"y": RIGHT}, "fp32", Cause.NO_MODEL, "why")
     assert (accuracy.passed, accuracy.reason) == (None, "why")
