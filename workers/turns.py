@@ -60,13 +60,14 @@ class Turns:
             self.waited += time.monotonic() - began if began else 0
 
     def begin(self) -> None:
+        self._lined_up = False
+        self.lock.cpu.unmark(Topic.LINED_UP)
         with self._waiting() as waiting:
             while not self._reservation.granted:
                 self._mark(Topic.NO_ROOM)
                 waiting()
                 time.sleep(_ASK_AGAIN)
-        self._lined_up = False
-        self.lock.cpu.unmark(Topic.LINED_UP, Topic.NO_ROOM)
+        self.lock.cpu.unmark(Topic.NO_ROOM)
         self.share()
 
     def begin_again_alone(self) -> None:
@@ -128,12 +129,12 @@ class Turns:
                 passed |= {job_id for job_id, _ in earlier if self._has(Topic.LINED_UP, job_id)}
                 if not (earlier := [each for each in earlier if each.job_id not in passed]):
                     return
-                # No job is claimed during a turn, so that time is not counted.
-                if self.lock.wanted or any(each.in_hand for each in earlier):
-                    stuck_since = now
                 # This job may hold the memory that an earlier round waits for.
-                blocked = any(self._has(Topic.NO_ROOM, each.in_hand) for each in earlier)
-                if blocked or now - stuck_since > _GRACE_SECONDS:
+                awaited = [each for each in earlier if not self._has(Topic.NO_ROOM, each.in_hand)]
+                # No job is claimed during a turn, so that time is not counted.
+                if self.lock.wanted or any(each.in_hand for each in awaited):
+                    stuck_since = now
+                if not awaited or now - stuck_since > _GRACE_SECONDS:
                     self.out_of_order = True
                     return
                 waiting()
