@@ -14,7 +14,7 @@ from trtq.shared.errors import StoreFull, TrtqError
 from trtq.shared.files import explain
 from trtq.shared.model.measurements import Cause
 from trtq.shared.model.results import Error, Outcome
-from trtq.shared.model.routing import Gpu, Offer, Route
+from trtq.shared.model.routing import Offer, Route
 from trtq.shared.model.specs import Spec
 from trtq.shared.text import printable, redact
 from trtq.storage.leases import Ending
@@ -99,14 +99,14 @@ class Executor:
         logger.info("Started %s %s", claim.kind, claim.job_id)
         try:
             ending, raised = self._attempt(turns)
-            if turns.shared_the_host and _lacked_memory(ending, turns.job.offer.gpu):
+            if turns.shared_the_host and _lacked_memory(ending, turns.job):
                 self._references.abandon()
                 ending, raised = self._attempt(turns, after=ending)
             if self._leaving:
                 raise Abandoned  # The signal may have ended its runner, or its reference's.
             if error := ending.error:
                 self._references.abandon()
-            if error and _may_be_memory(error, turns.job.offer.gpu):
+            if error and error.kind != "toolchain" and _may_be_memory(error, turns.job):
                 message = f"{error.message} {_NEARLY_FULL}"
                 ending.error = error = error.model_copy(update={"message": message})
             if error and (ready := self._hand_back(turns, error, raised)):
@@ -234,15 +234,16 @@ class Executor:
         self.runners.close()
 
 
-def _may_be_memory(error: Error, gpu: Gpu | None) -> bool:
-    return error.kind in _MAY_BE_MEMORY and is_nearly_full(gpu)
+def _may_be_memory(error: Error, job: Admitted) -> bool:
+    used_tensorrt = job.claim.route.tensorrt
+    return used_tensorrt and error.kind in _MAY_BE_MEMORY and is_nearly_full(job.offer.gpu)
 
 
-def _lacked_memory(ending: Ending, gpu: Gpu | None) -> bool:
+def _lacked_memory(ending: Ending, job: Admitted) -> bool:
     """Whether the job failed for memory, or went without its reference or second CUDA context."""
     error, accuracy, benchmark = ending.error, ending.outcome.accuracy, ending.outcome.benchmark
     return bool(
-        (error and (error.kind == "out_of_memory" or _may_be_memory(error, gpu)))
+        (error and (error.kind == "out_of_memory" or _may_be_memory(error, job)))
         or (accuracy and accuracy.cause == Cause.REFERENCE_DIED)
         or (benchmark and benchmark.mode.state == "as loaded")
     )

@@ -18,6 +18,7 @@ from support.models import linear
 from support.overlap import Witness
 from support.processes import is_alive, wait_until
 from trtq.client import Client
+from trtq.shared.errors import JobFailure
 from trtq.shared.model.routing import Toolchain
 from trtq.shared.model.specs import Spec
 from trtq.workers import executor
@@ -117,6 +118,17 @@ def test_a_crash_alone_on_a_full_gpu_names_the_memory(client, tmp_path, monkeypa
     monkeypatch.setattr(executor, "is_nearly_full", lambda gpu: full)
     [job] = client.build(Gate(tmp_path, "os.abort()", is_open=True).model).jobs
     assert "SIGABRT" in job.error.message and ("nearly full" in job.error.message) == full
+
+
+def test_a_job_that_does_not_use_the_gpu_never_blames_its_memory(client, tmp_path, monkeypatch):
+    def crash(attempt):
+        raise JobFailure("crashed", "the runner died.")
+
+    monkeypatch.setattr(executor, "is_nearly_full", lambda gpu: True)
+    monkeypatch.setitem(executor.HANDLERS, "benchmark", crash)
+    onnx.save(linear(), model := tmp_path / "linear.onnx")
+    [job] = client.submit(model, runtime="onnxruntime").jobs
+    assert job.error.message == "the runner died."
 
 
 @pytest.mark.parametrize(("share", "full"), [(0.015, True), (0.5, False), (None, False)])
