@@ -52,7 +52,7 @@ def shared_places(context: Context, requests: Sequence[Request], patient: bool) 
             lines(lacking, has),
             "start such a worker, or trtq submit --rounds 10 each side and compare the two runs",
         )
-    waits = "It waits for such a worker; trtq cancel drops it."
+    waits = "It waits for such a worker; trtq cancel ID drops it."
     context.observer.message(lines(f"Queued, but {lacking}", has, waits))
     return found
 

@@ -172,7 +172,7 @@ def test_detached_comparison_waits_for_its_first_worker(empty_fleet, tmp_path):
     expected = case("compare", empty_fleet.client, tmp_path)
     queued = empty_fleet.cli(*expected.arguments, "--detach")
     assert "Queued, but the sides must share one GPU" in queued.stderr
-    assert "It waits for such a worker; trtq cancel" in queued.stderr
+    assert "It waits for such a worker; trtq cancel ID" in queued.stderr
     assert empty_fleet.client.run("last").status == "queued"
     assert "Waiting for one worker that has" in empty_fleet.client.logs("last")[0].text
     empty_fleet.start("late", TRTQ_LEASE=3)
