@@ -20,15 +20,19 @@ from trtq.shared.verification.tolerance import TOLERANCES, is_integer
 HIGHEST_SNR = 200.0
 """In dB. Equal outputs get this, since JSON has no infinity."""
 _MASK = -9000  # The mildest mask in common use is -10,000, added to a score.
+_MASK_GAP = 10
+"""A mask lies at least this many times deeper than every other value of its output."""
 _DROWNING = 3
 """Offsets that are this many times larger than the rest of an output are taken out."""
 
 
 def masked_in_both(actual: Array, expected: Array) -> Array:
     """Where both sides have a mask, however deep, or the same infinity, or NaN."""
-    masked: Array = (actual <= _MASK) & (expected <= _MASK)
-    masked |= np.isinf(expected) & (actual == expected)
+    masked: Array = np.isinf(expected) & (actual == expected)
     masked |= np.isnan(actual) & np.isnan(expected)
+    deep, rest = expected <= _MASK, expected > _MASK
+    if deep.any() and rest.any() and expected[deep].max() / _MASK_GAP <= expected[rest].min():
+        masked |= deep & (actual <= _MASK)
     return masked
 
 

@@ -72,6 +72,12 @@ def test_a_mask_that_overflowed_leaves_the_error_of_the_other_values():
     assert overflowed.relative_error == check(ours, masked).outputs[0].relative_error > 0
 
 
+def test_values_that_overflowed_downwards_are_no_mask():
+    theirs = np.linspace(-800, -96_000, 360, dtype="f")
+    [found] = check(np.where(theirs < -65504, -np.inf, theirs), theirs).outputs
+    assert (found.passed, found.relative_error) == (False, None)
+
+
 def test_with_no_reference_finite_outputs_are_not_verified():
     accuracy = without_reference({"y": RIGHT}, "fp32", Cause.NO_MODEL, "why")
     assert (accuracy.passed, accuracy.reason) == (None, "why")

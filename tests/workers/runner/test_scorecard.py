@@ -99,6 +99,23 @@ def test_a_mask_that_is_lost_counts_against_the_output():
     assert score(ours, theirs).figures()["cosine"] < 0.5
 
 
+@pytest.mark.parametrize("ours_is", [-np.inf, -65504])
+@pytest.mark.parametrize("mask", [-1e5, -1e9, -np.inf])
+def test_a_mask_may_be_of_another_depth(mask, ours_is):
+    ours, theirs = pair(0, noise=0)
+    ours[:, 0], theirs[:, 0] = ours_is, mask
+    assert score(ours, theirs).figures()["snr"] == 200
+
+
+@pytest.mark.parametrize("cuts", [(), range(1, 30)])
+@pytest.mark.parametrize("ours_is", [-np.inf, -9500])
+def test_values_that_only_reach_as_deep_as_a_mask_are_judged(ours_is, cuts):
+    theirs = np.linspace(-800, -96_000, 360, dtype="f").reshape(30, 12)
+    ours = np.where(theirs < -65504, ours_is, theirs)
+    card = score(ours, theirs, cuts=cuts, require="snr>=30")
+    assert [check.passed for check in card.judge(card.figures())] == [False]
+
+
 def test_outputs_of_one_value_a_sample_are_one_vector():
     ours, theirs = np.array([[1.0], [9], [1]]), np.array([[9.0], [1], [1]])
     figures = score(ours, theirs, cuts=[1]).figures()
