@@ -131,9 +131,9 @@ def check_elements(
         problem = f"differs in {count:,} of {actual.size:,} values, by up to {worst:.3g}"
     # The error of the finite values would read as small, beside a wrong NaN or infinity.
     # A mask that overflowed is no part of that error in any case.
-    if (unbounded := wrong & ~finite).any():
-        unbounded &= ~masked_in_both(actual, expected)
-    measurable = counted.any() and not unbounded.any()
+    unbounded = wrong & ~finite
+    only_masks = masked_in_both(actual[unbounded], expected[unbounded]).all()
+    measurable = (counted | wrong).any() and only_masks
     check = OutputCheck(
         name=name,
         passed=not count,

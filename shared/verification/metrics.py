@@ -10,6 +10,7 @@ from trtq.shared.formats.grammar import format_shape
 from trtq.shared.model.requirements import AGREEMENT, CLOSENESS, NEED_LABELS
 from trtq.shared.verification.scales import (
     CONSTANT,
+    MILDEST_MASK,
     Scale,
     as_float,
     root_mean_square,
@@ -19,20 +20,17 @@ from trtq.shared.verification.tolerance import TOLERANCES, is_integer
 
 HIGHEST_SNR = 200.0
 """In dB. Equal outputs get this, since JSON has no infinity."""
-_MASK = -9000  # The mildest mask in common use is -10,000, added to a score.
-_MASK_GAP = 10
-"""A mask lies at least this many times deeper than every other value of its output."""
+_SURELY_A_MASK = -1e7
+"""Milder values may be real ones, such as energies or distances, which must not overflow."""
 _DROWNING = 3
 """Offsets that are this many times larger than the rest of an output are taken out."""
 
 
 def masked_in_both(actual: Array, expected: Array) -> Array:
     """Where both sides have a mask, however deep, or the same infinity, or NaN."""
-    masked: Array = np.isinf(expected) & (actual == expected)
+    masked: Array = (actual <= MILDEST_MASK) & (expected <= _SURELY_A_MASK)
+    masked |= np.isinf(expected) & (actual == expected)
     masked |= np.isnan(actual) & np.isnan(expected)
-    deep, rest = expected <= _MASK, expected > _MASK
-    if deep.any() and rest.any() and expected[deep].max() / _MASK_GAP <= expected[rest].min():
-        masked |= deep & (actual <= _MASK)
     return masked
 
 
@@ -44,11 +42,13 @@ def informative(
     The third array marks the values that count. An output that has none of these stays as it is.
     """
     own, left_out = np.s_[: len(expected)], padded | masked_in_both(actual, expected)
-    values = np.where(left_out, np.nan, expected)
+    values = np.where(padded, np.nan, expected)
     scale = Scale.of(values := values if usual is None else np.concatenate([values, usual]))
     counted, errors = scale.counted, as_float(actual) - as_float(expected)
     fills = ~counted[own]
-    left_out[fills] |= np.abs(errors[fills]) <= TOLERANCES["bf16"] * np.abs(expected[fills])
+    left_out[fills] |= np.abs(errors[fills]) <= TOLERANCES["bf16"] * np.abs(
+        as_float(expected[fills])
+    )
     # Each part weighs the same, so a detector's boxes do not drown its scores.
     weights = np.broadcast_to(scale.size.min() / scale.size, values.shape)
     values = as_float(values) * weights

@@ -24,6 +24,8 @@ _LARGEST = 1e15
 """Sums of its square still fit float32. Larger values are only compared one by one."""
 CONSTANT = 3e-6
 """Values that differ by less than this share of their size differ only by FP32's rounding."""
+MILDEST_MASK = -9000
+"""The mildest mask in common use is -10,000, added to a score."""
 _FILL_SHARE = 1 / 20
 _FAR = 10
 """Values nearer than this are never of two kinds: a softmax has gaps, and a noisy tail."""
@@ -52,7 +54,11 @@ class Scale:
             counted = varied
         small, least = _small_channels(values, counted)
         offset, size, parts = np.zeros((), values.dtype), np.ones((), values.dtype), list[Array]()
-        for among, floor in ((counted & small, least), (counted & ~small, 0.0)):
+        kinds = [(counted & small, least), (counted & ~small, 0.0)]
+        if values.max(initial=-np.inf, where=counted) <= MILDEST_MASK:
+            # What varies may be a mask, so the zeros beside it need a scale of their own.
+            kinds.insert(0, (finite & (values > MILDEST_MASK), 0.0))
+        for among, floor in kinds:
             for part in _parts(values, among):
                 own = values[part]
                 found = np.array([own.mean(), max(_size(own, offset_share), floor)], values.dtype)
@@ -138,13 +144,20 @@ def _cuts(ordered: Array) -> list[float]:
     excess = np.cumsum(ordered - ordered.mean(dtype=np.float64))[:-1]
     at = 1 + np.argmax(np.square(excess, out=excess) / (below * below[::-1]))
     low, high = ordered[:at], ordered[at:]
-    near = min(low, high, key=lambda side: abs(side.mean()))
-    distance = high.mean() - low.mean()
-    # Any n values lie g times nearer to zero than the others one time in g ** n.
-    gap = max(_VALUE_GAP, _BY_CHANCE ** (-1 / near.size))
-    if distance < max(_FAR, gap * _size(near, OFFSET_SHARE)):
-        return []
+    if high.mean() - low.mean() < _wide_gap(low, high):
+        # Masks that overlap add up to several levels, and that cut may fall among them.
+        low, high = ordered[ordered <= MILDEST_MASK], ordered[ordered > MILDEST_MASK]
+        if not (low.size and high.size) or high[0] - low[-1] < _wide_gap(low, high):
+            return []
     return [*_cuts(low), float(high[0]), *_cuts(high)]
+
+
+def _wide_gap(low: Array, high: Array) -> float:
+    """How far apart two sets of values must lie to be of two kinds."""
+    near = min(low, high, key=lambda side: abs(side.mean()))
+    # Any n values lie g times nearer to zero than the others one time in g ** n.
+    times: float = max(_VALUE_GAP, _BY_CHANCE ** (-1 / near.size))
+    return max(_FAR, times * _size(near, OFFSET_SHARE))
 
 
 def _small_channels(values: Array, counted: Array) -> tuple[Array, float]:

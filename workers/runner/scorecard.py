@@ -49,8 +49,8 @@ class Scorecard:
         self._tallies: dict[str, dict[type, Closeness | Agreement | TopK]] = {}
         label_kind = None if labels is None else LabelKind.of(labels)
         usual = [Requirement(name, None, ">", 0) for name in (*BUILT_IN, *options.own_metrics)]
-        for wanted in (*usual, *self._requirements):
-            figure, metric = wanted.figure, wanted.metric
+        for figure, wanted in {each.figure: each for each in (*usual, *self._requirements)}.items():
+            metric = wanted.metric
             named = (wanted.output,) if wanted.output else options.metric_outputs
             among = [*named] or [*outputs]
             if metric in (*Closeness.METRICS, AGREEMENT) and not named:

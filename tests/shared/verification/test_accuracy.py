@@ -66,16 +66,44 @@ def test_the_small_error_of_the_finite_values_does_not_stand_for_a_wrong_output(
 
 def test_a_mask_that_overflowed_leaves_the_error_of_the_other_values():
     masked, ours = RIGHT.copy(), RIGHT * 1.001
-    masked[0, 0], ours[0, 0] = -3e5, -np.inf
+    masked[0, 0], ours[0, 0] = -1e9, -np.inf
     [overflowed] = check(ours, masked).outputs
     ours[0, 0] = masked[0, 0]
     assert overflowed.relative_error == check(ours, masked).outputs[0].relative_error > 0
+
+
+def test_a_batch_of_nothing_but_an_overflowed_mask_leaves_the_error_of_the_other_batches():
+    totals, mask = ElementTotals(required=["y"]), np.full((1, 100), -1e9, "f")
+    for ours, theirs in ((RIGHT * 1.001, RIGHT), (mask * np.inf, mask)):
+        totals.add("batch", check(ours, theirs, "fp16").outputs)
+    assert totals.over(())[0].relative_error == pytest.approx(1e-3, rel=0.1)
 
 
 def test_values_that_overflowed_downwards_are_no_mask():
     theirs = np.linspace(-800, -96_000, 360, dtype="f")
     [found] = check(np.where(theirs < -65504, -np.inf, theirs), theirs).outputs
     assert (found.passed, found.relative_error) == (False, None)
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9])
+@pytest.mark.parametrize("hidden", [[0] * 6 + [1, 1], [0] * 4 + [1, 1, 1, 2]])
+def test_a_mask_never_sets_the_scale_of_the_zeros_beside_it(mask, hidden):
+    theirs = np.random.default_rng(0).choice(np.float32(hidden) * mask, (16, 16))
+    assert check(theirs * 1.001, theirs, "fp16").passed
+    assert check(theirs - 5, theirs, "fp16").passed is False
+
+
+@given(st.integers(0, 10**6), st.integers(1, 5), st.sampled_from([-1e4, -1e9]))
+def test_masks_that_add_up_to_many_levels_hide_no_wrong_scores(seed, masks, depth):
+    hidden = np.random.default_rng(seed).binomial(masks, 0.4, RIGHT.shape).astype("f") * depth
+    assert check(RIGHT * 1.001 + hidden, RIGHT + hidden, "fp16").passed
+    assert check(RIGHT * 1.5 + hidden, RIGHT + hidden, "fp16").passed is False
+
+
+def test_deep_values_beside_padding_are_still_measured():
+    theirs = np.where(np.arange(100) < 40, 4 * RIGHT - 47_900, 0)
+    assert check(theirs * 1.04, theirs, "fp16").passed is False
+    assert check(theirs.astype("e"), theirs, "fp16").cause == Cause.UNIFORM
 
 
 def test_with_no_reference_finite_outputs_are_not_verified():

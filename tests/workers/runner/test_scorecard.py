@@ -8,19 +8,26 @@ from trtq.shared.datasets.rows import Piece
 from trtq.shared.formats.arrays import numpy_type
 from trtq.shared.model.requirements import parse_requirement
 from trtq.shared.options import Options
+from trtq.shared.verification.expected import usual_rows
 from trtq.workers.runner.scorecard import Scorecard
 
 SEEDS = st.integers(0, 2**32)
 
 
-def score(ours, theirs, labels=None, cuts=(), feed=None, **options):
+def score(ours, theirs, labels=None, cuts=(), feed=None, usual=(), **options):
     """Takes one output or several by name, and cuts the rows into batches at `cuts`."""
     ours, theirs = ({"y": a} if isinstance(a, np.ndarray) else a for a in (ours, theirs))
     card = Scorecard(Options.of(options), ours, labels, theirs is not None, (), ["y", "indices"])
+    card.usual = dict(usual)
     for rows in np.split(np.arange(len(next(iter(ours.values())))), cuts):
         part = (side and {name: a[rows] for name, a in side.items()} for side in (ours, theirs))
         card.add(Piece("b", feed or {}, len(rows)), *part)
     return card
+
+
+def score_row_by_row(ours, theirs):
+    batches = [{"y": row[None]} for row in theirs]
+    return score(ours, theirs, cuts=range(1, len(ours)), usual=usual_rows(batches[0], batches))
 
 
 def pair(seed, shape=(30, 12), noise=0.5):
@@ -82,9 +89,9 @@ def test_padded_positions_do_not_count(name, hides):
 def test_only_what_can_be_class_scores_has_an_agreement_unless_it_is_asked_for():
     ours, theirs = ({"hidden": side} for side in pair(0))
     assert "top1_agreement" not in score(ours, theirs).figures()
-    assert "top1_agreement" in score(ours, theirs, require="top1_agreement>0").figures()
+    assert "top1_agreement" in score(ours, theirs, require="top1_agreement>=0.99").figures()
     both = [side | {"y": side["hidden"]} for side in (ours, theirs)]
-    assert score(*both, require="top1_agreement>0").required_outputs == {"y"}
+    assert score(*both, require="top1_agreement>=0.99").required_outputs == {"y"}
 
 
 def test_a_random_output_is_not_held_to_the_references_draw():
@@ -93,14 +100,15 @@ def test_a_random_output_is_not_held_to_the_references_draw():
     assert card.required_outputs == {"y"}
 
 
-def test_a_mask_that_is_lost_counts_against_the_output():
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -1e30, np.finfo("f").min])
+def test_a_mask_that_is_lost_counts_against_the_output(mask):
     ours, theirs = pair(0, noise=0)
-    theirs[:, 0] = -1e4
+    theirs[:, 0] = mask
     assert score(ours, theirs).figures()["cosine"] < 0.5
 
 
 @pytest.mark.parametrize("ours_is", [-np.inf, -65504])
-@pytest.mark.parametrize("mask", [-1e5, -1e9, -np.inf])
+@pytest.mark.parametrize("mask", [-1e8, -1e9, -np.inf])
 def test_a_mask_may_be_of_another_depth(mask, ours_is):
     ours, theirs = pair(0, noise=0)
     ours[:, 0], theirs[:, 0] = ours_is, mask
@@ -114,6 +122,37 @@ def test_values_that_only_reach_as_deep_as_a_mask_are_judged(ours_is, cuts):
     ours = np.where(theirs < -65504, ours_is, theirs)
     card = score(ours, theirs, cuts=cuts, require="snr>=30")
     assert [check.passed for check in card.judge(card.figures())] == [False]
+
+
+@pytest.mark.parametrize("deep", [np.s_[:, 1:], np.s_[3, 1:3]])
+def test_deep_values_that_spread_or_are_few_are_no_mask_beside_small_ones(deep):
+    ours, theirs = pair(0, noise=0)
+    theirs[deep] = np.random.default_rng(0).uniform(-115_000, -70_000, theirs[deep].shape)
+    ours[deep] = -np.inf
+    assert "NaN or infinity" in score(ours, theirs).lost["snr"]
+    assert "NaN or infinity" in score_row_by_row(ours, theirs).lost["snr"]
+
+
+def test_deep_values_at_one_level_are_no_mask_beside_padding():
+    theirs = np.where(np.arange(12) < 5, pair(0)[1] - 70_000, 0)
+    assert "NaN or infinity" in score(np.where(theirs, -np.inf, 0), theirs).lost["snr"]
+    assert score(theirs * 1.1, theirs).figures()["snr"] < 21
+
+
+@given(st.sets(st.integers(0, 359), min_size=1), st.sets(st.integers(1, 29)))
+def test_a_mask_may_overflow_however_few_its_values_and_however_the_rows_are_batched(at, cuts):
+    ours, theirs = pair(0, noise=0)
+    ours.flat[[*at]], theirs.flat[[*at]] = -np.inf, -1e9
+    ours[5], theirs[5] = -np.inf, -2e9
+    assert score(ours, theirs, cuts=cuts).figures()["snr"] == 200
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9])
+@pytest.mark.parametrize("shown", [np.eye(30, 12, dtype=bool), np.tri(30, 12, dtype=bool)])
+def test_the_zeros_beside_a_mask_are_measured(mask, shown):
+    theirs = np.where(shown, 0, pair(0)[1] + mask)
+    assert score_row_by_row(theirs, theirs).figures()["snr"] == 200
+    assert score_row_by_row(theirs + 1, theirs).figures()["snr"] < 0
 
 
 def test_outputs_of_one_value_a_sample_are_one_vector():
