@@ -20,7 +20,7 @@ from trtq.shared.verification.tolerance import TOLERANCES, is_integer
 
 HIGHEST_SNR = 200.0
 """In dB. Equal outputs get this, since JSON has no infinity."""
-_SURELY_A_MASK = -1e7
+_SURELY_A_MASK = -1e8
 """Milder values may be real ones, such as energies or distances, which must not overflow."""
 _DROWNING = 3
 """Offsets that are this many times larger than the rest of an output are taken out."""
@@ -39,23 +39,24 @@ def informative(
 ) -> tuple[Array, Array, Array]:
     """Both sides without what would drown the rest: padding, fill values and large offsets.
 
-    The third array marks the values that count. An output that has none of these stays as it is.
+    The third array marks the values that count. A wrong fill counts as noise, and as no signal.
+    An output that has none of these stays as it is.
     """
     own, left_out = np.s_[: len(expected)], padded | masked_in_both(actual, expected)
     values = np.where(padded, np.nan, expected)
     scale = Scale.of(values := values if usual is None else np.concatenate([values, usual]))
-    counted, errors = scale.counted, as_float(actual) - as_float(expected)
-    fills = ~counted[own]
-    left_out[fills] |= np.abs(errors[fills]) <= TOLERANCES["bf16"] * np.abs(
-        as_float(expected[fills])
-    )
+    values, expected, counted = as_float(values), as_float(expected), scale.counted
+    errors, fills = as_float(actual) - expected, ~counted[own]
+    left_out[fills] |= np.abs(errors[fills]) <= TOLERANCES["bf16"] * np.abs(expected[fills])
+    if len(scale.parts) > 1:  # A deep part may be a mask, whose depth is no signal.
+        values -= np.where(scale.offset <= MILDEST_MASK, scale.offset, 0)
     # Each part weighs the same, so a detector's boxes do not drown its scores.
     weights = np.broadcast_to(scale.size.min() / scale.size, values.shape)
-    values = as_float(values) * weights
+    values = values * weights * counted
     rest = without_offsets(values, counted)
     whole, varying = (root_mean_square(array, counted) for array in (values, rest))
     if CONSTANT * whole < varying < whole / _DROWNING:
-        values = np.where(counted, rest, values)
+        values = rest
     return values[own] + errors * weights[own], values[own], ~left_out
 
 
@@ -80,6 +81,7 @@ class Closeness:
 
     def add(self, ours: Array, theirs: Array, counted: Array) -> None:
         """Takes a row for each sample, as `informative` gives them."""
+        self._widest = max(self._widest, ours.shape[1])
         if not (rows := counted.any(axis=1)).any():
             return
         ours, theirs = ((side * counted)[rows].astype(np.float64) for side in (ours, theirs))
@@ -87,10 +89,15 @@ class Closeness:
         pairs = (ours, theirs), (ours, ours), (theirs, theirs), (noise, noise)
         products = np.array([np.einsum("ij,ij->i", *pair) for pair in pairs])
         cosines = _cosines(*products[:3])
-        self._samples, self._widest = self._samples + len(ours), max(self._widest, ours.shape[1])
+        self._samples += len(ours)
         self._cosine_sum += float(cosines.sum())
         self._cosine_min = min(self._cosine_min, float(cosines.min()))
         self._sums += products.sum(axis=1)
+
+    @property
+    def is_blind(self) -> bool:
+        """The output had values, and none of them counted."""
+        return bool(self._widest) and not self._samples
 
     def figures(self) -> dict[str, float]:
         if not self._samples:

@@ -138,6 +138,9 @@ class Scorecard:
         if figure in self._own:
             return self._own[figure].value()
         metric = figure.partition("[")[0]
+        for name in self.covers[figure] if metric in Closeness.METRICS else ():
+            if isinstance(tally := self._tallies[name][Closeness], Closeness) and tally.is_blind:
+                raise Unmeasurable(f"output '{name}' has nothing but masks, padding or NaN")
         each = [t.figures() for name in self.covers[figure] for t in self._tallies[name].values()]
         if not (values := [figures[metric] for figures in each if metric in figures]):
             raise Unmeasurable("there are no values to compute it on")

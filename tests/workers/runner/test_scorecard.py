@@ -134,9 +134,9 @@ def test_deep_values_that_spread_or_are_few_are_no_mask_beside_small_ones(deep):
 
 
 def test_deep_values_at_one_level_are_no_mask_beside_padding():
-    theirs = np.where(np.arange(12) < 5, pair(0)[1] - 70_000, 0)
+    theirs = np.where(np.tri(30, 12), 60 * pair(0)[1] - 70_000, 0)
     assert "NaN or infinity" in score(np.where(theirs, -np.inf, 0), theirs).lost["snr"]
-    assert score(theirs * 1.1, theirs).figures()["snr"] < 21
+    assert score(np.where(theirs, -70_000.0, 0), theirs).figures()["snr"] < 1
 
 
 @given(st.sets(st.integers(0, 359), min_size=1), st.sets(st.integers(1, 29)))
@@ -153,6 +153,27 @@ def test_the_zeros_beside_a_mask_are_measured(mask, shown):
     theirs = np.where(shown, 0, pair(0)[1] + mask)
     assert score_row_by_row(theirs, theirs).figures()["snr"] == 200
     assert score_row_by_row(theirs + 1, theirs).figures()["snr"] < 0
+
+
+def test_an_output_of_nothing_but_masks_does_not_pass_beside_a_right_one():
+    _, right = pair(0)
+    card = score({"y": right, "deep": right - np.inf}, {"y": right, "deep": right - 1e9})
+    assert "snr" not in card.figures() and "'deep' has nothing but masks" in card.lost["snr"]
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e6, -1e9])
+def test_a_few_masked_classes_leave_the_figures_as_they_are(mask):
+    sides = pair(0, (64, 96), noise=0.08)
+    plain = score(*sides).figures()
+    masked = score(*(np.pad(side, ((0, 0), (0, 4)), constant_values=mask) for side in sides))
+    assert masked.figures() == pytest.approx(plain, rel=1e-3)
+
+
+def test_a_mask_that_saturated_hides_no_wrong_scores():
+    _, theirs = pair(0)
+    ours = -theirs
+    ours[:, 0], theirs[:, 0] = -65504, -1e6
+    assert score(ours, theirs).figures()["cosine"] < 0.5
 
 
 def test_outputs_of_one_value_a_sample_are_one_vector():
