@@ -255,7 +255,7 @@ if "trtq.workers.runner" in sys.orig_argv:
 
 @pytest.mark.slow
 def test_a_slow_host_is_excused_on_a_runtime_that_has_no_engines(client, suite, monkeypatch):
-    file = suite("rounds = 5", "shapes = ['batch=1']")
+    file = suite("rounds = 10", "shapes = ['batch=1']")
     how = {"runtime": "onnxruntime", "iterations": 10, "warmup_ms": 0, "layer_times": False}
     file.with_name("sitecustomize.py").write_text(_SLOW_HOST)
     monkeypatch.setenv("PYTHONPATH", str(file.parent), prepend=os.pathsep)
